@@ -1,0 +1,117 @@
+"""The Rust kernels. Arrays are float64 in C order unless their type says otherwise."""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeAlias, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats: TypeAlias = NDArray[np.float64]
+_Codes: TypeAlias = NDArray[np.uint32]
+_Prior: TypeAlias = tuple[str, Sequence[float]]
+# Nodes x width, and ln(weight) + |node|^2 / 2.
+_Rule: TypeAlias = tuple[_Floats, _Floats]
+# Each row's level, the number of levels, the nest, width x rows, and each block's sd priors and LKJ eta.
+_Factor: TypeAlias = tuple[_Codes, int, int, _Floats, Sequence[tuple[Sequence[_Prior], float]]]
+
+class _Observations(Protocol):
+    @property
+    def response(self) -> _Floats: ...
+    @property
+    def trials(self) -> _Floats: ...
+    @property
+    def strata(self) -> _Codes: ...
+
+def threads() -> int: ...
+def set_threads(count: int) -> None: ...
+def simd_levels() -> list[str]:
+    """The instruction sets that this machine can run, best first."""
+
+def set_simd_level(name: str) -> None: ...
+def psis(log_ratios: _Floats, r_eff: _Floats) -> tuple[_Floats, _Floats, _Floats]:
+    """From draws x columns, in either memory order: log weights as columns x draws, Pareto k and ESS."""
+
+def resample(log_weights: _Floats, size: int, systematic: bool, seed: int) -> NDArray[np.int64]: ...
+def keyed_normals(seed: int, keys: NDArray[np.uint64], count: int) -> _Floats:
+    """Keys x count standard normal draws. A row depends on the seed and its key alone."""
+
+def summarize(draws: _Floats, probabilities: Sequence[float]) -> _Floats:
+    """For each row of draws: the mean, the sd and the quantiles."""
+
+def variance_of_means(draws: _Floats, sources: _Codes) -> _Floats:
+    """For each row of draws, the squared Monte Carlo error of its mean. Draws with one source count as copies."""
+
+def chain_diagnostics(draws: _Floats, n_chains: int) -> _Floats:
+    """For each row of draws, which lie chain after chain: the ESS and split R-hat."""
+
+def row_log_likelihoods(family: str, observations: _Observations, auxiliary: _Floats, eta: _Floats) -> None:
+    """Overwrites linear predictors, rows x draws, with log likelihoods. `auxiliary` is draws x parameters."""
+
+@final
+class Model:
+    """`at` is points x parameters: the coefficients, then the scales' unconstrained coordinates."""
+
+    def __new__(
+        cls,
+        family: str,
+        observations: _Observations,
+        offset: _Floats,
+        columns: _Floats,
+        factors: Sequence[_Factor],
+        prior: tuple[_Floats, Sequence[_Prior], Sequence[_Prior], float],
+    ) -> Model:
+        """`prior` holds the coefficients' combinations, their priors, the auxiliary priors and the log normaliser."""
+
+    def log_likelihood(self, at: _Floats, rule: _Rule) -> _Floats: ...
+    def log_likelihood_grid(self, axes: Sequence[_Floats], rule: _Rule) -> _Floats: ...
+    def prior_table(self, at: _Floats) -> tuple[_Floats, _Floats, _Floats]:
+        """The log prior, the coordinates' log Jacobian, and values x points: Cholesky roots, then auxiliaries."""
+
+    def effects(self, at: _Floats, rule: _Rule, levels: _Codes, seed: int | None) -> _Floats:
+        """Levels x width x points: conditional draws, or without a seed, conditional means."""
+
+    def group_log_likelihoods(self, at: _Floats, rule: _Rule, eta: _Floats) -> _Floats:
+        """Levels x points, with each level's effects added to `eta` (rows x points) and integrated out."""
+
+@final
+class Latent:
+    """Laplace's approximation to the effects and coefficients. Raises ArithmeticError where there is no mode."""
+
+    def __new__(cls, model: Model) -> Latent: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def is_exact(self) -> bool: ...
+    @property
+    def slots(self) -> list[tuple[int, int, int]]:
+        """Each run of effects in the latent vector: its factor, its component and where it starts."""
+
+    def mode(self, scales: Sequence[float], start: _Floats) -> tuple[_Floats, _Floats]:
+        """The latent vector's mode given the scales' coordinates, and the coefficients' covariance."""
+
+    def log_density(self, scales: _Floats, start: _Floats) -> _Floats:
+        """The log posterior density of the scales' coordinates at each point; NaN where there is no mode."""
+
+    def sample(self, scales: _Floats, start: _Floats, seed: int) -> _Floats:
+        """One draw of the latent vector for each point."""
+
+    def whiten(
+        self, mean: Sequence[float], root_columns: Sequence[Sequence[float]], start: _Floats, seed: int
+    ) -> Whitened: ...
+
+@final
+class Whitened:
+    @property
+    def dimension(self) -> int: ...
+    def log_density(self, positions: _Floats) -> tuple[_Floats, _Floats]:
+        """The log density, with all its constants, and its gradient."""
+
+    def parameters(self, positions: _Floats) -> _Floats:
+        """For each position, the latent vector and then the scales' coordinates."""
+
+    def chains(self, count: int, warmup: int, target_accept: float, seed: int) -> Chains: ...
+
+@final
+class Chains:
+    def advance(self, count: int, thin: int) -> tuple[_Floats, int, int]:
+        """Positions as chains x count x dimension, with the numbers of divergences and of gradients."""

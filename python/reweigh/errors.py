@@ -1,0 +1,61 @@
+"""What reweigh raises and warns."""
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Iterable
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+
+class InputError(ValueError):
+    """The data, formula or options cannot be used. The message names the cause and the remedy.
+
+    Where one cell is at fault, `column` is its column and `row` its position, counted from 0.
+    """
+
+    def __init__(self, message: str, *, column: str | None = None, row: int | None = None) -> None:
+        super().__init__(message)
+        self.column, self.row = column, row
+
+
+class FitError(RuntimeError):
+    """No route gave a posterior that passes its checks. `diagnostics` tells what was tried."""
+
+    def __init__(self, message: str, diagnostics: Any = None) -> None:
+        super().__init__(message)
+        self.diagnostics = diagnostics
+
+
+class DataWarning(UserWarning):
+    """The fit went ahead, but the data is not quite what it seemed."""
+
+
+def warn(message: str) -> None:
+    """Warns at the line of the user's code that called reweigh."""
+    package, frame, level = str(Path(__file__).parent), inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DataWarning, stacklevel=level)
+
+
+def suggestion(name: object, known: Iterable[object], most: int = 12) -> str:
+    """A sentence that offers the nearest of `known`, or lists them."""
+    names = {str(each).casefold(): each for each in known}
+    if near := difflib.get_close_matches(str(name).casefold(), names):
+        return f"Did you mean {' or '.join(repr(names[each]) for each in near)}?"
+    listed = ", ".join(repr(each) for each in list(names.values())[:most])
+    return f"There are: {listed}{', ...' if len(names) > most else '.'}" if names else "There are none."
+
+
+def require_choice(option: str, value: object, choices: Iterable[str]) -> None:
+    known = list(choices)
+    if not isinstance(value, str) or value not in known:
+        raise InputError(f"{option}={value!r} is not known. Choose from {', '.join(map(repr, known))}.")
+
+
+def whole_number(option: str, value: object, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{option} must be a whole number from {least:,} to {most:,}, not {value!r}.")
+    return int(value)

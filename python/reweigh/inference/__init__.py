@@ -1,0 +1,1 @@
+"""From a Model, or any log density, to a checked Posterior."""

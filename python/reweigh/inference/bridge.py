@@ -1,0 +1,62 @@
+"""The marginal likelihood after NUTS, by bridge sampling (Meng and Wong 1996).
+
+Its error follows Fruhwirth-Schnatter (2004).
+"""
+
+import math
+
+import numpy as np
+
+from reweigh import _core, progress, seeds
+from reweigh.arrays import Floats, blocks
+from reweigh.inference.latent import Latent
+from reweigh.inference.normal import standard_normal_log_density
+from reweigh.inference.nuts import TUNINGS, Run
+from reweigh.inference.posterior import N_CHAINS, Estimate
+from reweigh.model.model import Model
+
+
+def _logistic(x: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(x / 2)
+
+
+def _solve(from_posterior: Floats, from_normal: Floats) -> Estimate:
+    """The constant at which the two samples' log ratios overlap equally."""
+    low, high = float(np.median(from_posterior)) - 1e4, float(from_posterior.max()) + 50
+    for _ in range(60):
+        middle = (low + high) / 2
+        posterior_terms, normal_terms = _logistic(middle - from_posterior), _logistic(from_normal - middle)
+        low, high = (middle, high) if normal_terms.mean() > posterior_terms.mean() else (low, middle)
+    if not normal_terms.mean() > 0 < posterior_terms.mean():
+        return Estimate(float(from_posterior.mean() + np.median(from_normal)) / 2, math.inf)
+    ess = _core.chain_diagnostics(posterior_terms[None], N_CHAINS)[0, 0]
+    variance = (
+        normal_terms.var() / normal_terms.mean() ** 2 / len(from_normal)
+        + posterior_terms.var() / posterior_terms.mean() ** 2 / ess
+    )
+    return Estimate(middle, math.sqrt(variance))
+
+
+def log_marginal_likelihood(model: Model, n_draws: int, seed: int) -> Estimate:
+    """Runs new chains, because a fit keeps its parameters and not their whitened positions."""
+    whitened, rng = Latent(model).whitened(seeds.key(seed, "whitening")), seeds.generator(seed, "bridge")
+    length = max(n_draws // N_CHAINS, 250)
+    with progress.bar("Bridge sampling", None, "iterations") as advance:
+        run = Run(whitened, TUNINGS[1], seeds.key(seed, "bridge"), advance)
+        training = run.positions(length)
+        mean, sd = training.mean(axis=(0, 1)), training.std(axis=(0, 1))
+
+        def log_ratios(standard: Floats) -> Floats:
+            # Averaging the density with its mirror image removes its skew (Meng and Schilling 2002).
+            sides = [np.fmax(whitened.log_density(mean + side * sd * standard)[0], -math.inf) for side in (1, -1)]
+            ratios: Floats = (
+                np.logaddexp(*sides) - math.log(2) + np.log(sd).sum() - standard_normal_log_density(standard)
+            )
+            return ratios
+
+        from_posterior, from_normal = [], []
+        for block in blocks(length, N_CHAINS * whitened.dimension):
+            standard = (run.positions(block.stop - block.start).reshape(-1, whitened.dimension) - mean) / sd
+            from_posterior.append(log_ratios(standard).reshape(N_CHAINS, -1))
+            from_normal.append(log_ratios(rng.standard_normal(standard.shape)))
+    return _solve(np.hstack(from_posterior).ravel(), np.concatenate(from_normal))

@@ -1,0 +1,70 @@
+"""Importance sampling for models with several factors, or wide ones."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from reweigh.arrays import Floats, require_room
+from reweigh.inference import normal
+from reweigh.inference.importance import Weighted, adaptive_importance
+from reweigh.inference.latent import Latent
+from reweigh.inference.options import Options
+from reweigh.inference.posterior import Posterior, effective_size, ess_goal
+from reweigh.inference.target import Target, checked
+
+
+def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps: list[str]) -> Posterior:
+    """For a model whose coefficients and effects are exactly normal given the scales: sample the scales alone."""
+    model, size = latent.model, latent.model.n_coefficients
+    require_room(options.n_draws, latent.kernel.size, "The draws of the effects", "Ask for fewer draws.")
+
+    def named(scales: Floats) -> Floats:
+        return model.parameters(np.hstack([np.zeros((len(scales), size)), scales]))[size:]
+
+    steps.append("Integrated out the coefficients and effects exactly.")
+    scales = adaptive_importance(
+        Target(latent.log_density, named, model.skews()[size:]), latent.scales, options.n_draws, rng, steps
+    )
+    assert scales.sources is not None
+    order, rows = (
+        np.argsort(scales.sources, kind="stable"),
+        np.empty((options.n_draws, latent.kernel.size + len(named(scales.points[:1])))),
+    )
+    rows[order, : latent.kernel.size] = latent.kernel.sample(
+        scales.points[order], latent.mode, rng.bit_generator.random_raw()
+    )
+    rows[:, latent.kernel.size :] = scales.points
+    points = latent.points(rows)
+    parameters = model.parameters(points)
+    ess = float(effective_size(parameters, scales.sources).min())
+    problems = scales.diagnostics.problems or (
+        () if ess >= ess_goal(options.n_draws) else ("the coefficients' ESS is too low",)
+    )
+    diagnostics = replace(scales.diagnostics, ess=ess, problems=problems)
+    return Posterior(
+        points,
+        parameters,
+        scales.sources,
+        latent.approximation(),
+        diagnostics,
+        scales.log_marginal_likelihood,
+        effects=latent.effects(rows),
+    )
+
+
+def joint_normal(latent: Latent, options: Options, rng: np.random.Generator, steps: list[str]) -> Posterior:
+    """The normal approximation over all effects at once, plain or reweighted. It seldom passes, and `auto` never tries it."""
+    whitened, model = latent.whitened(rng.bit_generator.random_raw()), latent.model
+    require_room(options.n_draws, whitened.dimension, "The draws of the effects", "Ask for fewer draws.")
+    standard = rng.standard_normal((options.n_draws, whitened.dimension))
+    log_density = checked(whitened.log_density(standard)[0])
+    weighted = Weighted(
+        standard, whitened.parameters(standard), log_density, log_density - normal.standard_normal_log_density(standard)
+    )
+    target = Target(latent.log_density, lambda rows: model.parameters(latent.points(rows)), np.zeros(0))
+    posterior = (normal.unweighted if options.method == "normal" else normal.reweighted)(
+        weighted, target, latent.approximation(), rng, steps
+    )
+    return replace(
+        posterior, points=latent.points(posterior.points), effects=latent.effects(posterior.points), log_density=None
+    )

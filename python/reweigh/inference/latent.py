@@ -1,0 +1,86 @@
+"""Laplace's approximation over all effects and coefficients, which every route starts from."""
+
+from functools import cached_property
+
+import numpy as np
+
+from reweigh import _core
+from reweigh.arrays import Floats
+from reweigh.inference.mode import find_mode
+from reweigh.inference.posterior import Gaussian
+from reweigh.model import propriety
+from reweigh.model.model import Model
+
+_FIRST_SCALE_SD = 0.2
+
+
+def _root(covariance: Floats) -> Floats:
+    try:
+        return np.linalg.cholesky(covariance).astype(np.float64, copy=False)
+    except np.linalg.LinAlgError as error:
+        raise ArithmeticError("the coefficients' covariance is singular to working precision") from error
+
+
+class Latent:
+    """The latent vector holds every effect and then the coefficients. The scales are the other parameters."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.kernel = model, _core.Latent(model.kernel)
+        self.n_effects, self._scale_start = self.kernel.size - model.n_coefficients, model.scale_start()
+        covariance = None
+        try:
+            start = np.concatenate([np.zeros(self.n_effects), model.prior.centre])
+            self.mode, covariance = self.kernel.mode(self._scale_start.tolist(), start)
+        finally:
+            propriety.check_separation(model, covariance)
+        self._covariance = covariance
+
+    def _joined(self, covariance: Floats, scales: Gaussian) -> Gaussian:
+        size = len(covariance)
+        root = np.zeros((size + len(scales.mean),) * 2)
+        root[:size, :size], root[size:, size:] = _root(covariance), scales.root
+        return Gaussian(np.concatenate([self.mode[self.n_effects :], scales.mean]), root)
+
+    def _scale_guess(self) -> Gaussian:
+        return Gaussian(self._scale_start, _FIRST_SCALE_SD * np.eye(len(self._scale_start)))
+
+    def first_guess(self) -> Gaussian:
+        """For all parameters. It is the exact normal approximation if there are no scales."""
+        return self._joined(self._covariance, self._scale_guess())
+
+    def log_density(self, scales: Floats) -> Floats:
+        return self.kernel.log_density(np.ascontiguousarray(scales), self.mode)
+
+    def _following(self, scales: Floats) -> Floats:
+        """The same, but each batch starts from the mode at its first point, which saves Newton steps."""
+        self.mode = self.kernel.mode(scales[0].tolist(), self.mode)[0] if len(scales) % 8 else self.mode
+        return self.log_density(scales)
+
+    @cached_property
+    def scales(self) -> Gaussian:
+        """The normal approximation to the scales' marginal posterior. It leaves `mode` at their mode."""
+        guess = self._scale_guess()
+        if len(guess.mean):
+            guess = find_mode(self._following, guess, n_logs=len(guess.mean))
+            self.mode, self._covariance = self.kernel.mode(guess.mean.tolist(), self.mode)
+        return Gaussian(guess.mean, _root(guess.covariance))
+
+    def approximation(self) -> Gaussian:
+        """For all parameters, with the coefficients taken at the scales' mode."""
+        scales = self.scales
+        return self._joined(self._covariance, scales)
+
+    def whitened(self, seed: int) -> _core.Whitened:
+        scales = self.scales
+        return self.kernel.whiten(scales.mean.tolist(), scales.root.T.tolist(), self.mode, seed)
+
+    def points(self, rows: Floats) -> Floats:
+        """The model's points, from rows that hold the latent vector and then the scales."""
+        return np.ascontiguousarray(rows[:, self.n_effects :])
+
+    def effects(self, rows: Floats) -> list[Floats]:
+        """From the same rows: for each factor, levels x width x draws."""
+        effects = [np.empty((factor.n_levels, len(factor.columns), len(rows))) for factor in self.model.data.factors]
+        for factor, component, first in self.kernel.slots:
+            effects[factor][:, component] = rows[:, first : first + len(effects[factor])].T
+        return effects

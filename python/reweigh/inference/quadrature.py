@@ -1,0 +1,80 @@
+"""A model's density with one factor's effects integrated out, and how many Gauss-Hermite nodes that takes.
+
+Pareto k cannot see quadrature error, so a rule is always checked against a finer one.
+"""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from reweigh import progress
+from reweigh.arrays import Floats
+from reweigh.model.data import Data
+from reweigh.model.model import Model
+
+LADDER = (3, 4, 5, 7, 9, 12, 16, 21, 28, 37, 49, 65, 86, 114, 151)
+# By the number of effects a level. Beyond these, NUTS is cheaper.
+MOST_NODES = {1: 86, 2: 21, 3: 9}
+# Work of more than this many rows x points is cut up, to show its progress.
+_LONG_WORK = 100_000_000
+
+
+def width_of(data: Data) -> int:
+    return sum(len(factor.columns) for factor in data.factors)
+
+
+def is_integrable(data: Data) -> bool:
+    return len(data.factors) <= 1 and width_of(data) <= max(MOST_NODES)
+
+
+def is_exact(data: Data) -> bool:
+    """Whether one node is enough."""
+    return not data.factors or data.family.is_normal
+
+
+@cache
+def rule(n_nodes: int, width: int) -> tuple[Floats, Floats]:
+    """The product rule for a standard normal: its nodes, and ln(weight) + |node|^2 / 2."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(n_nodes)
+    picks = np.array(list(product(range(n_nodes), repeat=width)), dtype=np.int64)
+    return nodes[picks], (np.log(weights / weights.sum()) + nodes**2 / 2)[picks].sum(axis=1)
+
+
+def finer(n_nodes: int, width: int) -> int:
+    """The rule to check one against. Errors oscillate with the count, so the next rung could agree by chance."""
+    return LADDER[min(LADDER.index(n_nodes) + (2 if width < 3 or n_nodes < 5 else 1), len(LADDER) - 1)]
+
+
+def log_likelihood(model: Model, n_nodes: int, points: Floats) -> Floats:
+    chosen, step = rule(n_nodes, width_of(model.data)), 128 * max(_LONG_WORK // model.data.n_rows // n_nodes // 128, 1)
+    if len(points) <= step:
+        return model.kernel.log_likelihood(np.ascontiguousarray(points), chosen)
+    values = np.empty(len(points))
+    with progress.bar("Weighing", len(points), "points") as advance:
+        for first in range(0, len(points), step):
+            values[first : first + step] = log_likelihood(model, n_nodes, points[first : first + step])
+            advance(len(values[first : first + step]))
+    return values
+
+
+def log_posterior(model: Model, n_nodes: int, points: Floats) -> Floats:
+    points = np.ascontiguousarray(points)
+    log_prior, log_jacobian, _ = model.kernel.prior_table(points)
+    return log_likelihood(model, n_nodes, points) + log_prior + log_jacobian
+
+
+def choose_nodes(model: Model, points: Floats, tolerance: float, least: int = LADDER[0]) -> tuple[int, float, float]:
+    """The fewest nodes, from `least` up, whose error varies by less than `tolerance` over `points`; or else the most.
+
+    Also returns that error's sd, which bends the posterior, and its mean, which only shifts the marginal likelihood.
+    """
+    width, at = width_of(model.data), cache(lambda n_nodes: log_likelihood(model, n_nodes, points))
+    for n_nodes in (count for count in LADDER if least <= count <= MOST_NODES[width]):
+        with np.errstate(invalid="ignore"):
+            errors = at(finer(n_nodes, width)) - at(n_nodes)
+            mean = float(errors.sum()) / len(errors)
+            spread = float(np.sqrt((errors - mean) @ (errors - mean) / len(errors)))
+        if spread <= tolerance:
+            break
+    return n_nodes, spread, mean

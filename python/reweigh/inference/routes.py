@@ -1,0 +1,83 @@
+"""The choice of route: the cheapest that passes its checks."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from reweigh import seeds
+from reweigh.arrays import require_room
+from reweigh.errors import FitError, InputError
+from reweigh.inference import quadrature
+from reweigh.inference.integrated import integrated
+from reweigh.inference.joint import collapsed, joint_normal
+from reweigh.inference.latent import Latent
+from reweigh.inference.nuts import nuts
+from reweigh.inference.options import Options, recorded
+from reweigh.inference.posterior import Diagnostics, Posterior
+from reweigh.model import propriety
+from reweigh.model.model import Model
+from reweigh.model.priors import Flat
+
+Route = Callable[[], Posterior]
+
+
+def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tuple[str, Route]]:
+    """A method chosen by name takes the first of these alone."""
+    arguments, data = (latent, options, seeds.generator(options.seed, "inference"), steps), latent.model.data
+    if options.method != "nuts":
+        if quadrature.is_integrable(data):
+            yield "the route without sampled effects", partial(integrated, *arguments)
+        if options.method == "grid":
+            raise InputError("A grid needs a model with at most one grouping factor. Use method='auto'.")
+        if latent.kernel.is_exact and not options.uses_normal:
+            yield "sampling the scales alone", partial(collapsed, *arguments)
+        if options.method != "auto":
+            yield "the joint normal approximation", partial(joint_normal, *arguments)
+    yield "NUTS", partial(nuts, latent, options.n_draws, options.seed, steps)
+
+
+def _advice(model: Model) -> str:
+    data, prior = model.data, model.prior
+    stated = [*prior.coefficients, *prior.auxiliary, *(sd for _, _, block, _ in model.blocks() for sd in block.sds)]
+    if any(isinstance(each, Flat) for each in stated):
+        return "Flat priors may leave the posterior improper, or nearly so. Leave them out, or state proper ones."
+    if len(model.names) > data.n_rows / 3:
+        return "The data say little about so many parameters. Drop some terms, or state tighter priors."
+    if data.factors:
+        return "The data may be too sparse for these grouping terms. Drop slopes or factors, or state a tighter prior for sd."
+    return "The data may be separated, or have extreme values. Check them, or state tighter priors."
+
+
+def failure(steps: list[str], last: Diagnostics | None, advice: str) -> FitError:
+    problems = last.problems if last else (steps[-1],)
+    diagnostics = Diagnostics(
+        **(vars(last) if last else {"method": "none", "ess": 0.0}) | {"problems": problems, "steps": tuple(steps)}
+    )
+    return FitError(f"No method gave a posterior that can be trusted. {steps[-1]} {advice}", diagnostics)
+
+
+def infer(model: Model, options: Options) -> Posterior:
+    propriety.check(model)
+    require_room(options.n_draws, 4 * len(model.names), "The working copies of the draws", "Ask for fewer draws.")
+    steps: list[str] = []
+    last = None
+    # Far in a proposal's tails, numbers overflow. What matters of that is caught by the checks.
+    with np.errstate(all="ignore"):
+        try:
+            latent = Latent(model)
+        except ArithmeticError as error:
+            raise failure([f"Found no starting point: {error}."], None, _advice(model)) from None
+        for name, route in _routes(latent, options, steps):
+            try:
+                posterior = route()
+            except (ArithmeticError, np.linalg.LinAlgError) as error:
+                steps.append(f"Left {name}: {error}.")
+            else:
+                if np.isfinite(posterior.parameters).all() and (posterior.diagnostics.ok or options.method != "auto"):
+                    return recorded(posterior, options, steps)
+                last = posterior.diagnostics
+                steps.append(f"Left {name}: {'; '.join(last.problems) or 'some draws overflow'}.")
+            if options.method != "auto":
+                break
+    raise failure(steps, last, _advice(model))

@@ -1,0 +1,90 @@
+"""Columns of labels, and how labels in new data are matched to those that a fit has seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from reweigh.arrays import Ints
+from reweigh.errors import InputError
+
+Label: TypeAlias = str | int | float | bool
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each row's position in `levels`, or -1 where it is missing. Indexing selects rows."""
+
+    codes: Ints
+    levels: list[Label]
+
+    @classmethod
+    def of(cls, column: "Labels | NDArray[Any]") -> "Labels":
+        """The labels that occur in a column: in a categorical's own order, and otherwise sorted."""
+        if isinstance(column, Labels):
+            used = np.flatnonzero(np.bincount(column.codes + 1, minlength=1)[1:])
+            if len(used) == len(column.levels):
+                return column
+            renumbered = np.full(len(column.levels) + 1, -1)
+            renumbered[used] = np.arange(len(used))
+            return cls(renumbered[column.codes], [column.levels[index] for index in used])
+        codes, levels = pd.factorize(column, sort=True)
+        return cls(codes.astype(np.int64, copy=False), levels.tolist())
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Labels":
+        return Labels(self.codes[rows], self.levels)
+
+    def values(self) -> NDArray[np.object_]:
+        return np.array([*self.levels, None], dtype=object)[self.codes]
+
+
+def _as_number(label: Label) -> Label:
+    """The number that a label spells, as an int if it is whole; or else the label."""
+    if isinstance(label, str) and "_" not in label:
+        for kind in (int, float):
+            try:
+                return _as_number(kind(label))
+            except ValueError:
+                continue
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+class Lookup:
+    """Finds labels among known levels. Text matches text exactly; where one side is numeric, they match as numbers."""
+
+    def __init__(self, column: str, levels: Sequence[Label]) -> None:
+        self.column, self.levels = column, levels
+        self._positions = {level: position for position, level in enumerate(levels)}
+        self._is_numeric = not any(isinstance(level, str) for level in levels)
+        self._spelled: dict[Label, list[int]] | None = None
+
+    def canonical(self, label: Label) -> Label:
+        """One form for all the ways to write a label that would match each other."""
+        return _as_number(label) if self._is_numeric or not isinstance(label, str) else label
+
+    def find(self, label: Label) -> int:
+        """The label's position, or -1."""
+        position = self._positions.get(self.canonical(label), -1)
+        if position >= 0 or self._is_numeric or isinstance(label, str):
+            return position
+        if self._spelled is None:
+            self._spelled = {}
+            for index, level in enumerate(self.levels):
+                self._spelled.setdefault(_as_number(level), []).append(index)
+        matches = self._spelled.get(label, [-1])
+        if len(matches) > 1:
+            spellings = " or ".join(repr(self.levels[index]) for index in matches)
+            raise InputError(
+                f"{self.column!r} is the number {label}, which could be the level {spellings}. Give the column as text.",
+                column=self.column,
+            )
+        return matches[0]
+
+    def find_all(self, labels: Labels) -> Ints:
+        return np.array([self.find(level) for level in labels.levels], dtype=np.int64)[labels.codes]

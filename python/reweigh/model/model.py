@@ -1,0 +1,148 @@
+"""A model: data and prior together, and the meaning of a point in its unconstrained coordinates.
+
+A point holds the coefficients in the prior's orthonormal basis; then, block by block, the logarithms of the sds and
+the inverse hyperbolic tangents of the partial correlations; and last the auxiliary parameters' logarithms or logits.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from reweigh import _core
+from reweigh.arrays import Floats
+from reweigh.model.data import Data, Factor
+from reweigh.model.joint_prior import BlockPrior, JointPrior
+
+# The cube root makes gamma-like posteriors nearly normal (Wilson and Hilferty 1931), including those piled up at zero.
+SD_SKEW = 1 / 3
+
+
+def _nests(factors: list[Factor]) -> list[int]:
+    """Numbers the factors, with the same number for those nested in one another."""
+
+    def is_within(fine: Factor, coarse: Factor) -> bool:
+        parents = np.empty(fine.n_levels, dtype=np.uint32)
+        parents[fine.codes] = coarse.codes
+        return bool((parents[fine.codes] == coarse.codes).all())
+
+    nests, coarsest = [0] * len(factors), dict[int, Factor]()
+    for index in sorted(range(len(factors)), key=lambda index: -factors[index].n_levels):
+        nests[index] = next((nest for nest, last in coarsest.items() if is_within(last, factors[index])), len(coarsest))
+        coarsest[nests[index]] = factors[index]
+    return nests
+
+
+@dataclass(frozen=True)
+class Model:
+    data: Data
+    prior: JointPrior
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The kernel cannot be pickled, and is rebuilt when it is next needed."""
+        return {"data": self.data, "prior": self.prior}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.data.parameter_names
+
+    @property
+    def n_coefficients(self) -> int:
+        return len(self.data.coefficient_names)
+
+    def blocks(self) -> Iterator[tuple[int, slice, BlockPrior, slice]]:
+        """Each block's factor, its columns in that factor, its prior, and its run of a point's coordinates."""
+        first = self.n_coefficients
+        for index, (factor, priors) in enumerate(zip(self.data.factors, self.prior.blocks, strict=True)):
+            for columns, prior in zip(factor.blocks, priors, strict=True):
+                count = len(prior.sds) * (len(prior.sds) + 1) // 2
+                yield index, columns, prior, slice(first, first + count)
+                first += count
+
+    @cached_property
+    def effect_bases(self) -> list[Floats]:
+        """For each factor, what turns the kernels' effects into the named ones."""
+        bases = [np.zeros((len(factor.columns),) * 2) for factor in self.data.factors]
+        for factor, columns, prior, _ in self.blocks():
+            bases[factor][columns, columns] = prior.basis
+        return bases
+
+    def orthonormal_design(self) -> Floats:
+        columns = self.prior.basis.T @ self.data.design
+        columns[self.prior.aliased] = 0
+        return columns
+
+    @cached_property
+    def kernel(self) -> _core.Model:
+        data, prior = self.data, self.prior
+        factors = [
+            (
+                factor.codes,
+                factor.n_levels,
+                nest,
+                basis.T @ factor.design,
+                [([sd.kernel() for sd in block.sds], block.correlation.eta) for block in blocks],
+            )
+            for factor, nest, basis, blocks in zip(
+                data.factors, _nests(data.factors), self.effect_bases, prior.blocks, strict=True
+            )
+        ]
+        kernels = [each.kernel() for each in prior.coefficients], [each.kernel() for each in prior.auxiliary]
+        specification = np.ascontiguousarray(prior.combinations), *kernels, prior.log_normaliser()
+        return _core.Model(
+            data.family.kernel, data.observations, data.offset, self.orthonormal_design(), factors, specification
+        )
+
+    def scale_start(self) -> Floats:
+        start = np.zeros(len(self.names))
+        for _, _, prior, coordinates in self.blocks():
+            start[coordinates][: len(prior.sds)] = prior.start
+        auxiliary = [each.start(self.prior.unit) for each in self.data.family.auxiliary] * self.data.n_strata
+        start[len(start) - len(auxiliary) :] = auxiliary
+        return start[self.n_coefficients :]
+
+    def skews(self) -> Floats:
+        """For each coordinate, the Box-Cox power of its exponential that is likely to be most nearly normal."""
+        skews = np.zeros(len(self.names))
+        for _, _, prior, coordinates in self.blocks():
+            skews[coordinates][: len(prior.sds)] = SD_SKEW
+        auxiliary = [each.skew for each in self.data.family.auxiliary] * self.data.n_strata
+        skews[len(skews) - len(auxiliary) :] = auxiliary
+        return skews
+
+    def scales(self, points: Floats) -> tuple[list[Floats], Floats]:
+        """Each factor's root of its named effects' covariance, width x width x points; and auxiliaries x points."""
+        values, roots = self.kernel.prior_table(points)[2], []
+        for basis in self.effect_bases:
+            roots.append((basis @ values[: basis.size].reshape(len(basis), -1)).reshape(*basis.shape, -1))
+            values = values[basis.size :]
+        return roots, values
+
+    def parameters(self, points: Floats) -> Floats:
+        """Named parameters x points."""
+        named = np.empty((len(self.names), len(points)))
+        named[: self.n_coefficients] = self.prior.basis @ points[:, : self.n_coefficients].T
+        if len(named) > self.n_coefficients:
+            roots, auxiliary = self.scales(points)
+            for factor, columns, _, coordinates in self.blocks():
+                root = roots[factor][columns, columns]
+                sds = np.sqrt(np.einsum("abn,abn->an", root, root))
+                pairs = [(root[a] * root[b]).sum(0) / (sds[a] * sds[b]) for a in range(len(sds)) for b in range(a)]
+                named[coordinates] = [*sds, *pairs]
+            named[len(named) - len(auxiliary) :] = auxiliary
+        return named
+
+    def log_prior(self, points: Floats) -> Floats:
+        """The log prior density of the named parameters."""
+        density, _, values = self.kernel.prior_table(points)
+        density -= np.linalg.slogdet(self.prior.basis)[1]
+        roots, first = self.scales(points)[0], np.cumsum([0, *(basis.size for basis in self.effect_bases)])
+        for factor, columns, prior, _ in self.blocks():
+            # Through the covariance matrix, whose Jacobian in sds and correlations is 2^q prod(sd)^q.
+            size, named = len(prior.sds), roots[factor][columns, columns]
+            inner = values[first[factor] : first[factor + 1]].reshape(roots[factor].shape)[columns, columns]
+            log_ratio = 0.5 * np.log(np.square(named).sum(1) / np.square(inner).sum(1)).sum(0)
+            density += size * log_ratio - (size + 1) * np.linalg.slogdet(prior.basis)[1]
+        return density

@@ -1,0 +1,48 @@
+"""How many threads the kernels use, and keeping BLAS's own threads out of their way."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+from reweigh import _core
+from reweigh.errors import whole_number
+
+_lock, _limit, _holders = threading.Lock(), ExitStack(), 0
+
+
+def set_threads(n: int) -> None:
+    """Sets the number of threads, and of worker processes for many fits. The default is one for each core.
+
+    Results do not depend on it.
+    """
+    _core.set_threads(whole_number("the number of threads", n, 1, 1024))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """BLAS threads spin after each product, on the cores that the kernels need next.
+
+    The limit is process-wide, so it lasts until the last Python thread that wants it has left.
+    """
+    global _holders
+    with _lock:
+        if _holders == 0:
+            for library in _blas().lib_controllers:
+                _limit.callback(library.set_num_threads, library.num_threads)
+                library.set_num_threads(1)
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if _holders == 0:
+                _limit.close()

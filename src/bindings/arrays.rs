@@ -1,0 +1,47 @@
+//! Moving arrays across the boundary.
+
+use numpy::ndarray::{Dimension, IntoDimension};
+use numpy::{
+    Element, PyArray, PyArrayMethods, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
+};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::points::Points;
+
+pub type Vector<'py, T = f64> = PyReadonlyArray1<'py, T>;
+pub type Matrix<'py> = PyReadonlyArray2<'py, f64>;
+pub type Output<'py, const N: usize, T = f64> = Bound<'py, PyArray<T, numpy::ndarray::Dim<[usize; N]>>>;
+
+pub fn require(condition: bool, what: &'static str) -> PyResult<()> {
+    if condition { Ok(()) } else { Err(PyValueError::new_err(what)) }
+}
+
+/// `as_slice` alone would also accept Fortran order, and silently transpose.
+pub fn by_rows<'a, D: Dimension>(array: &'a PyReadonlyArray<f64, D>) -> PyResult<&'a [f64]> {
+    require(array.is_c_contiguous(), "the array must be in C order")?;
+    Ok(array.as_slice()?)
+}
+
+pub fn rows_of<'a>(matrix: &'a Matrix) -> PyResult<Vec<&'a [f64]>> {
+    let (values, len) = (by_rows(matrix)?, matrix.shape()[1]);
+    Ok((0..matrix.shape()[0]).map(|row| &values[row * len..][..len]).collect())
+}
+
+pub fn points<'a>(matrix: &'a Matrix, n_parameters: usize) -> PyResult<Points<'a>> {
+    require(matrix.shape()[1] == n_parameters && matrix.shape()[0] > 0, "points need one column for each parameter")?;
+    Ok(Points::Scattered { values: by_rows(matrix)?, count: matrix.shape()[0] })
+}
+
+/// A new array, filled without the GIL. NumPy allocates it, because it asks for huge pages.
+pub fn filled<'py, T: Element, D: IntoDimension, R: Send, E: Send + Into<PyErr>>(
+    py: Python<'py>,
+    shape: D,
+    fill: impl FnOnce(&mut [T]) -> Result<R, E> + Send,
+) -> PyResult<(Bound<'py, PyArray<T, D::Dim>>, R)> {
+    let array = PyArray::zeros(py, shape, false);
+    let mut writable = array.readwrite();
+    let values = writable.as_slice_mut()?;
+    let result = py.detach(|| fill(values)).map_err(Into::into)?;
+    Ok((array, result))
+}

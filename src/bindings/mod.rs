@@ -1,0 +1,62 @@
+//! The Python module `reweigh._core`. It converts arrays, releases the GIL and maps errors; `_core.pyi` documents it.
+
+mod arrays;
+mod model;
+mod sampler;
+mod weights;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::lanes;
+use crate::parallel::{self, Interrupted};
+
+/// Leaves the signal handler's exception pending, for the conversion below to collect.
+fn signal_is_pending() -> bool {
+    Python::attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err())
+}
+
+impl From<Interrupted> for PyErr {
+    fn from(_: Interrupted) -> Self {
+        Python::attach(PyErr::fetch)
+    }
+}
+
+#[pyfunction]
+fn threads() -> usize {
+    parallel::threads()
+}
+
+#[pyfunction]
+fn set_threads(count: usize) {
+    parallel::set_threads(count);
+}
+
+#[pyfunction]
+fn simd_levels() -> Vec<&'static str> {
+    lanes::available_levels().into_iter().map(|(name, _)| name).collect()
+}
+
+#[pyfunction]
+fn set_simd_level(name: &str) -> PyResult<()> {
+    let found = lanes::available_levels().into_iter().find(|(known, _)| *known == name);
+    found.map(|(_, level)| lanes::set_level(level)).ok_or_else(|| PyValueError::new_err("no such instruction set here"))
+}
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    use super::model::{Model, row_log_likelihoods};
+    #[pymodule_export]
+    use super::sampler::{Chains, Latent, Whitened};
+    #[pymodule_export]
+    use super::weights::{chain_diagnostics, keyed_normals, psis, resample, summarize, variance_of_means};
+    #[pymodule_export]
+    use super::{set_simd_level, set_threads, simd_levels, threads};
+
+    #[pymodule_init]
+    fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::parallel::set_interrupt_check(super::signal_is_pending);
+        Ok(())
+    }
+}

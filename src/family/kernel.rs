@@ -1,0 +1,258 @@
+//! The loops over rows, compiled once for each family. Algorithms call them through a trait object, a group at a time.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use super::{Digest, Expansion, Likelihood, Row, Traits};
+use crate::lanes::*;
+
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub response: &'a [f64],
+    pub trials: &'a [f64],
+}
+
+impl Rows<'_> {
+    #[inline(always)]
+    pub fn slice(self, range: Range<usize>) -> Self {
+        Self { response: &self.response[range.clone()], trials: &self.trials[range] }
+    }
+
+    #[inline(always)]
+    fn splat<S: Simd>(self, simd: S, row: usize) -> Row<S> {
+        Row { response: splat(simd, self.response[row]), trials: splat(simd, self.trials[row]) }
+    }
+}
+
+/// Neighbouring rows of a group that its effects shift alike, and that share their auxiliary parameters.
+#[derive(Clone)]
+pub struct Cell {
+    /// Positions within the group.
+    pub rows: Range<usize>,
+    pub stratum: usize,
+}
+
+/// The rows of one level of a factor.
+#[derive(Clone, Copy)]
+pub struct Group<'a> {
+    /// The position of the first row in the model.
+    pub first_row: usize,
+    pub rows: Rows<'a>,
+    pub cells: &'a [Cell],
+    /// Cells x `width`: what multiplies each effect.
+    pub design: &'a [f64],
+    pub width: usize,
+}
+
+/// A group's state under one vector of draws. The caller fills `eta`, without the group's effects.
+pub struct Loaded<S: Simd> {
+    pub eta: Vec<Lanes<S>>,
+    cache: Vec<Lanes<S>>,
+    digests: Vec<Digest<S>>,
+}
+
+impl<S: Simd> Default for Loaded<S> {
+    fn default() -> Self {
+        Self { eta: Vec::new(), cache: Vec::new(), digests: Vec::new() }
+    }
+}
+
+/// Where derivatives of the rows' log likelihoods go, when lanes hold rows.
+pub struct RowSlopes<'a> {
+    pub slope: &'a mut [f64],
+    pub curvature: Option<&'a mut [f64]>,
+    /// Added to: one value for each auxiliary parameter.
+    pub auxiliary: &'a mut [f64],
+}
+
+/// Log likelihoods here leave out [`Kernel::constant`]. `prepared` holds every stratum's values when a method takes a
+/// [`Group`], and one stratum's otherwise.
+pub trait Kernel<S: Simd>: Sync {
+    fn traits(&self) -> Traits;
+    fn constant(&self, response: f64, trials: f64) -> f64;
+    fn prepare(&self, simd: S, auxiliary: &[Lanes<S>], prepared: &mut [Lanes<S>]);
+
+    /// Replaces each row's linear predictor by its log likelihood.
+    fn pointwise(&self, simd: S, rows: Rows, eta: &mut [Lanes<S>], prepared: &[Lanes<S>]);
+
+    /// Readies `loaded` for the next two methods, and returns the part of the log likelihood that they leave out.
+    fn load(&self, simd: S, group: &Group, loaded: &mut Loaded<S>, prepared: &[Lanes<S>]) -> Lanes<S>;
+
+    /// The group's log likelihood at each of several values of its effects, given as nodes x width.
+    fn at_nodes(&self, simd: S, at: &GroupAt<S>, effects: &[Lanes<S>], out: &mut [Lanes<S>]);
+
+    /// The group's log likelihood at one value of its effects. Writes the gradient, then the negated Hessian's rows.
+    fn expand(&self, simd: S, at: &GroupAt<S>, effects: &[Lanes<S>], out: &mut [Lanes<S>]) -> Lanes<S>;
+
+    /// The log likelihood of `rows` at one parameter point, with rows in the lanes.
+    fn along_rows(&self, simd: S, rows: Rows, eta: &[f64], prepared: &[Lanes<S>], out: RowSlopes) -> f64;
+}
+
+/// A group with all that its log likelihood depends on, apart from its own effects.
+pub struct GroupAt<'a, S: Simd> {
+    pub group: &'a Group<'a>,
+    pub loaded: &'a Loaded<S>,
+    pub prepared: &'a [Lanes<S>],
+}
+
+pub struct Loops<F>(pub PhantomData<F>);
+
+impl<F: Likelihood> Loops<F> {
+    #[inline(always)]
+    fn of_stratum<S: Simd>(prepared: &[Lanes<S>], stratum: usize) -> &[Lanes<S>] {
+        &prepared[stratum * F::TRAITS.n_prepared..][..F::TRAITS.n_prepared]
+    }
+
+    /// Calls `visit` with the expansion of one cell's log likelihood at each node.
+    #[inline(always)]
+    fn over_nodes<S: Simd>(
+        simd: S,
+        at: &GroupAt<S>,
+        index: usize,
+        effects: &[Lanes<S>],
+        n_nodes: usize,
+        mut visit: impl FnMut(usize, Expansion<S>),
+    ) {
+        let (cell, width) = (&at.group.cells[index], at.group.width);
+        let design = &at.group.design[index * width..][..width];
+        let (rows, prepared) = (at.group.rows.slice(cell.rows.clone()), Self::of_stratum(at.prepared, cell.stratum));
+        let (eta, cache) = (&at.loaded.eta[cell.rows.clone()], &at.loaded.cache[cell.rows.clone()]);
+        let digest = &at.loaded.digests[index];
+        for node in 0..n_nodes {
+            let mut shift = effects[node * width] * design[0];
+            for a in 1..width {
+                shift = effects[node * width + a].mul_add(design[a], shift);
+            }
+            let shortcut = if eta.len() > 1 { F::expand_digest(rows, digest, cache, shift, prepared) } else { None };
+            let mut sum = Expansion::zero(simd);
+            match shortcut {
+                Some(whole) => sum = whole,
+                None => {
+                    for (row, &eta) in eta.iter().enumerate() {
+                        sum = sum.plus(splat(simd, 1.0), F::expand(rows.splat(simd, row), eta + shift, prepared));
+                    }
+                }
+            }
+            visit(node, sum);
+        }
+    }
+}
+
+/// Families have at most this many auxiliary parameters, so that their slopes stay in registers.
+const MOST_AUXILIARY: usize = 16;
+
+impl<S: Simd, F: Likelihood> Kernel<S> for Loops<F> {
+    fn traits(&self) -> Traits {
+        F::TRAITS
+    }
+
+    fn constant(&self, response: f64, trials: f64) -> f64 {
+        F::constant(response, trials)
+    }
+
+    #[simd]
+    fn prepare(&self, _simd: S, auxiliary: &[Lanes<S>], prepared: &mut [Lanes<S>]) {
+        F::prepare(auxiliary, prepared);
+    }
+
+    #[simd]
+    fn pointwise(&self, simd: S, rows: Rows, eta: &mut [Lanes<S>], prepared: &[Lanes<S>]) {
+        let (rows, prepared) = (rows.slice(0..eta.len()), Self::of_stratum(prepared, 0));
+        for (row, eta) in eta.iter_mut().enumerate() {
+            let row = rows.splat(simd, row);
+            *eta = F::expand(row, *eta, prepared).value + F::normaliser(row, prepared);
+        }
+    }
+
+    #[simd]
+    fn load(&self, simd: S, group: &Group, loaded: &mut Loaded<S>, prepared: &[Lanes<S>]) -> Lanes<S> {
+        let mut normaliser = splat(simd, 0.0);
+        loaded.cache.resize(loaded.cache.len().max(loaded.eta.len()), normaliser);
+        loaded.digests.resize(loaded.digests.len().max(group.cells.len()), [normaliser; 3]);
+        for (cell, digest) in group.cells.iter().zip(&mut loaded.digests) {
+            let (range, prepared) = (cell.rows.clone(), Self::of_stratum(prepared, cell.stratum));
+            let rows = group.rows.slice(range.clone());
+            if F::TRAITS.n_auxiliary > 0 {
+                for row in 0..range.len() {
+                    normaliser += F::normaliser(rows.splat(simd, row), prepared);
+                }
+            }
+            if range.len() > 1 {
+                *digest = F::digest(simd, rows, &loaded.eta[range.clone()], &mut loaded.cache[range]);
+            }
+        }
+        normaliser
+    }
+
+    #[simd]
+    fn at_nodes(&self, simd: S, at: &GroupAt<S>, effects: &[Lanes<S>], out: &mut [Lanes<S>]) {
+        out.fill(splat(simd, 0.0));
+        for cell in 0..at.group.cells.len() {
+            Self::over_nodes(
+                simd,
+                at,
+                cell,
+                effects,
+                out.len(),
+                #[inline(always)]
+                |node, sum| out[node] += sum.value,
+            );
+        }
+    }
+
+    #[simd]
+    fn expand(&self, simd: S, at: &GroupAt<S>, effects: &[Lanes<S>], out: &mut [Lanes<S>]) -> Lanes<S> {
+        let (width, mut value) = (at.group.width, splat(simd, 0.0));
+        out.fill(value);
+        for cell in 0..at.group.cells.len() {
+            let design = &at.group.design[cell * width..][..width];
+            Self::over_nodes(
+                simd,
+                at,
+                cell,
+                effects,
+                1,
+                #[inline(always)]
+                |_, sum| {
+                    value += sum.value;
+                    // A likelihood that is not log-concave here counts as flat, so Newton's steps still go uphill.
+                    let curvature = sum.curvature.max(0.0);
+                    for a in 0..width {
+                        out[a] = sum.slope.mul_add(design[a], out[a]);
+                        for b in 0..width {
+                            let entry = &mut out[(a + 1) * width + b];
+                            *entry = curvature.mul_add(design[a] * design[b], *entry);
+                        }
+                    }
+                },
+            );
+        }
+        value
+    }
+
+    #[simd]
+    fn along_rows(&self, simd: S, rows: Rows, eta: &[f64], prepared: &[Lanes<S>], mut out: RowSlopes) -> f64 {
+        let (zero, prepared) = (splat(simd, 0.0), Self::of_stratum(prepared, 0));
+        let (mut total, mut auxiliary, mut slopes) = (zero, [zero; MOST_AUXILIARY], [zero; MOST_AUXILIARY]);
+        let rows = rows.slice(0..eta.len());
+        for first in (0..eta.len()).step_by(LANES) {
+            let row = Row { response: load(simd, &rows.response[first..]), trials: load(simd, &rows.trials[first..]) };
+            let is_row = Lanes::from_fn(simd, |lane| lane as f64).simd_lt((eta.len() - first) as f64);
+            let eta = load(simd, &eta[first..]);
+            let expansion = F::expand(row, eta, prepared);
+            total += is_row.select(expansion.value + F::normaliser(row, prepared), zero);
+            store(expansion.slope, &mut out.slope[first..]);
+            if let Some(curvature) = &mut out.curvature {
+                store(expansion.curvature.max(0.0), &mut curvature[first..]);
+            }
+            F::auxiliary_slopes(row, eta, prepared, &mut slopes);
+            for k in 0..F::TRAITS.n_auxiliary {
+                auxiliary[k] += is_row.select(slopes[k], zero);
+            }
+        }
+        for (out, sum) in out.auxiliary.iter_mut().zip(&auxiliary[..F::TRAITS.n_auxiliary]) {
+            *out += sum.reduce_sum();
+        }
+        total.reduce_sum()
+    }
+}

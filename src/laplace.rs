@@ -1,0 +1,168 @@
+//! Laplace's approximation to the latent vector given the scales. It is exact for a Gaussian model with normal priors.
+
+use crate::joint::{Joint, Layout};
+use crate::lanes::*;
+use crate::math::HALF_LN_2PI;
+use crate::model::Model;
+use crate::precision::{Pattern, Precision};
+use crate::prior::Prior;
+
+const MOST_STEPS: usize = 200;
+/// Twice the gain that Newton's next step promises.
+const CONVERGED_DECREMENT: f64 = 1e-6;
+
+/// The scales at one point.
+pub struct FixedScales {
+    /// As [`crate::scales::Scales::evaluate`] writes them.
+    pub values: Vec<f64>,
+    /// For each slot, its component's row of the inverse of the factor's root.
+    pub inverse_rows: Vec<Vec<f64>>,
+}
+
+impl FixedScales {
+    fn new(layout: &Layout, values: Vec<f64>) -> Self {
+        let mut inverse_rows = vec![Vec::new(); layout.slots.len()];
+        for (index, slot) in layout.slots.iter().enumerate().rev() {
+            let root = &values[slot.root_row..][..=slot.component];
+            let mut row = vec![0.0; root.len()];
+            row[slot.component] = 1.0 / root[slot.component];
+            for earlier in 0..slot.component {
+                add_scaled(
+                    &mut row,
+                    -root[earlier] / root[slot.component],
+                    &inverse_rows[index + slot.component - earlier],
+                );
+            }
+            inverse_rows[index] = row;
+        }
+        Self { values, inverse_rows }
+    }
+
+    /// The effects of slot `index`, turned into what is standard normal a priori.
+    pub fn standardise(&self, layout: &Layout, index: usize, latent: &[f64]) -> Vec<f64> {
+        let mut standard = vec![0.0; layout.slots[index].range.len()];
+        for (component, &weight) in self.inverse_rows[index].iter().enumerate() {
+            add_scaled(&mut standard, weight, &latent[layout.sibling(index, component).range.clone()]);
+        }
+        standard
+    }
+
+    /// The prior precision between two slots of one factor.
+    fn precision(&self, layout: &Layout, early: usize, late: usize) -> f64 {
+        let (a, b) = (&layout.slots[early], &layout.slots[late]);
+        let rows = (0..=early).filter(|&index| layout.slots[index].factor == a.factor);
+        rows.map(|index| self.inverse_rows[index][a.component] * self.inverse_rows[index][b.component]).sum()
+    }
+}
+
+pub struct Laplace<'a> {
+    pub mode: Vec<f64>,
+    pub precision: Precision<'a>,
+    pub scales: FixedScales,
+    /// The log posterior density of the scales' coordinates, up to the marginal likelihood.
+    pub log_density: f64,
+}
+
+/// The latent vector's log density and its derivatives, at fixed scales.
+struct Objective<'a, S: Simd> {
+    simd: S,
+    model: &'a Model,
+    layout: &'a Layout,
+    scales: FixedScales,
+    joint: Joint<S>,
+    curvature: Vec<f64>,
+    prior_curvature: Vec<f64>,
+}
+
+impl<S: Simd> Objective<'_, S> {
+    fn evaluate(&mut self, latent: &[f64]) -> f64 {
+        let (simd, layout, first) = (self.simd, self.layout, self.layout.n_effects);
+        let mut value = self.joint.evaluate(simd, self.model, layout, latent, Some(&mut self.curvature));
+        let gradient = &mut self.joint.gradient;
+        for (index, row) in self.scales.inverse_rows.iter().enumerate() {
+            let standard = self.scales.standardise(layout, index, latent);
+            value += standard.len() as f64 * row[row.len() - 1].ln() - 0.5 * dot(simd, &standard, &standard);
+            for (component, &weight) in row.iter().enumerate() {
+                add_scaled(&mut gradient[layout.sibling(index, component).range.clone()], -weight, &standard);
+            }
+        }
+        self.prior_curvature.clear();
+        let remember = |curvature| self.prior_curvature.push(curvature);
+        value + self.model.priors.coefficients.expand(simd, &latent[first..], &mut gradient[first..], remember)
+    }
+
+    /// Assembles and factors the precision at the point evaluated last.
+    fn factorize(&self, precision: &mut Precision) -> Option<f64> {
+        precision.assemble(self.simd, self.model, &self.curvature);
+        precision.add_within_levels(|early, late| self.scales.precision(self.layout, early, late));
+        for ((_, weights), &curvature) in self.model.priors.coefficients.each().zip(&self.prior_curvature) {
+            precision.add_among_coefficients(weights, curvature);
+        }
+        precision.factorize()
+    }
+
+    /// Moves `latent` along `step`, halving it until the value rises. Returns the new value.
+    fn climb(&mut self, latent: &mut Vec<f64>, step: &[f64], value: f64, decrement: f64) -> Option<f64> {
+        (0..60).map(|halvings| 0.5f64.powi(halvings)).find_map(|length| {
+            let mut trial = latent.clone();
+            add_scaled(&mut trial, length, step);
+            let reached = self.evaluate(&trial);
+            (reached > value + 1e-4 * length * decrement).then(|| {
+                *latent = trial;
+                reached
+            })
+        })
+    }
+}
+
+/// Whether the latent vector is exactly normal given the scales, and its precision is factored exactly.
+pub fn is_exact(model: &Model, pattern: &Pattern) -> bool {
+    let is_normal = |prior: &Prior| matches!(prior, Prior::Flat | Prior::Normal { .. });
+    pattern.is_exact() && model.family.traits().quadratic && model.priors.coefficients.priors.iter().all(is_normal)
+}
+
+fn search<'a, S: Simd>(
+    simd: S,
+    model: &Model,
+    pattern: &'a Pattern,
+    coordinates: &[f64],
+    start: &[f64],
+) -> Option<Laplace<'a>> {
+    let (layout, priors) = (&pattern.layout, &model.priors);
+    let coordinates: Vec<_> = coordinates.iter().map(|&coordinate| splat(simd, coordinate)).collect();
+    let mut values = vec![splat(simd, 0.0); priors.scales.n_values()];
+    let density = priors.scales.evaluate(simd, &coordinates, &mut values);
+    let (scales, mut joint) =
+        (FixedScales::new(layout, values.iter().map(|value| value[0]).collect()), Joint::new(simd, model, layout));
+    joint.set_auxiliary(simd, model, &values);
+    let (curvature, prior_curvature) = (vec![0.0; model.n_rows()], Vec::new());
+    let mut objective = Objective { simd, model, layout, scales, joint, curvature, prior_curvature };
+
+    let (mut mode, mut precision) = (start.to_vec(), Precision::new(pattern));
+    let mut value = objective.evaluate(&mode);
+    for _ in 0..MOST_STEPS {
+        let log_determinant = objective.factorize(&mut precision)?;
+        let step = precision.solve(&objective.joint.gradient);
+        let decrement = dot(simd, &step, &objective.joint.gradient);
+        // A step that cannot rise has met rounding error, which is as close as the mode can be found.
+        let reached =
+            (decrement > CONVERGED_DECREMENT).then(|| objective.climb(&mut mode, &step, value, decrement)).flatten();
+        value = reached.unwrap_or(value);
+        if reached.is_none() || is_exact(model, pattern) {
+            let constant = priors.log_normaliser + model.columns.len() as f64 * HALF_LN_2PI;
+            let log_density = value - 0.5 * log_determinant + density.prior[0] + density.jacobian[0] + constant;
+            return log_density.is_finite().then_some(Laplace {
+                mode,
+                precision,
+                scales: objective.scales,
+                log_density,
+            });
+        }
+    }
+    None
+}
+
+/// The approximation at the scales' `coordinates`, if Newton's method finds a mode from `start`.
+pub fn approximate<'a>(model: &Model, pattern: &'a Pattern, coordinates: &[f64], start: &[f64]) -> Option<Laplace<'a>> {
+    dispatch!(level(), simd => search(simd, model, pattern, coordinates, start))
+}

@@ -1,0 +1,89 @@
+//! Sharing tasks between threads. Tasks are cut by the data alone, so results never depend on the thread count.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+/// Waking a thread takes tens of microseconds, so shorter work stays with the caller.
+const LEAST_SHARED_NANOSECONDS: usize = 120_000;
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
+
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+static INTERRUPT_CHECK: OnceLock<fn() -> bool> = OnceLock::new();
+static HELPERS: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
+
+pub fn threads() -> usize {
+    if THREADS.load(Relaxed) == 0 {
+        set_threads(std::thread::available_parallelism().map_or(1, usize::from));
+    }
+    THREADS.load(Relaxed)
+}
+
+pub fn set_threads(count: usize) {
+    THREADS.store(count, Relaxed);
+}
+
+/// Installs what the calling thread asks between tasks, to learn that the user wants to stop.
+pub fn set_interrupt_check(check: fn() -> bool) {
+    INTERRUPT_CHECK.get_or_init(|| check);
+}
+
+/// A private pool, or none if the system refuses more threads.
+fn helpers(count: usize) -> Option<Arc<ThreadPool>> {
+    let mut slot = HELPERS.lock().ok()?;
+    let process = std::process::id();
+    // A forked child inherits the pool without its threads: using it would hang, and so could dropping it.
+    std::mem::forget(slot.take_if(|(owner, _)| *owner != process));
+    if slot.as_ref().is_none_or(|(_, pool)| pool.current_num_threads() != count) {
+        *slot = Some((process, Arc::new(ThreadPoolBuilder::new().num_threads(count).build().ok()?)));
+    }
+    slot.as_ref().map(|(_, pool)| pool.clone())
+}
+
+/// Runs `work` on every task. `nanoseconds` is a rough guess at the total on one thread.
+pub fn for_each<T>(
+    tasks: impl Iterator<Item = T> + Send,
+    nanoseconds: usize,
+    work: impl Fn(T) + Sync,
+) -> Result<(), Interrupted> {
+    let shared = nanoseconds >= LEAST_SHARED_NANOSECONDS && tasks.size_hint().1 != Some(1) && threads() > 1;
+    let (queue, stopped) = (Mutex::new(tasks), AtomicBool::new(false));
+    let drain = |interrupt_check: Option<&fn() -> bool>| {
+        let mut polled = Instant::now();
+        while !stopped.load(Relaxed) {
+            let Some(task) = queue.lock().ok().and_then(|mut tasks| tasks.next()) else { break };
+            work(task);
+            if let Some(check) = interrupt_check.filter(|_| polled.elapsed() > POLL_INTERVAL) {
+                stopped.store(check(), Relaxed);
+                polled = Instant::now();
+            }
+        }
+    };
+    match shared.then(|| helpers(threads() - 1)).flatten() {
+        Some(pool) => pool.in_place_scope(|scope| {
+            for _ in 0..pool.current_num_threads() {
+                scope.spawn(|_| drain(None));
+            }
+            drain(INTERRUPT_CHECK.get());
+        }),
+        None => drain(INTERRUPT_CHECK.get()),
+    }
+    if stopped.into_inner() { Err(Interrupted) } else { Ok(()) }
+}
+
+/// [`for_each`], with the results in the tasks' order.
+pub fn map<T, R: Send>(
+    tasks: impl ExactSizeIterator<Item = T> + Send,
+    nanoseconds: usize,
+    work: impl Fn(T) -> R + Sync,
+) -> Result<Vec<R>, Interrupted> {
+    let mut results: Vec<Option<R>> = (0..tasks.len()).map(|_| None).collect();
+    for_each(tasks.zip(&mut results), nanoseconds, |(task, result)| *result = Some(work(task)))?;
+    Ok(results.into_iter().flatten().collect())
+}

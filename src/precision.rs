@@ -1,0 +1,281 @@
+//! The latent vector's sparse precision matrix: its pattern, its assembly, and solves with it.
+//!
+//! Large crossed factors fill a Cholesky factor in. Then only the blocks within each nest of factors are factored, and
+//! they precondition conjugate gradients.
+
+use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
+use faer::sparse::linalg::cholesky::simplicial::{self, SimplicialLltRef, SymbolicSimplicialCholesky};
+use faer::sparse::{SparseColMatRef, SymbolicSparseColMat};
+use faer::{Conj, MatMut, Par};
+
+use crate::joint::Layout;
+use crate::lanes::*;
+use crate::model::Model;
+
+const MOST_CONJUGATE_STEPS: usize = 300;
+
+/// Where the products of two slots' designs go.
+struct SlotPair {
+    slots: (usize, usize),
+    /// By level if the slots share a factor, and by row otherwise.
+    positions: Vec<usize>,
+}
+
+/// An entry of the upper triangle, as (column, row), which is also its sort order.
+type Entry = (u32, u32);
+
+fn compressed(size: usize, entries: impl Iterator<Item = Entry>) -> SymbolicSparseColMat<usize> {
+    let (mut starts, mut rows) = (vec![0; size + 1], Vec::new());
+    for (column, row) in entries {
+        rows.push(row as usize);
+        starts[column as usize + 1] = rows.len();
+    }
+    SymbolicSparseColMat::new_checked(size, size, starts, None, rows)
+}
+
+/// The symbolic factor, unless `affordable` refuses the counts of its columns.
+fn analyse(
+    upper: &SymbolicSparseColMat<usize>,
+    affordable: impl Fn(&[usize]) -> bool,
+) -> Option<SymbolicSimplicialCholesky<usize>> {
+    let size = upper.ncols();
+    let mut memory = MemBuffer::new(StackReq::any_of(&[
+        simplicial::prefactorize_symbolic_cholesky_scratch::<usize>(size, upper.compute_nnz()),
+        simplicial::factorize_simplicial_symbolic_cholesky_scratch::<usize>(size),
+    ]));
+    let (stack, mut parents, mut counts) = (MemStack::new(&mut memory), vec![0; size], vec![0; size]);
+    let tree = simplicial::prefactorize_symbolic_cholesky(&mut parents, &mut counts, upper.as_ref(), stack);
+    if !affordable(&counts) {
+        return None;
+    }
+    simplicial::factorize_simplicial_symbolic_cholesky(upper.as_ref(), tree, &counts, stack).ok()
+}
+
+pub struct Pattern {
+    pub layout: Layout,
+    pub cholesky: SymbolicSimplicialCholesky<usize>,
+    upper: SymbolicSparseColMat<usize>,
+    pairs: Vec<SlotPair>,
+    /// If only blocks are factored: their pattern, and their entries' positions in `upper`.
+    blocks: Option<(SymbolicSparseColMat<usize>, Vec<usize>)>,
+}
+
+impl Pattern {
+    pub fn new(model: &Model) -> Self {
+        let layout = Layout::new(model);
+        let slot_pairs = || (0..layout.slots.len()).flat_map(|late| (0..=late).map(move |early| (early, late)));
+        let entries_of = |(early, late): (usize, usize)| -> Vec<Entry> {
+            let (early, late) = (&layout.slots[early], &layout.slots[late]);
+            let entry = |(row, column): (u32, u32)| (late.range.start as u32 + column, early.range.start as u32 + row);
+            if early.factor == late.factor {
+                return (0..early.range.len() as u32).map(|level| entry((level, level))).collect();
+            }
+            let levels = |factor: usize| model.factors[factor].levels.iter().copied();
+            levels(early.factor).zip(levels(late.factor)).map(entry).collect()
+        };
+        let mut entries: Vec<Entry> = slot_pairs().flat_map(entries_of).collect();
+        entries.sort_unstable();
+        entries.dedup();
+        let position = |entry: &Entry| entries.partition_point(|other| other < entry);
+        let pairs =
+            slot_pairs().map(|slots| SlotPair { slots, positions: entries_of(slots).iter().map(position).collect() });
+        let pairs = pairs.collect();
+        let coefficients = layout.n_effects as u32..layout.n_latent as u32;
+        entries.extend(coefficients.flat_map(|column| (0..=column).map(move |row| (column, row))));
+        let upper = compressed(layout.n_latent, entries.iter().copied());
+
+        // The factor is applied twice in each gradient, so it should be no larger than the data.
+        let (n_coefficients, data_size) = (model.columns.len(), model.n_rows() * layout.slots.len());
+        let affordable = |counts: &[usize]| {
+            let sparse = || counts[..layout.n_effects].iter().map(|count| count - n_coefficients);
+            model.factors.len() < 2
+                || sparse().sum::<usize>() <= 2 * data_size + 5_000
+                    && sparse().map(|count| count * count).sum::<usize>() <= 50 * data_size + 1_000_000
+        };
+        if let Some(cholesky) = analyse(&upper, affordable) {
+            return Self { layout, cholesky, upper, pairs, blocks: None };
+        }
+        let mut nests = vec![usize::MAX; layout.n_latent];
+        for slot in &layout.slots {
+            nests[slot.range.clone()].fill(model.factors[slot.factor].nest);
+        }
+        let kept: Vec<usize> =
+            (0..entries.len()).filter(|&at| nests[entries[at].0 as usize] == nests[entries[at].1 as usize]).collect();
+        let blocks = compressed(layout.n_latent, kept.iter().map(|&at| entries[at]));
+        let cholesky = analyse(&blocks, |_| true).expect("nested factors do not fill in");
+        Self { layout, cholesky, upper, pairs, blocks: Some((blocks, kept)) }
+    }
+
+    /// Whether the whole matrix is factored, so that its determinant is exact.
+    pub fn is_exact(&self) -> bool {
+        self.blocks.is_none()
+    }
+}
+
+pub struct Precision<'a> {
+    pattern: &'a Pattern,
+    values: Vec<f64>,
+    /// The entries of the lower Cholesky factor. Each column starts with its diagonal.
+    pub factor: Vec<f64>,
+}
+
+impl<'a> Precision<'a> {
+    pub fn new(pattern: &'a Pattern) -> Self {
+        Self { pattern, values: vec![0.0; pattern.upper.compute_nnz()], factor: vec![0.0; pattern.cholesky.len_val()] }
+    }
+
+    /// The upper triangle's column for a coefficient, which is dense.
+    #[inline(always)]
+    fn border(&mut self, coefficient: usize) -> &mut [f64] {
+        &mut self.values[self.pattern.upper.col_range(self.pattern.layout.n_effects + coefficient)]
+    }
+
+    /// Starts afresh from the likelihood's part: design' diag(curvature) design.
+    #[simd]
+    pub fn assemble<S: Simd>(&mut self, simd: S, model: &Model, curvature: &[f64]) {
+        let (layout, mut weighted) = (&self.pattern.layout, Vec::new());
+        self.values.fill(0.0);
+        for pair in &self.pattern.pairs {
+            let (early, late) = (&layout.slots[pair.slots.0], &layout.slots[pair.slots.1]);
+            let ((levels, left), (_, right)) =
+                (early.design(model, 0..curvature.len()), late.design(model, 0..curvature.len()));
+            for row in 0..curvature.len() {
+                let key = if early.factor == late.factor { levels[row] as usize } else { row };
+                self.values[pair.positions[key]] += curvature[row] * left[row] * right[row];
+            }
+        }
+        for tile in &model.tiles {
+            for (index, column) in model.columns.iter().enumerate() {
+                weighted.resize(tile.rows.len(), 0.0);
+                weighted.copy_from_slice(&curvature[tile.rows.clone()]);
+                for (weighted, value) in weighted.iter_mut().zip(&column[tile.rows.clone()]) {
+                    *weighted *= value;
+                }
+                let border = self.border(index);
+                for slot in &layout.slots {
+                    slot.scatter(model, tile.rows.clone(), &weighted, border);
+                }
+                for (entry, other) in border[layout.n_effects..].iter_mut().zip(&model.columns) {
+                    *entry += dot(simd, &weighted, &other[tile.rows.clone()]);
+                }
+            }
+        }
+    }
+
+    /// Adds `entry(early, late)` to each level's entry between every two slots of one factor.
+    pub fn add_within_levels(&mut self, entry: impl Fn(usize, usize) -> f64) {
+        let slots = &self.pattern.layout.slots;
+        for pair in self.pattern.pairs.iter().filter(|pair| slots[pair.slots.0].factor == slots[pair.slots.1].factor) {
+            let value = entry(pair.slots.0, pair.slots.1);
+            pair.positions.iter().for_each(|&position| self.values[position] += value);
+        }
+    }
+
+    /// Adds `curvature * weights weights'` among the coefficients.
+    pub fn add_among_coefficients(&mut self, weights: &[f64], curvature: f64) {
+        let first = self.pattern.layout.n_effects;
+        for (index, &weight) in weights.iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
+            add_scaled(&mut self.border(index)[first..], curvature * weight, weights);
+        }
+    }
+
+    /// Returns the log determinant of what was factored, or nothing if it is not positive definite.
+    pub fn factorize(&mut self) -> Option<f64> {
+        let (pattern, size) = (self.pattern, self.pattern.layout.n_latent);
+        let kept: Vec<f64>;
+        let matrix = match &pattern.blocks {
+            None => SparseColMatRef::new(pattern.upper.as_ref(), &self.values),
+            Some((blocks, positions)) => {
+                kept = positions.iter().map(|&position| self.values[position]).collect();
+                SparseColMatRef::new(blocks.as_ref(), &kept)
+            }
+        };
+        let mut memory = MemBuffer::new(simplicial::factorize_simplicial_numeric_llt_scratch::<usize, f64>(size));
+        let stack = MemStack::new(&mut memory);
+        simplicial::factorize_simplicial_numeric_llt(
+            &mut self.factor,
+            matrix,
+            Default::default(),
+            &pattern.cholesky,
+            stack,
+        )
+        .ok()?;
+        let log_determinant: f64 =
+            pattern.cholesky.col_ptr()[..size].iter().map(|&at| 2.0 * self.factor[at].ln()).sum();
+        log_determinant.is_finite().then_some(log_determinant)
+    }
+
+    fn precondition(&self, vector: &mut [f64]) {
+        let size = vector.len();
+        let mut memory = MemBuffer::new(self.pattern.cholesky.solve_in_place_scratch::<f64>(1));
+        let vector = MatMut::from_column_major_slice_mut(vector, size, 1);
+        let factor = SimplicialLltRef::new(&self.pattern.cholesky, &self.factor);
+        factor.solve_in_place_with_conj(Conj::No, vector, Par::Seq, MemStack::new(&mut memory));
+    }
+
+    fn times(&self, vector: &[f64]) -> Vec<f64> {
+        let (upper, mut product) = (&self.pattern.upper, vec![0.0; vector.len()]);
+        for column in 0..vector.len() {
+            let (range, mut sum) = (upper.col_range(column), 0.0);
+            let (diagonal, above) = self.values[range.clone()].split_last().expect("each column has its diagonal");
+            for (&row, value) in upper.row_idx()[range].iter().zip(above) {
+                product[row] += value * vector[column];
+                sum += value * vector[row];
+            }
+            product[column] += sum + diagonal * vector[column];
+        }
+        product
+    }
+
+    pub fn solve(&self, right: &[f64]) -> Vec<f64> {
+        let preconditioned = |vector: &[f64]| {
+            let mut result = vector.to_vec();
+            self.precondition(&mut result);
+            result
+        };
+        let mut direction = preconditioned(right);
+        if self.pattern.is_exact() {
+            return direction;
+        }
+        let inner = |a: &[f64], b: &[f64]| dispatch!(level(), simd => dot(simd, a, b));
+        let (mut solution, mut residual) = (vec![0.0; right.len()], right.to_vec());
+        let mut size = inner(&residual, &direction);
+        let enough = size * 1e-10;
+        for _ in 0..MOST_CONJUGATE_STEPS {
+            if size <= enough {
+                break;
+            }
+            let image = self.times(&direction);
+            let step = size / inner(&direction, &image);
+            add_scaled(&mut solution, step, &direction);
+            add_scaled(&mut residual, -step, &image);
+            let mut next = preconditioned(&residual);
+            let next_size = inner(&residual, &next);
+            add_scaled(&mut next, next_size / size, &direction);
+            (direction, size) = (next, next_size);
+        }
+        solution
+    }
+
+    /// The factor's column `index`: its rows and values, diagonal first.
+    pub fn column(&self, index: usize) -> (&[usize], &[f64]) {
+        let range = self.pattern.cholesky.factor().col_range(index);
+        (&self.pattern.cholesky.row_idx()[range.clone()], &self.factor[range])
+    }
+
+    /// Turns standard normal noise into a draw with this precision, if the pattern is exact.
+    pub fn colour(&self, noise: &mut [f64]) {
+        for index in (0..noise.len()).rev() {
+            let (rows, values) = self.column(index);
+            let known: f64 = rows[1..].iter().zip(&values[1..]).map(|(&row, value)| value * noise[row]).sum();
+            noise[index] = (noise[index] - known) / values[0];
+        }
+    }
+
+    /// The coefficients' columns of the inverse.
+    pub fn coefficient_covariances(&self) -> Vec<Vec<f64>> {
+        let layout = &self.pattern.layout;
+        let unit = |index| (0..layout.n_latent).map(|at| f64::from(at == index)).collect::<Vec<_>>();
+        (layout.n_effects..layout.n_latent).map(|index| self.solve(&unit(index))).collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! Coordinates in which the whole posterior is close to a standard normal, for any value of the scales.
+//!
+//! A position holds one coordinate for each entry of the latent vector, and then one for each of the scales'.
+//! The Cholesky factor of the Laplace approximation writes the latent vector as a chain of conditionals, last entry
+//! first. In that chain, effect j has a normal prior N(m, d^2), given the earlier components of its level, and a
+//! normal pseudo-likelihood with precision h and score r. The factor supplies h, and r as a linear function of the later
+//! entries; both are kept fixed. m and d follow the scales, so that
+//!
+//! ```text
+//! t = 1 / sqrt(1 + h d^2),   v = t^2 d (r - h m) + t w,   effect = m + d v
+//! ```
+//!
+//! turns a standard normal w into the conditional. An effect is thus centred where data outweigh its prior and
+//! non-centred where they do not, and it moves between the two as its sd moves.
+
+use std::sync::Arc;
+
+use faer::linalg::solvers::Solve;
+use faer::{Mat, Side};
+
+use crate::joint::Layout;
+use crate::lanes::*;
+use crate::laplace::{self, Laplace};
+use crate::model::Model;
+use crate::precision::Pattern;
+
+/// A normal distribution, as its mean and the columns of a Cholesky root of its covariance.
+pub struct Normal {
+    pub mean: Vec<f64>,
+    pub root_columns: Vec<Vec<f64>>,
+}
+
+impl Normal {
+    fn log_determinant(&self) -> f64 {
+        self.root_columns.iter().enumerate().map(|(index, column)| column[index].ln()).sum()
+    }
+
+    #[inline(always)]
+    pub fn deviation(&self, standard: &[f64], out: &mut [f64]) {
+        out.fill(0.0);
+        for (column, &weight) in self.root_columns.iter().zip(standard) {
+            add_scaled(out, weight, column);
+        }
+    }
+}
+
+/// How each effect's score falls as later effects rise: a sparse row for each effect.
+#[derive(Default)]
+pub struct Couplings {
+    starts: Vec<usize>,
+    others: Vec<u32>,
+    weights: Vec<f64>,
+}
+
+impl Couplings {
+    #[inline(always)]
+    pub fn of(&self, effect: usize) -> impl Iterator<Item = (usize, f64)> {
+        let range = self.starts[effect]..self.starts[effect + 1];
+        self.others[range.clone()].iter().zip(&self.weights[range]).map(|(&other, &weight)| (other as usize, weight))
+    }
+
+    #[inline(always)]
+    pub fn any_in(&self, effects: &std::ops::Range<usize>) -> bool {
+        self.starts[effects.start] < self.starts[effects.end]
+    }
+}
+
+pub struct Whitening {
+    pub model: Arc<Model>,
+    pub layout: Layout,
+    pub scales: Normal,
+    pub coefficients: Normal,
+    /// For each effect: its mode, h, and r at the mode.
+    pub modes: Vec<f64>,
+    pub information: Vec<f64>,
+    pub scores: Vec<f64>,
+    pub couplings: Couplings,
+    /// For each coefficient, how it lowers every effect's score.
+    pub borders: Vec<Vec<f64>>,
+    /// For each of the scales' coordinates, the drift of w that the chain of conditionals leaves unexplained.
+    pub drifts: Vec<Vec<f64>>,
+    pub log_constant: f64,
+}
+
+/// The coefficients' marginal distribution, and the regression of the effects on each of them.
+fn marginal_coefficients(laplace: &Laplace, n_effects: usize) -> Option<(Normal, Mat<f64>)> {
+    let columns = laplace.precision.coefficient_covariances();
+    let size = columns.len();
+    let cholesky = Mat::from_fn(size, size, |a, b| columns[b][n_effects + a]).llt(Side::Lower).ok()?;
+    let root_columns = cholesky.L().col_iter().map(|column| column.iter().copied().collect()).collect();
+    let regressions = cholesky.solve(Mat::from_fn(size, n_effects, |coefficient, effect| columns[coefficient][effect]));
+    Some((Normal { mean: laplace.mode[n_effects..].to_vec(), root_columns }, regressions))
+}
+
+impl Whitening {
+    /// `scales` approximates the posterior of the scales' coordinates. Drifts start at zero.
+    pub fn new(model: Arc<Model>, pattern: &Pattern, scales: Normal, start: &[f64]) -> Option<Self> {
+        let laplace = laplace::approximate(&model, pattern, &scales.mean, start)?;
+        let layout = Layout::new(&model);
+        let (coefficients, regressions) = marginal_coefficients(&laplace, layout.n_effects)?;
+        let (mut information, mut scores) = (Vec::new(), Vec::new());
+        let (mut couplings, mut borders) = (Couplings::default(), vec![Vec::new(); model.columns.len()]);
+        couplings.starts.push(0);
+        for (index, slot) in layout.slots.iter().enumerate() {
+            let (inverse_row, d) =
+                (&laplace.scales.inverse_rows[index], laplace.scales.values[slot.root_row + slot.component]);
+            for (level, v) in laplace.scales.standardise(&layout, index, &laplace.mode).into_iter().enumerate() {
+                let effect = slot.range.start + level;
+                let (rows, values) = laplace.precision.column(effect);
+                let entries = || rows.iter().zip(values).filter(|(row, _)| **row < layout.n_effects);
+                let h = (values[0] * values[0] - 1.0 / (d * d)).max(0.0);
+                information.push(h);
+                scores.push(v / d + h * laplace.mode[effect]);
+                for (&other, value) in entries().skip(1) {
+                    // Between components of one level, take out the prior's share: m accounts for it.
+                    let sibling = (0..slot.component).find(|&b| layout.sibling(index, b).range.start + level == other);
+                    couplings.others.push(other as u32);
+                    couplings.weights.push(values[0] * value - sibling.map_or(0.0, |b| inverse_row[b] / d));
+                }
+                couplings.starts.push(couplings.others.len());
+                for (coefficient, border) in borders.iter_mut().enumerate() {
+                    border.push(
+                        -values[0]
+                            * entries().map(|(&row, value)| value * regressions[(coefficient, row)]).sum::<f64>(),
+                    );
+                }
+            }
+        }
+        let log_constant = model.priors.log_normaliser + scales.log_determinant() + coefficients.log_determinant()
+            - layout.n_effects as f64 * crate::math::HALF_LN_2PI;
+        let (modes, drifts) =
+            (laplace.mode[..layout.n_effects].to_vec(), vec![vec![0.0; layout.n_latent]; scales.mean.len()]);
+        Some(Self {
+            model,
+            layout,
+            scales,
+            coefficients,
+            modes,
+            information,
+            scores,
+            couplings,
+            borders,
+            drifts,
+            log_constant,
+        })
+    }
+
+    pub fn dimension(&self) -> usize {
+        self.layout.n_latent + self.scales.mean.len()
+    }
+}
