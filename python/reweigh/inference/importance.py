@@ -13,11 +13,10 @@ from reweigh.inference.proposal import Mixture, StudentT
 from reweigh.inference.target import Chart, RouteError, Target, checked
 from reweigh.weights import k_threshold
 
-MOST_PROPOSALS = 7
-# The budget: a proposal is left once it would need more points than this for each effective draw.
-MOST_POINTS_PER_EFFECTIVE_DRAW = 25
+# For each proposal in turn: the least share of its points that must be effective, and the most Pareto k. Early on,
+# fitting again is cheaper than drawing many points from a mediocre proposal. The last row is the budget.
+_STANDARDS = ((0.7, 0.5), (0.25, 0.5), (0.15, 0.55), (0.08, 0.7), (0.04, 0.7), (0.04, 0.7), (0.04, 0.7))
 _LEAST_GOAL = 400
-_HEAVY_TAIL_DF = 5.0
 _ONE = np.ones(1)
 
 
@@ -25,7 +24,6 @@ _ONE = np.ones(1)
 class Weighted:
     """Points from one proposal."""
 
-    standard: Floats
     points: Floats
     log_density: Floats
     log_ratios: Floats
@@ -34,7 +32,7 @@ class Weighted:
         return len(self.log_ratios)
 
     def joined(self, other: "Weighted") -> "Weighted":
-        names = ("standard", "points", "log_density", "log_ratios")
+        names = ("points", "log_density", "log_ratios")
         return Weighted(*(np.concatenate([getattr(self, name), getattr(other, name)]) for name in names))
 
     @cached_property
@@ -52,6 +50,11 @@ class Weighted:
     @property
     def has_safe_tail(self) -> bool:
         return self.smoothed[1] <= k_threshold(len(self))
+
+    @property
+    def is_even(self) -> bool:
+        """Whether no point has much over its share of the weight. A steep k then reflects a small excess."""
+        return math.exp(self.smoothed[0].max()) * self.smoothed[2] < 3
 
     def log_mean_ratio(self) -> Estimate:
         peak = self.log_ratios.max()
@@ -85,22 +88,41 @@ def resampled(
     )
 
 
-def _weigh(chart: Chart, proposal: StudentT | Mixture, size: float, rng: np.random.Generator) -> Weighted:
-    standard, log_proposal = proposal.sample(rng, math.ceil(size))
-    points, log_jacobian = chart.place(standard)
-    log_density = checked(chart.target.log_density(points))
-    return Weighted(standard, points, log_density, log_density + log_jacobian - log_proposal)
-
-
 def _tempered_weights(weighted: Weighted) -> Floats:
     """Weights flattened until enough points count, so that a poor proposal still takes a step towards the target."""
     log_weights, least = weighted.smoothed[0], min(10 + 4 * weighted.points.shape[1], len(weighted) / 10)
-    for power in 0.5 ** np.arange(30):
-        weights: Floats = np.exp(power * log_weights)
+    for halvings in range(30):
+        weights: Floats = np.exp(0.5**halvings * log_weights)
         weights /= weights.sum()
         if least * (weights @ weights) <= 1:
             break
     return weights
+
+
+@dataclass(frozen=True)
+class _Proposal:
+    name: str
+    chart: Chart
+    single: StudentT
+    mixture: Mixture | None = None
+
+    def weigh(self, target: Target, size: float, rng: np.random.Generator) -> Weighted:
+        standard, log_proposal = (self.mixture or self.single).sample(rng, math.ceil(size))
+        points, log_jacobian = self.chart.place(standard)
+        log_density = checked(target.log_density(points))
+        return Weighted(points, log_density, log_density + log_jacobian - log_proposal)
+
+    def refitted(self, weighted: Weighted, attempt: int, rng: np.random.Generator) -> "_Proposal":
+        weights, dimension = _tempered_weights(weighted), len(self.single.mean)
+        chart = self.chart.straightened(weighted.points, weights)
+        standard = chart.standardise(weighted.points)
+        is_mild = attempt == 0 and weighted.efficiency > 0.35
+        single = StudentT.matching(standard, weights, self.single, self.single.df if is_mild else 4 + dimension / 4)
+        count = min(2 * attempt, int(1 / (weights @ weights) / (10 + dimension**2)))
+        if count < 2:
+            return _Proposal("a Student t fitted to the weights", chart, single)
+        mixture = Mixture.fitted(standard, weights, single, count, rng)
+        return _Proposal(f"a mixture of {len(mixture.components)} Student t's", chart, single, mixture)
 
 
 def adaptive_importance(
@@ -110,48 +132,28 @@ def adaptive_importance(
 
     The points that a proposal was fitted to are never reused with it, which would bias the weights.
     """
-    chart, dimension, goal = Chart(target, laplace), len(laplace.mean), max(ess_goal(n_draws), _LEAST_GOAL)
+    dimension, goal = len(laplace.mean), max(ess_goal(n_draws), _LEAST_GOAL)
     # In many dimensions, heavy tails in all of them waste most points.
-    single = StudentT.standard(dimension, df=6.0 + dimension)
-    proposal: StudentT | Mixture = single
-    name, size = "a Student t at the mode", 0.4 * goal + 10 * dimension
-    for attempt in range(MOST_PROPOSALS):
-        weighted = _weigh(chart, proposal, size, rng)
-        # Early on, fitting again is cheaper than drawing many points from a mediocre proposal.
-        good_enough = (0.7, 0.25, 0.15)[attempt] if attempt < 3 else 1 / MOST_POINTS_PER_EFFECTIVE_DRAW
-        shortfall = 1.2 * goal / weighted.smoothed[2]
-        while weighted.efficiency >= good_enough and (
-            weighted.has_safe_tail or weighted.efficiency > 0.7 > len(weighted) / (4 * goal)
-        ):
-            if shortfall <= 1.1 and weighted.has_safe_tail:
+    single = StudentT.standard(dimension, df=4.0 + dimension)
+    proposal, size = _Proposal("a Student t at the mode", Chart(laplace, target.skews), single), 0.4 * goal + 10 * dimension
+    for attempt, (least_efficiency, most_k) in enumerate(_STANDARDS):
+        weighted = proposal.weigh(target, size, rng)
+        while weighted.efficiency >= least_efficiency and len(weighted) < 2 * goal / least_efficiency:
+            shortfall = 1.1 * goal / weighted.smoothed[2]
+            if shortfall <= 1:
+                if weighted.smoothed[1] > most_k and not (weighted.is_even and weighted.has_safe_tail):
+                    break
                 posterior = resampled(weighted, target, laplace, n_draws, rng)
                 if posterior.diagnostics.ok:
-                    steps.append(f"Importance sampling from {name} passed with {len(weighted):,} points.")
+                    steps.append(f"Importance sampling from {proposal.name} passed with {len(weighted):,} points.")
                     return posterior
-                shortfall = 1.15 * ess_goal(n_draws) / posterior.diagnostics.ess
-            if not len(weighted) * shortfall <= MOST_POINTS_PER_EFFECTIVE_DRAW * goal * 1.5 or (
-                shortfall > 2 and len(weighted) > goal / good_enough
-            ):
-                break
-            weighted = weighted.joined(_weigh(chart, proposal, len(weighted) * (max(shortfall, 1.2) - 1), rng))
-            shortfall = 1.2 * goal / weighted.smoothed[2]
+                shortfall = ess_goal(n_draws) / posterior.diagnostics.ess
+            weighted = weighted.joined(proposal.weigh(target, len(weighted) * min(max(1.15 * shortfall - 1, 0.2), 8), rng))
         steps.append(
-            f"Left {name}: Pareto k was {weighted.smoothed[1]:.2f}, and {weighted.efficiency:.0%} of its points were effective."
+            f"Left {proposal.name}: Pareto k was {weighted.smoothed[1]:.2f}, "
+            f"and {weighted.efficiency:.0%} of its points were effective."
         )
-        if attempt == MOST_PROPOSALS - 1 or (attempt >= 2 and weighted.smoothed[2] < 2 * dimension):
+        if attempt == len(_STANDARDS) - 1 or (attempt >= 2 and weighted.smoothed[2] < 2 * dimension):
             break
-        weights = _tempered_weights(weighted)
-        is_mild = attempt == 0 and weighted.efficiency > 0.35
-        single = StudentT.matching(
-            weighted.standard, weights, single, single.df if is_mild else _HEAVY_TAIL_DF + dimension / 4
-        )
-        count = min(2 * attempt, int(1 / (weights @ weights) / (10 + dimension**2)))
-        if attempt >= 1 and count >= 2:
-            proposal, name = (
-                Mixture.fitted(weighted.standard, weights, single, count, rng),
-                f"a mixture of {count + 1} Student t's",
-            )
-        else:
-            proposal, name = single, "a Student t fitted to the weights"
-        size = goal * (1.5 if is_mild else 1.5 + attempt)
+        proposal, size = proposal.refitted(weighted, attempt, rng), goal * (1.7 + attempt)
     return resampled(weighted, target, laplace, n_draws, rng)

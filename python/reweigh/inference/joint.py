@@ -58,8 +58,7 @@ def joint_normal(latent: Latent, options: Options, rng: np.random.Generator, ste
     require_room(options.n_draws, whitened.dimension, "The draws of the effects", "Ask for fewer draws.")
     standard = rng.standard_normal((options.n_draws, whitened.dimension))
     log_density = checked(whitened.log_density(standard)[0])
-    weighted = Weighted(
-        standard, whitened.parameters(standard), log_density, log_density - normal.standard_normal_log_density(standard)
+    weighted = Weighted(whitened.parameters(standard), log_density, log_density - normal.standard_normal_log_density(standard)
     )
     target = Target(latent.log_density, lambda rows: model.parameters(latent.points(rows)), np.zeros(0))
     posterior = (normal.unweighted if options.method == "normal" else normal.reweighted)(

@@ -20,7 +20,7 @@ def weigh_normal(target: Target, laplace: Gaussian, n_draws: int, rng: np.random
     points = laplace.mean + standard @ laplace.root.T
     log_density = checked(target.log_density(points))
     log_proposal = standard_normal_log_density(standard) - np.linalg.slogdet(laplace.root)[1]
-    return Weighted(standard, points, log_density, log_density - log_proposal)
+    return Weighted(points, log_density, log_density - log_proposal)
 
 
 def reweighted(

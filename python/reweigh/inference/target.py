@@ -11,6 +11,9 @@ from reweigh.inference.posterior import Gaussian
 
 LogDensity = Callable[[Floats], Floats]
 
+# Box-Cox powers between an inverse root and the parameter's own scale.
+_POWERS = np.array([-0.5, -0.25, 1e-6, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0])
+
 
 class RouteError(ArithmeticError):
     """A route cannot go on. The message says why, for the diagnostics' steps."""
@@ -23,6 +26,7 @@ class Target:
     parameters: Callable[[Floats], Floats]
     """From those to named parameters x points."""
     skews: Floats
+    """For each coordinate that is a logarithm, a first guess at the power that makes it symmetric. 0 for the rest."""
 
 
 class Chart:
@@ -31,12 +35,12 @@ class Chart:
     A coordinate x with skew s is replaced by its Box-Cox transform, (exp(s (x - mode)) - 1) / s.
     """
 
-    def __init__(self, target: Target, laplace: Gaussian) -> None:
-        self.target, self.laplace = target, laplace
-        self._bent = [(int(index), float(target.skews[index])) for index in target.skews.nonzero()[0]]
+    def __init__(self, laplace: Gaussian, skews: Floats) -> None:
+        self.laplace, self._skews = laplace, skews
+        self._bent = [(int(index), float(skews[index])) for index in skews.nonzero()[0]]
         # Bending moves the mode, by the Jacobian's slope times the covariance.
-        self._shift = -laplace.covariance @ target.skews
-        self._shift /= max(1.0, 2 * float(np.abs(self._shift * target.skews).max(initial=0)))
+        self._shift = -laplace.covariance @ skews
+        self._shift /= max(1.0, 3 * float(np.abs(self._shift * skews).max(initial=0)))
         self._log_volume = float(np.linalg.slogdet(laplace.root)[1])
 
     def place(self, standard: Floats) -> tuple[Floats, Floats]:
@@ -52,6 +56,24 @@ class Chart:
             log_jacobian[outside] = -math.inf
         points += self.laplace.mean
         return points, log_jacobian
+
+    def standardise(self, points: Floats) -> Floats:
+        bent = points - self.laplace.mean
+        for index, skew in self._bent:
+            bent[:, index] = np.expm1(skew * bent[:, index]) / skew
+        return (bent - self._shift) @ np.linalg.inv(self.laplace.root).T
+
+    def straightened(self, points: Floats, weights: Floats) -> "Chart":
+        """With each bend set to what makes these weighted points most nearly symmetric."""
+        skews = self._skews.copy()
+        for index, _ in self._bent:
+            bent = np.exp(_POWERS[:, None] * (points[:, index] - self.laplace.mean[index])) / _POWERS[:, None]
+            bent -= (bent @ weights)[:, None]
+            squares = bent * bent
+            # Erring towards a right skew keeps zero within the proposal's reach.
+            skewness = (squares * bent) @ weights / (squares @ weights) ** 1.5 - 0.1
+            skews[index] = _POWERS[np.fmin(np.abs(skewness), math.inf).argmin()]
+        return Chart(self.laplace, skews)
 
 
 def checked(log_density: Floats) -> Floats:
