@@ -1,6 +1,8 @@
 """Orthonormal bases for designs. They free the arithmetic, and the default priors, from units and origins."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -8,27 +10,33 @@ from reweigh.arrays import Floats
 
 # A column is aliased if the earlier ones leave less than this share of it unexplained.
 ALIASED_BELOW = 1e-11
+# Cross products square the condition number. Past this one, they would leave fewer than ten digits.
+_WORST_CONDITION = 300
 _ROWS_AT_ONCE = 2048
 
 
-def triangle(columns: Floats, weights: Floats) -> Floats:
-    """R with R'R = columns diag(weights) columns', by QR on blocks of rows that fit in the cache."""
-    step, roots, found = max(_ROWS_AT_ONCE, 4 * len(columns)), np.sqrt(weights), []
-    for first in range(0, columns.shape[1], step):
-        found.append(np.linalg.qr((columns[:, first : first + step] * roots[first : first + step]).T, mode="r"))
-    return found[0] if len(found) == 1 else np.linalg.qr(np.vstack(found), mode="r")
+def _weighted_blocks(columns: Floats, weights: Floats) -> Iterator[Floats]:
+    """The columns and then a column of ones, times the weights' roots, for as many rows as fit in the cache."""
+    step, roots = max(_ROWS_AT_ONCE, 4 * len(columns)), np.sqrt(weights)
+    for rows in (slice(first, first + step) for first in range(0, len(weights), step)):
+        block = np.empty((len(columns) + 1, len(roots[rows])))
+        np.multiply(columns[:, rows], roots[rows], out=block[:-1])
+        block[-1] = roots[rows]
+        yield block
 
 
 def independent_columns(matrix: Floats) -> tuple[list[int], Floats]:
     """Gram-Schmidt: the columns that earlier ones do not span, and an orthonormal basis for them, as rows."""
-    kept, basis = [], np.empty((0, len(matrix)))
+    kept: list[int] = []
+    basis = np.empty((min(matrix.shape), len(matrix)))
     for index, column in enumerate(matrix.T):
-        rest = column - (basis @ column) @ basis
-        rest -= (basis @ rest) @ basis
+        found = basis[: len(kept)]
+        rest = column - (found @ column) @ found
+        rest -= (found @ rest) @ found
         if (length := np.linalg.norm(rest)) > ALIASED_BELOW * np.linalg.norm(column):
+            basis[len(kept)] = rest / length
             kept.append(index)
-            basis = np.vstack([basis, rest / length])
-    return kept, basis
+    return kept, basis[: len(kept)]
 
 
 @dataclass(frozen=True)
@@ -44,20 +52,38 @@ class Basis:
     @classmethod
     def of(cls, columns: Floats, weights: Floats, order: list[int]) -> "Basis":
         """Each coordinate is its column, less what the columns before it in `order` explain. Weights sum to 1."""
-        size = len(order)
-        upper = triangle(np.concatenate([columns[order], np.ones((1, columns.shape[1]))]), weights)
-        lengths, diagonal = np.sqrt(np.einsum("ij,ij->j", upper, upper))[:size], upper.diagonal()[:size]
-        if len(diagonal) == size and (np.abs(diagonal) > ALIASED_BELOW * lengths).all():
-            aliased, rows = [], upper[:size] * np.sign(diagonal)[:, None]
-        else:
-            kept, orthonormal = independent_columns(upper[:, :size])
-            aliased = [order[index] for index in range(size) if index not in kept]
-            rows = np.eye(size, size + 1) * np.where(lengths > 0, lengths, 1)[:, None]
-            rows[kept] = orthonormal @ upper
-            rows = np.triu(rows)
-        back = np.argsort(order)
-        return cls(np.linalg.inv(rows[:, :size])[back][:, back], aliased, rows[back, size])
+        ordered, back = _by_cholesky(columns, weights, order) or _by_qr(columns, weights, order), np.argsort(order)
+        aliased = [order[index] for index in ordered.aliased]
+        return cls(ordered.to_coefficients[back][:, back], aliased, ordered.constant[back])
 
     @property
     def spans_constant(self) -> bool:
-        return bool(self.constant @ self.constant > 1 - 1e-9)
+        return bool(self.constant @ self.constant > 1 - 1e-8)
+
+
+def _by_cholesky(columns: Floats, weights: Floats, order: list[int]) -> Basis | None:
+    """Many times faster than QR, but only for columns that are far from collinear."""
+    products = reduce(np.add, (block @ block.T for block in _weighted_blocks(columns, weights)))[:, order]
+    try:
+        inverse = np.linalg.inv(np.linalg.cholesky(products[order]).T)
+    except np.linalg.LinAlgError:
+        return None
+    condition = np.abs(inverse.T * np.sqrt(products[order].diagonal())).max(initial=0)
+    return Basis(inverse, [], products[-1] @ inverse) if condition < _WORST_CONDITION else None
+
+
+def _by_qr(columns: Floats, weights: Floats, order: list[int]) -> Basis:
+    size, upper = len(order), np.empty((0, len(order) + 1))
+    for block in _weighted_blocks(columns, weights):
+        upper = np.asarray(np.linalg.qr(np.vstack([upper, block[[*order, size]].T]), mode="r"))
+    lengths, diagonal = np.linalg.norm(upper[:, :size], axis=0), upper.diagonal()[:size]
+    if len(diagonal) == size and (np.abs(diagonal) > ALIASED_BELOW * lengths).all():
+        aliased, rows = [], upper[:size] * np.sign(diagonal)[:, None]
+    else:
+        # An aliased column's coordinate is its own coefficient, scaled by the column's size.
+        kept, orthonormal = independent_columns(upper[:, :size])
+        aliased = sorted(set(range(size)) - set(kept))
+        rows = np.eye(size, size + 1) * np.where(lengths > 0, lengths, 1)[:, None]
+        rows[kept] = orthonormal @ upper
+        rows = np.triu(rows)
+    return Basis(np.asarray(np.linalg.inv(rows[:, :size]), np.float64), aliased, rows[:, size])

@@ -77,18 +77,19 @@ class Family(ABC):
         spacing = max(0.5 / max(float(sd.max()), 1), 0.01)
         nodes = np.arange(-7, 7, spacing)
         weights = np.exp(-0.5 * nodes**2)
-        terms = (
-            weight * self.mean(eta + node * sd, auxiliary)
-            for node, weight in zip(nodes, weights / weights.sum(), strict=True)
-        )
-        return sum(terms, np.zeros_like(eta))
+        total = np.zeros_like(eta)
+        for node, weight in zip(nodes, weights / weights.sum(), strict=True):
+            total = total + weight * self.mean(eta + node * sd, auxiliary)
+        return total
 
     @abstractmethod
     def check(self, response: Floats, trials: Floats | None, require: Check) -> None:
         """Refuses impossible responses."""
 
     @abstractmethod
-    def centre_and_unit(self, response: Floats, offset: Floats, has_constant: bool) -> tuple[float, float]:
+    def centre_and_unit(
+        self, response: Floats, offset: Floats, weights: Floats, has_constant: bool
+    ) -> tuple[float, float]:
         """Where the default priors centre the linear predictor less its offset, and a sizeable change in it."""
 
     @abstractmethod
@@ -101,10 +102,7 @@ class Family(ABC):
 
 def check_counts(counts: Floats, require: Check) -> None:
     require(counts >= 0, "but counts cannot be negative. If that value marks missing data, drop those rows.")
-    require(
-        counts == np.round(counts),
-        "but counts are whole numbers. Give the counts themselves, not rates or proportions.",
-    )
+    require(counts == np.rint(counts), "but counts are whole numbers. Give counts, not rates or proportions.")
     require(counts <= LARGEST_COUNT, f"which is above the limit of {LARGEST_COUNT:g} for a count.")
 
 
@@ -118,11 +116,13 @@ class Binomial(Family):
         else:
             require(response <= trials, "which is more successes than there are trials.")
 
-    def centre_and_unit(self, response: Floats, offset: Floats, has_constant: bool) -> tuple[float, float]:
-        return -float(offset.mean()), 2.0 if self.link == "logit" else 1.25
+    def centre_and_unit(
+        self, response: Floats, offset: Floats, weights: Floats, has_constant: bool
+    ) -> tuple[float, float]:
+        return -float(offset @ weights), 2.0 if self.link == "logit" else 1.25
 
     def escape(self, response: Floats, trials: Floats) -> Floats:
-        return np.subtract(response == trials, response == 0, dtype=np.float64)
+        return np.where(response == trials, 1.0, 0.0) - np.where(response == 0, 1.0, 0.0)
 
     def simulate(self, rng: np.random.Generator, mean: Floats, trials: Floats, auxiliary: Floats) -> Floats:
         return rng.binomial(trials.astype(np.int64), mean).astype(np.float64)
@@ -148,12 +148,14 @@ class Poisson(Family):
     def check(self, response: Floats, trials: Floats | None, require: Check) -> None:
         check_counts(response, require)
 
-    def centre_and_unit(self, response: Floats, offset: Floats, has_constant: bool) -> tuple[float, float]:
+    def centre_and_unit(
+        self, response: Floats, offset: Floats, weights: Floats, has_constant: bool
+    ) -> tuple[float, float]:
         log_exposure = offset.max() + math.log(np.exp(offset - offset.max()).sum())
         return math.log(response.sum() + 0.5) - log_exposure, 1.0
 
     def escape(self, response: Floats, trials: Floats) -> Floats:
-        return -(response == 0).astype(np.float64)
+        return np.where(response == 0, -1.0, 0.0)
 
     def simulate(self, rng: np.random.Generator, mean: Floats, trials: Floats, auxiliary: Floats) -> Floats:
         # NumPy refuses larger means, and there the noise is below a part in 10^9.
@@ -180,7 +182,9 @@ class Gaussian(Family):
     def average(self, eta: Floats, sd: Floats, auxiliary: Floats) -> Floats:
         return eta
 
-    def centre_and_unit(self, response: Floats, offset: Floats, has_constant: bool) -> tuple[float, float]:
+    def centre_and_unit(
+        self, response: Floats, offset: Floats, weights: Floats, has_constant: bool
+    ) -> tuple[float, float]:
         centre = float((response - offset).mean()) if has_constant else 0.0
         return centre, math.sqrt(np.square(response - offset - centre).mean()) or abs(centre) or 1.0
 

@@ -10,10 +10,10 @@ import pandas as pd
 from reweigh import seeds
 from reweigh.arrays import Codes, Ints
 from reweigh.errors import InputError
-from reweigh.model.expression import Categorical
-from reweigh.model.formula import Term
+from reweigh.model.interpreter import Categorical
 from reweigh.model.labels import Label, Labels, Lookup
 from reweigh.model.table import Table
+from reweigh.model.terms import Term
 
 
 def combine(columns: list[Labels]) -> tuple[Ints, Ints]:
@@ -28,7 +28,7 @@ def combine(columns: list[Labels]) -> tuple[Ints, Ints]:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where some rows fall in a factor. `codes` numbers the distinct levels among them, and the rest describes those."""
+    """Where some rows fall in a factor. `codes` numbers the levels among them, and the rest describes those."""
 
     codes: Ints
     fitted: Ints
@@ -89,13 +89,10 @@ class Grouping:
         codes, rows = combine(columns)
         found, labels = [], []
         for lookup, column in zip(self._lookups, columns, strict=True):
-            found.append(lookup.find_all(column[rows]).tolist())
-            labels.append(
-                [
-                    lookup.canonical(lookup.levels[at] if at >= 0 else label)
-                    for at, label in zip(found[-1], column[rows].values(), strict=True)
-                ]
-            )
+            positions, values = lookup.find_all(column[rows]).tolist(), column[rows].values()
+            spelled = (lookup.levels[at] if at >= 0 else value for at, value in zip(positions, values, strict=True))
+            found.append(positions)
+            labels.append(list(map(lookup.canonical, spelled)))
         fitted = np.array([self._positions.get(each, -1) for each in zip(*found, strict=True)], dtype=np.int64)
         return Placement(codes, fitted, list(zip(*labels, strict=True)))
 
@@ -105,7 +102,7 @@ def _evaluate(by: Term, table: Table, learned: dict[str, Any]) -> list[Labels]:
     for expression in by:
         value = expression.evaluate(table, learned)
         value = value.labels if isinstance(value, Categorical) else value
-        if not isinstance(value, Labels) and np.shape(value) != (len(table),):
+        if not (isinstance(value, Labels) or (isinstance(value, np.ndarray) and value.shape == (len(table),))):
             raise InputError(f"The grouping factor {expression.text} must give one label in each row.")
         columns.append(labels := Labels.of(value))
         table.require(expression.text, labels, labels.codes >= 0, "but each row needs a group.")

@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from reweigh.arrays import Floats
-from reweigh.errors import InputError, suggestion
+from reweigh.errors import InputError, suggestion, warn
 from reweigh.model.basis import Basis
 from reweigh.model.data import Data, Factor
 from reweigh.model.priors import LKJ, Exponential, Normal, Prior, Priors
@@ -53,70 +53,70 @@ class JointPrior:
     def log_normaliser(self) -> float:
         positive = [sd for factor in self.blocks for block in factor for sd in block.sds] + self.auxiliary
         total = sum(prior.log_normaliser() for prior in self.coefficients + positive)
-        return (
-            total
-            - sum(prior.log_mass_above_zero() for prior in positive)
-            + float(np.linalg.slogdet(self.combinations)[1])
-        )
+        total -= sum(prior.log_mass_above_zero() for prior in positive)
+        return total + float(np.linalg.slogdet(self.combinations)[1])
+
+
+def _stated_correlation(priors: Priors, names: list[str]) -> LKJ | None:
+    """A prior named for one correlation holds for the whole matrix."""
+    stated = {priors.given(name, "correlation", "correlation") for name in names if name in priors.named}
+    if len(stated) > 1:
+        raise InputError(f"{', '.join(names)} form one correlation matrix, so they share one LKJ prior.")
+    return cast(LKJ | None, stated.pop() if stated else priors.correlation)
 
 
 def _block_prior(
     factor: Factor, block: slice, weights: Floats, priors: Priors, unit: float
 ) -> tuple[BlockPrior, list[str]]:
+    """Also returns the names of the parameters that get defaults."""
     columns, names = factor.design[block], factor.scale_names(block)
     size = len(columns)
     sds = [priors.given(name, "sd", "positive") for name in names[:size]]
-    correlations = [priors.given(name, "correlation", "correlation") for name in names[size:]]
-    defaults = [name for name, prior in zip(names, sds + correlations, strict=True) if prior is None]
-    if size > 1 and len(defaults) == len(names):
-        basis = Basis.of(columns, weights, list(range(size))).to_coefficients
-        return BlockPrior(
-            [Exponential(1 / unit)] * size, DEFAULT_CORRELATION, basis, [math.log(unit / 3)] * size
-        ), defaults
-    stated = {priors.named[name] for name in names[size:] if name in priors.named} or {priors.correlation}
-    if len(stated) > 1:
-        raise InputError(f"{', '.join(names[size:])} form one correlation matrix, so they share one LKJ prior.")
-    units = [unit / (math.sqrt(column**2 @ weights) or 1) for column in columns]
+    correlation = _stated_correlation(priors, names[size:])
+    stated = sds + [correlation] * (len(names) - size)
+    defaults = [name for name, prior in zip(names, stated, strict=True) if prior is None]
+    if size > 1 and defaults == names:
+        orthonormal = Basis.of(columns, weights, list(range(size)))
+        for name in (factor.effect_names[block][index] for index in orthonormal.aliased):
+            warn(f"The data cannot tell {name!r} from the factor's other effects, so its sd is up to the prior.")
+        basis, units = orthonormal.to_coefficients, [unit] * size
+    else:
+        basis, units = np.eye(size), [unit / (math.sqrt(column**2 @ weights) or 1) for column in columns]
     completed = [prior or Exponential(1 / each) for prior, each in zip(sds, units, strict=True)]
-    correlation = cast(LKJ, stated.pop() or DEFAULT_CORRELATION)
-    return BlockPrior(completed, correlation, np.eye(size), [math.log(each / 3) for each in units]), defaults
+    start = [math.log(each / 3) for each in units]
+    return BlockPrior(completed, correlation or DEFAULT_CORRELATION, basis, start), defaults
 
 
 def complete(priors: Priors, data: Data) -> JointPrior:
     names, observations = data.coefficient_names, data.observations
-    for name in priors.named:
-        if name not in data.parameter_names:
-            raise InputError(
-                f"There is a prior for {name!r}, but no such parameter. {suggestion(name, data.parameter_names)}"
-            )
+    known = data.parameter_names if priors.named else []
+    for name in (name for name in priors.named if name not in known):
+        raise InputError(f"There is a prior for {name!r}, but no such parameter. {suggestion(name, known)}")
+    given = {name: priors.given(name, "intercept" if name == "Intercept" else "coefficients", "real") for name in names}
+    is_default = np.array([prior is None for prior in given.values()], dtype=bool)
+
     # By trials, so that counts and the single trials behind them get the same prior.
     weights = observations.trials / observations.trials.sum()
-    given = [priors.given(name, "intercept" if name == "Intercept" else "coefficients", "real") for name in names]
-    # Defaults are centred on the intercept, and must not depend on the columns whose priors the user chose.
-    order = sorted(range(len(names)), key=lambda index: (names[index] != "Intercept", given[index] is not None))
+    # The intercept comes first, so that the other columns are centred. Columns with stated priors come last.
+    order = sorted(range(len(names)), key=lambda index: (names[index] != "Intercept", not is_default[index]))
     basis = Basis.of(data.design, weights, order)
-    informative = observations.trials > 0
-    centre, unit = data.family.centre_and_unit(
-        observations.response[informative], data.offset[informative], basis.spans_constant
-    )
+    centre, unit = data.family.centre_and_unit(observations.response, data.offset, weights, basis.spans_constant)
     means = centre * basis.constant
-    is_default = np.array([prior is None for prior in given], dtype=bool)
-    blocks = [
-        [_block_prior(factor, block, weights, priors, unit) for block in factor.blocks] for factor in data.factors
-    ]
+    coefficients = [given[name] or Normal(means[at], COEFFICIENT_SPREAD * unit) for at, name in enumerate(names)]
+
+    blocks = [[_block_prior(each, block, weights, priors, unit) for block in each.blocks] for each in data.factors]
     auxiliaries = list(zip(data.auxiliary_names, data.family.auxiliary * data.n_strata, strict=True))
-    stated = {name: priors.given(name, each.name, each.support) for name, each in auxiliaries}
+    given |= {name: priors.given(name, each.name, each.support) for name, each in auxiliaries}
+    defaults = [name for name, prior in given.items() if prior is None]
+    defaults += [name for factor in blocks for _, block_defaults in factor for name in block_defaults]
     return JointPrior(
         basis=basis.to_coefficients,
         aliased=basis.aliased,
         combinations=np.where(is_default[:, None], np.eye(len(names)), basis.to_coefficients),
-        coefficients=[
-            prior or Normal(mean, COEFFICIENT_SPREAD * unit) for prior, mean in zip(given, means.tolist(), strict=True)
-        ],
+        coefficients=coefficients,
         blocks=[[prior for prior, _ in factor] for factor in blocks],
-        auxiliary=[stated[name] or each.default_prior(unit) for name, each in auxiliaries],
+        auxiliary=[given[name] or each.default_prior(unit) for name, each in auxiliaries],
         unit=unit,
         centre=means,
-        defaults=[name for name, prior in (*zip(names, given, strict=True), *stated.items()) if prior is None]
-        + [name for factor in blocks for _, defaults in factor for name in defaults],
+        defaults=defaults,
     )

@@ -1,5 +1,6 @@
 """Columns of labels, and how labels in new data are matched to those that a fit has seen."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from reweigh.arrays import Ints
+from reweigh.arrays import Floats, Ints
 from reweigh.errors import InputError
 
 Label: TypeAlias = str | int | float | bool
@@ -42,6 +43,17 @@ class Labels:
 
     def values(self) -> NDArray[np.object_]:
         return np.array([*self.levels, None], dtype=object)[self.codes]
+
+    def numbers(self) -> Floats:
+        """The number that each row's label spells, or NaN."""
+        return np.array([*map(_as_float, self.levels), math.nan])[self.codes]
+
+
+def _as_float(label: Label) -> float:
+    try:
+        return math.nan if isinstance(_as_number(label), str) else float(label)
+    except OverflowError:
+        return math.inf
 
 
 def _as_number(label: Label) -> Label:
@@ -81,10 +93,11 @@ class Lookup:
         if len(matches) > 1:
             spellings = " or ".join(repr(self.levels[index]) for index in matches)
             raise InputError(
-                f"{self.column!r} is the number {label}, which could be the level {spellings}. Give the column as text.",
+                f"{self.column!r} is the number {label}, which could be the level {spellings}. Give it as text.",
                 column=self.column,
             )
         return matches[0]
 
     def find_all(self, labels: Labels) -> Ints:
-        return np.array([self.find(level) for level in labels.levels], dtype=np.int64)[labels.codes]
+        """Each row's position, or -1 if it is unknown or missing."""
+        return np.array([*map(self.find, labels.levels), -1], dtype=np.int64)[labels.codes]

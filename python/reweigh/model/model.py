@@ -16,8 +16,8 @@ from reweigh.arrays import Floats
 from reweigh.model.data import Data, Factor
 from reweigh.model.joint_prior import BlockPrior, JointPrior
 
-# The cube root makes gamma-like posteriors nearly normal (Wilson and Hilferty 1931), including those piled up at zero.
-SD_SKEW = 1 / 3
+# An sd starts on its own scale. On the log scale, one that may be near zero has a long left tail.
+SD_SKEW = 1.0
 
 
 def _nests(factors: list[Factor]) -> list[int]:
@@ -33,6 +33,15 @@ def _nests(factors: list[Factor]) -> list[int]:
         nests[index] = next((nest for nest, last in coarsest.items() if is_within(last, factors[index])), len(coarsest))
         coarsest[nests[index]] = factors[index]
     return nests
+
+
+def _rotated(basis: Floats, roots: Floats) -> Floats:
+    return (basis @ roots.reshape(len(basis), -1)).reshape(roots.shape)
+
+
+def _sds(roots: Floats) -> Floats:
+    sds: Floats = np.sqrt(np.einsum("abn,abn->an", roots, roots))
+    return sds
 
 
 @dataclass(frozen=True)
@@ -77,23 +86,18 @@ class Model:
     @cached_property
     def kernel(self) -> _core.Model:
         data, prior = self.data, self.prior
-        factors = [
-            (
-                factor.codes,
-                factor.n_levels,
-                nest,
-                basis.T @ factor.design,
-                [([sd.kernel() for sd in block.sds], block.correlation.eta) for block in blocks],
-            )
-            for factor, nest, basis, blocks in zip(
-                data.factors, _nests(data.factors), self.effect_bases, prior.blocks, strict=True
-            )
-        ]
-        kernels = [each.kernel() for each in prior.coefficients], [each.kernel() for each in prior.auxiliary]
-        specification = np.ascontiguousarray(prior.combinations), *kernels, prior.log_normaliser()
-        return _core.Model(
-            data.family.kernel, data.observations, data.offset, self.orthonormal_design(), factors, specification
+        factors = []
+        for index, (factor, nest) in enumerate(zip(data.factors, _nests(data.factors), strict=True)):
+            blocks = [([sd.kernel() for sd in block.sds], block.correlation.eta) for block in prior.blocks[index]]
+            factors.append((factor.codes, factor.n_levels, nest, self.effect_bases[index].T @ factor.design, blocks))
+        priors = (
+            np.ascontiguousarray(prior.combinations),
+            [each.kernel() for each in prior.coefficients],
+            [each.kernel() for each in prior.auxiliary],
+            prior.log_normaliser(),
         )
+        columns = self.orthonormal_design()
+        return _core.Model(data.family.kernel, data.observations, data.offset, columns, factors, priors)
 
     def scale_start(self) -> Floats:
         start = np.zeros(len(self.names))
@@ -112,13 +116,18 @@ class Model:
         skews[len(skews) - len(auxiliary) :] = auxiliary
         return skews
 
-    def scales(self, points: Floats) -> tuple[list[Floats], Floats]:
-        """Each factor's root of its named effects' covariance, width x width x points; and auxiliaries x points."""
-        values, roots = self.kernel.prior_table(points)[2], []
+    def _split(self, values: Floats) -> tuple[list[Floats], Floats]:
+        """From the kernel's values x points: each factor's root in its prior's basis, and the auxiliaries."""
+        roots = []
         for basis in self.effect_bases:
-            roots.append((basis @ values[: basis.size].reshape(len(basis), -1)).reshape(*basis.shape, -1))
+            roots.append(values[: basis.size].reshape(*basis.shape, values.shape[1]))
             values = values[basis.size :]
         return roots, values
+
+    def scales(self, points: Floats) -> tuple[list[Floats], Floats]:
+        """Each factor's root of its named effects' covariance, width x width x points; and auxiliaries x points."""
+        roots, auxiliary = self._split(self.kernel.prior_table(points)[2])
+        return list(map(_rotated, self.effect_bases, roots)), auxiliary
 
     def parameters(self, points: Floats) -> Floats:
         """Named parameters x points."""
@@ -128,7 +137,7 @@ class Model:
             roots, auxiliary = self.scales(points)
             for factor, columns, _, coordinates in self.blocks():
                 root = roots[factor][columns, columns]
-                sds = np.sqrt(np.einsum("abn,abn->an", root, root))
+                sds = _sds(root)
                 pairs = [(root[a] * root[b]).sum(0) / (sds[a] * sds[b]) for a in range(len(sds)) for b in range(a)]
                 named[coordinates] = [*sds, *pairs]
             named[len(named) - len(auxiliary) :] = auxiliary
@@ -138,11 +147,11 @@ class Model:
         """The log prior density of the named parameters."""
         density, _, values = self.kernel.prior_table(points)
         density -= np.linalg.slogdet(self.prior.basis)[1]
-        roots, first = self.scales(points)[0], np.cumsum([0, *(basis.size for basis in self.effect_bases)])
+        roots = self._split(values)[0]
         for factor, columns, prior, _ in self.blocks():
-            # Through the covariance matrix, whose Jacobian in sds and correlations is 2^q prod(sd)^q.
-            size, named = len(prior.sds), roots[factor][columns, columns]
-            inner = values[first[factor] : first[factor + 1]].reshape(roots[factor].shape)[columns, columns]
-            log_ratio = 0.5 * np.log(np.square(named).sum(1) / np.square(inner).sum(1)).sum(0)
-            density += size * log_ratio - (size + 1) * np.linalg.slogdet(prior.basis)[1]
+            # Through the covariance matrix of q effects. Its Jacobian in the sds and correlations is 2^q prod(sd)^q,
+            # and a change of basis B multiplies its volume by det(B)^(q + 1).
+            size, root = len(prior.sds), roots[factor][columns, columns]
+            density += size * np.log(_sds(_rotated(prior.basis, root)) / _sds(root)).sum(axis=0)
+            density -= (size + 1) * np.linalg.slogdet(prior.basis)[1]
         return density

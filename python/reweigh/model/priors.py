@@ -3,10 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from numbers import Real
 from typing import ClassVar
 
+import numpy as np
+
 from reweigh.errors import InputError
+
+# The kernels square a prior's parameters.
+_LARGEST = 1e150
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,8 +20,9 @@ class Prior:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            least = -1e100 if name == "mean" else 1e-100
-            if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= 1e100:
+            least = -_LARGEST if name == "mean" else 1 / _LARGEST
+            number = value.item() if isinstance(value, np.generic) else value
+            if isinstance(number, bool) or not isinstance(number, int | float) or not least <= number <= _LARGEST:
                 kind = "finite" if name == "mean" else "positive, finite"
                 raise InputError(f"{type(self).__name__}'s {name} must be a {kind} number, not {value!r}.")
             object.__setattr__(self, name, float(value))
@@ -55,6 +60,8 @@ class StudentT(Prior):
         return "student_t", (self.df, self.mean, self.scale)
 
     def log_normaliser(self) -> float:
+        if self.df > 1e6:  # The two gamma functions would cancel.
+            return -0.25 / self.df - math.log(self.scale * math.sqrt(math.tau))
         gammas = math.lgamma((self.df + 1) / 2) - math.lgamma(self.df / 2)
         return gammas - math.log(self.scale * math.sqrt(self.df * math.pi))
 
@@ -126,9 +133,7 @@ class PC(Prior):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.alpha >= 1:
-            raise InputError(
-                f"PC's alpha is the probability that the sd exceeds u, so it must be below 1, not {self.alpha}."
-            )
+            raise InputError(f"PC's alpha is the probability that the sd exceeds u: below 1, not {self.alpha}.")
 
     def kernel(self) -> tuple[str, tuple[float, ...]]:
         return Exponential(-math.log(self.alpha) / self.u).kernel()

@@ -4,7 +4,7 @@ import numpy as np
 
 from reweigh.arrays import Floats
 from reweigh.errors import InputError, warn
-from reweigh.model.basis import independent_columns, triangle
+from reweigh.model.data import Data, Factor
 from reweigh.model.model import Model
 from reweigh.model.priors import Flat
 
@@ -14,75 +14,109 @@ _SUSPICIOUS_VARIANCE = 400.0
 
 
 def _flat_directions(model: Model) -> tuple[list[int], Floats]:
-    """The coefficients with flat priors, and for each a direction of the coordinates that no other prior sees."""
+    """The coefficients with flat priors, and as orthonormal columns, the directions that no other prior sees."""
     flat = [index for index, prior in enumerate(model.prior.coefficients) if isinstance(prior, Flat)]
-    return flat, np.linalg.inv(model.prior.combinations)[:, flat] if flat else np.empty((model.n_coefficients, 0))
+    if not flat:
+        return flat, np.empty((model.n_coefficients, 0))
+    return flat, np.linalg.qr(np.linalg.inv(model.prior.combinations)[:, flat])[0].astype(np.float64, copy=False)
+
+
+def _moved(model: Model, flat: list[int], direction: Floats) -> list[str]:
+    """The coefficients with flat priors that change along a direction of the coordinates."""
+    reach = np.array([np.abs(model.data.design[index]).max() or 1 for index in flat])
+    sizes = np.abs(model.prior.basis[flat] @ direction) * reach
+    return [model.data.coefficient_names[flat[at]] for at in np.flatnonzero(sizes >= 1e-6 * sizes.max())]
 
 
 def _check_aliasing(model: Model) -> None:
-    names, (flat, _) = model.data.coefficient_names, _flat_directions(model)
-    kept = independent_columns(triangle(model.data.design[flat], model.data.observations.trials))[0] if flat else []
-    for position, index in enumerate(flat):
-        if position not in kept:
+    """The posterior is improper if some flat direction lies wholly in the coordinates that the data do not see."""
+    aliased, (flat, directions) = model.prior.aliased, _flat_directions(model)
+    if flat:
+        _, cosines, mixes = np.linalg.svd(directions[aliased])
+        if cosines[0] > 1 - 1e-12:
+            name = _moved(model, flat, directions @ mixes[0])[-1]
             raise InputError(
-                f"{names[index]!r} is constant, or a combination of other columns, so under flat priors the posterior "
+                f"{name!r} is constant, or a combination of other columns, so under flat priors the posterior "
                 f"is improper. Drop the column. Or: {_REMEDY.lower()}",
-                column=names[index],
+                column=name,
             )
-    aliased = ", ".join(repr(names[index]) for index in model.prior.aliased[:10])
+    names = ", ".join(repr(model.data.coefficient_names[index]) for index in aliased[:10])
     warn(
-        f"The data cannot tell {aliased} from other columns (each is constant, or a combination of them). "
+        f"The data cannot tell {names} from other columns (each is constant, or a combination of them). "
         "Predictions for such data are unaffected, but how the coefficients split the effect is up to their priors."
     )
+
+
+def _is_fitted_exactly(model: Model, target: Floats) -> bool:
+    """Whether least squares leaves only rounding error. The second pass removes that of the first."""
+    design, basis = model.data.design, np.delete(model.prior.basis, model.prior.aliased, axis=1)
+    coefficients, residual, size = np.zeros(len(design)), target, np.abs(target).max()
+    for _ in range(2):
+        coefficients += basis @ (basis.T @ (design @ residual)) / len(target)
+        residual = target - coefficients @ design
+        worst = np.abs(residual).argmax()
+        if abs(residual[worst]) > 1e-4 * size:
+            return False
+    return bool(abs(residual[worst]) <= 1e-14 * (size + np.abs(coefficients) @ np.abs(design[:, worst])))
 
 
 def _check_residual(model: Model) -> None:
     """A normal response needs scatter that no coefficient or effect can absorb."""
     data = model.data
-    for factor in data.factors:
-        if factor.n_levels == data.n_rows and "Intercept" in factor.columns:
-            raise InputError(
-                f"{factor.name!r} has one row for each level, so its effects cannot be told from the residual. Drop its term.",
-                column=factor.name,
-            )
-    target, columns = data.observations.response - data.offset, model.orthonormal_design()
-    residual = target - (columns @ target / data.n_rows) @ columns
-    n_spare = data.n_rows - model.n_coefficients + len(model.prior.aliased)
-    if n_spare > 0 and np.abs(residual).max() <= 1e-13 * np.abs(target).max():
-        raise InputError(
-            "The response is constant, or the predictors give it exactly, so sigma is 0 and has no posterior."
-        )
-    if isinstance(model.prior.auxiliary[0], Flat) and data.n_rows <= len(_flat_directions(model)[0]) + 1:
-        raise InputError(f"With {data.n_rows} rows and flat priors, the posterior of sigma is improper. {_REMEDY}")
+    target, rank = data.observations.response - data.offset, model.n_coefficients - len(model.prior.aliased)
+    if data.n_rows > rank and _is_fitted_exactly(model, target):
+        raise InputError("The response is constant, or the predictors give it exactly, so sigma has no posterior.")
+    for factor in (factor for factor in data.factors if "Intercept" in factor.columns):
+        by_level = np.empty(factor.n_levels)
+        by_level[factor.codes] = target
+        if factor.n_levels == data.n_rows:
+            problem = "has one row for each level, so its effects cannot be told from the residual. Drop its term"
+        elif (by_level[factor.codes] == target).all():
+            problem = "has one value of the response in each level, so sigma has no posterior. Fit one row a level"
+        else:
+            continue
+        raise InputError(f"{factor.name!r} {problem}.", column=factor.name)
+    if isinstance(model.prior.auxiliary[0], Flat):
+        # When all flat scales grow together, the likelihood falls by a power for each row beyond the flat coefficients.
+        sds = [sd for _, _, block, _ in model.blocks() for sd in block.sds]
+        if data.n_rows <= 1 + sum(isinstance(prior, Flat) for prior in model.prior.coefficients + sds):
+            raise InputError(f"With {data.n_rows} rows and flat priors, the posterior of sigma is improper. {_REMEDY}")
+
+
+def _n_pinned_levels(data: Data, factor: Factor, column: Floats) -> int:
+    """The levels whose effect on `column` can run off in neither direction."""
+    escape = data.family.escape(data.observations.response, data.observations.trials) * np.sign(column)
+    matters = (column != 0) & (data.observations.trials > 0)
+    above, below = (np.bincount(factor.codes, matters & (escape != side), factor.n_levels) > 0 for side in (1, -1))
+    return int((above & below).sum())
+
+
+def _n_stand_ins(moves: Floats, factor: Factor, column: Floats) -> int:
+    """How many combinations of some orthonormal moves of the predictor the effects on `column` could make too."""
+    lengths = np.sqrt(np.maximum(np.bincount(factor.codes, column**2, factor.n_levels), 1e-300))
+    overlaps = np.array([np.bincount(factor.codes, move * column, factor.n_levels) / lengths for move in moves])
+    return int((np.linalg.svd(overlaps, compute_uv=False) > 1 - 1e-9).sum()) if len(moves) else 0
 
 
 def _check_flat_sds(model: Model) -> None:
     """As an sd grows, the likelihood falls by one power of it for each level that pins its effect down, less one for
     each flat coefficient that can stand in for an effect (Hobert and Casella 1996). It must fall by two."""
     data = model.data
-    for index, columns, prior, _ in model.blocks():
-        factor = data.factors[index]
-        for name, design, sd in zip(factor.effect_names[columns], factor.design[columns], prior.sds, strict=True):
-            if not isinstance(sd, Flat):
-                continue
-            escape = data.family.escape(data.observations.response, data.observations.trials) * np.sign(design)
-            matters = (design != 0) & (data.observations.trials > 0)
-            held = [np.bincount(factor.codes, matters & (escape != side), factor.n_levels) > 0 for side in (1, -1)]
-            flat = data.design[_flat_directions(model)[0]]
-            norms = np.maximum(np.bincount(factor.codes, design**2, factor.n_levels), 1e-300)
-            within = [
-                row - design * (np.bincount(factor.codes, row * design, factor.n_levels) / norms)[factor.codes]
-                for row in flat
-            ]
-            n_within = (
-                np.linalg.matrix_rank(np.array(within) / np.linalg.norm(flat, axis=1)[:, None], tol=1e-9)
-                if within
-                else 0
-            )
-            if (held[0] & held[1]).sum() - (len(flat) - n_within) < 2:
-                raise InputError(
-                    f"Too few levels inform sd({name}), so under its flat prior the posterior is improper. {_REMEDY}"
-                )
+    flat_sds = [
+        (data.factors[index], columns.start + at)
+        for index, columns, prior, _ in model.blocks()
+        for at, sd in enumerate(prior.sds)
+        if isinstance(sd, Flat)
+    ]
+    if not flat_sds:
+        return
+    has_trials = data.observations.trials > 0
+    moves = np.linalg.qr((model.orthonormal_design() * has_trials).T @ _flat_directions(model)[1])[0].T
+    for factor, at in flat_sds:
+        column = factor.design[at] * has_trials
+        if _n_pinned_levels(data, factor, column) - _n_stand_ins(moves.astype(np.float64), factor, column) < 2:
+            name = f"sd({factor.effect_names[at]})"
+            raise InputError(f"Too few levels inform {name}, so its flat prior leaves it improper. {_REMEDY}")
 
 
 def check(model: Model) -> None:
@@ -111,15 +145,13 @@ def check_separation(model: Model, covariance: Floats | None) -> None:
         return
     from scipy.optimize import linprog
 
-    directions = np.linalg.qr(directions)[0]
     escape = model.data.family.escape(observations.response, observations.trials)[observations.trials > 0]
     moves = columns.T @ directions
     free, pinned = (moves * escape[:, None])[escape != 0], moves[escape == 0]
     best = linprog(-free.sum(0), -free, np.zeros(len(free)), pinned, np.zeros(len(pinned)), bounds=(-1, 1))
     if best.x is not None and best.fun is not None and best.fun < -1e-6:
-        sizes = np.abs(model.prior.basis @ directions @ best.x) * np.abs(model.data.design).max(axis=1)
-        names = [repr(model.data.coefficient_names[index]) for index in flat if sizes[index] > 1e-6 * sizes.max()]
+        names = ", ".join(map(repr, _moved(model, flat, directions @ best.x)))
         raise InputError(
-            f"The data are separated: moving {', '.join(names)} towards infinity never fits any row worse. "
+            f"The data are separated: moving {names} towards infinity never fits any row worse. "
             f"Under flat priors the posterior is therefore improper. {_REMEDY}"
         )

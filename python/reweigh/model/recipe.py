@@ -1,6 +1,8 @@
 """A formula bound to the data that it was fitted to, so that it can read new data in the same way."""
 
+from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,17 @@ from reweigh.arrays import Floats
 from reweigh.errors import InputError, warn, whole_number
 from reweigh.model.data import Data, Factor, Observations
 from reweigh.model.design import Design
-from reweigh.model.expression import Expression, finite_column
+from reweigh.model.expression import Expression
 from reweigh.model.families import LARGEST_COUNT, Family, check_counts
-from reweigh.model.formula import Formula, GroupTerm, columns_of, parse
+from reweigh.model.formula import Formula, columns_of, parse
 from reweigh.model.grouping import Grouping
 from reweigh.model.labels import Labels
-from reweigh.model.table import Table
+from reweigh.model.table import LARGEST_NUMBER, Table, finite_column
+from reweigh.model.terms import GroupTerm
 
 WIDEST_FACTOR = 20
-_TRUTH = {"yes": 1.0, "true": 1.0, "1": 1.0, "no": 0.0, "false": 0.0, "0": 0.0}
+MOST_FACTORS = 50
+_TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
 @dataclass(frozen=True)
@@ -61,34 +65,38 @@ class Recipe:
         return None if self.trials is None else np.full(len(table), float(self.trials))
 
     def _counts(self, expression: Expression, table: Table) -> Floats:
-        counts = expression.numbers(table, self._learned)
-        check_counts(counts, lambda valid, problem: table.require(expression.text, counts, valid, problem))
+        counts = _rounded(expression.numbers(table, self._learned))
+        check_counts(counts, partial(table.require, expression.text, counts))
         return counts
 
     def observations(self) -> Observations:
         table, name = self.table, self.formula.response.text
         values, trials = self.formula.response.evaluate(table, self._learned), self.read_trials(table)
-        if isinstance(values, Labels) and self.family.has_trials and trials is None:
-            truths = np.array([_TRUTH.get(str(level).strip().casefold(), np.nan) for level in values.levels])[
-                values.codes
-            ]
-            remedy = (
-                f'say which value is a success, as in I({name} == "{values.values()[np.isnan(truths).argmax()]}") ~ ...'
-            )
-            table.require(
-                name,
-                values,
-                ~np.isnan(truths),
-                f"but a binary response is 0/1, True/False or yes/no. Otherwise {remedy}",
-            )
-            values = truths
-        response = np.array(finite_column(name, values, table))
-        self.family.check(response, trials, lambda valid, problem: table.require(name, response, valid, problem))
+        if isinstance(values, Labels) and self.family.has_trials and (trials is None or trials.max() <= 1):
+            values = _binary(name, Labels.of(values), table)
+        response = finite_column(name, values, table)
+        response = _rounded(response) if self.family.is_count else np.ascontiguousarray(response)
+        self.family.check(response, trials, partial(table.require, name, response))
         if trials is not None and not trials.any():
             raise InputError("Every row has 0 trials, so there is nothing to fit.")
-        return Observations(
-            response, np.ones(len(table)) if trials is None else np.array(trials), np.zeros(len(table), np.uint32)
-        )
+        strata = np.zeros(len(table), np.uint32)
+        return Observations(response, np.ones(len(table)) if trials is None else trials, strata)
+
+
+def _rounded(counts: Floats) -> Floats:
+    """Removes rounding error, as in a count worked out as 0.07 * 100, and leaves real fractions to be refused."""
+    whole = np.rint(counts)
+    return np.where(np.abs(counts - whole) < 1e-9, whole, counts)
+
+
+def _binary(name: str, labels: Labels, table: Table) -> Floats:
+    """Which of two other words is the success cannot be guessed, and a wrong guess flips every sign."""
+    truths = Labels(labels.codes, [_TRUTH.get(str(level).strip().casefold(), level) for level in labels.levels])
+    numbers, written = truths.numbers(), name if name.isidentifier() else f"`{name}`"
+    remedies = " or ".join(f'I({written} == "{level}") ~ 1' for level in labels.levels[:3])
+    problem = f"but a binary response is 0/1, True/False or yes/no. Say which value is a success, as in {remedies}."
+    table.require(name, labels, ~np.isnan(numbers), problem)
+    return numbers
 
 
 def _predictor_columns(formula: Formula, slopes: bool, groups: bool) -> list[str]:
@@ -107,59 +115,81 @@ def _complete_rows(table: Table) -> Table:
     return kept
 
 
+def _refuse_tiny(names: list[str], columns: Floats) -> None:
+    for index in np.flatnonzero(np.einsum("an,an->a", columns, columns) < LARGEST_NUMBER**-2):
+        if columns[index].any():
+            name = names[index]
+            raise InputError(f"All of {name!r} is smaller than {1 / LARGEST_NUMBER:g}. Change its units.", column=name)
+
+
 def _factor(terms: list[GroupTerm], table: Table) -> tuple[FactorRecipe, Factor]:
     grouping, codes = Grouping.learn(terms[0].by, table)
-    recipe, name = FactorRecipe(grouping, [Design.learn(term.terms, table) for term in terms]), grouping.name
+    name = grouping.name
     if grouping.n_levels < 2:
         raise InputError(f"The grouping factor {name!r} has one level, so it cannot vary. Drop its term.", column=name)
+    recipe = FactorRecipe(grouping, [Design.learn(term.terms, table) for term in terms])
     columns: list[str] = []
     blocks = []
     for term, design in zip(terms, recipe.designs, strict=True):
-        step = len(design.names) if term.is_correlated else 1
-        blocks += [slice(at, at + step) for at in range(len(columns), len(columns) + len(design.names), step or 1)]
+        first, last = len(columns), len(columns) + len(design.names)
+        if term.is_correlated and design.names:
+            blocks.append(slice(first, last))
+        else:
+            blocks += [slice(at, at + 1) for at in range(first, last)]
         columns += design.names
     if len(set(columns)) < len(columns):
-        raise InputError(
-            f"The factor {name!r} has the same effect twice. To leave out an intercept, write (0 + x | {name})."
-        )
+        raise InputError(f"{name!r} has the same effect twice. To leave out an intercept, write (0 + x | {name}).")
     if not 0 < len(columns) <= WIDEST_FACTOR:
-        raise InputError(
-            f"The factor {name!r} has {len(columns)} effects a level, but it may have 1 to {WIDEST_FACTOR}."
-        )
-    return recipe, Factor(name, grouping.n_levels, codes, columns, recipe.matrix(table), blocks)
+        raise InputError(f"{name!r} has {len(columns)} effects a level, but the limit is 1 to {WIDEST_FACTOR}.")
+    _refuse_tiny(columns, matrix := recipe.matrix(table))
+    return recipe, Factor(name, grouping.n_levels, codes, columns, matrix, blocks)
+
+
+def _terms_by_factor(formula: Formula) -> list[list[GroupTerm]]:
+    """`a:b` and `b:a` are one factor."""
+    found: dict[frozenset[str], list[GroupTerm]] = {}
+    for term in formula.groups:
+        found.setdefault(frozenset(expression.text for expression in term.by), []).append(term)
+    if len(found) > MOST_FACTORS:
+        raise InputError(f"The formula has {len(found):,} grouping factors, and the limit is {MOST_FACTORS}.")
+    return list(found.values())
+
+
+def _checked_trials(formula: Formula, family: Family, trials: str | int | None) -> str | int | None:
+    if (trials is not None or formula.failures is not None) and not family.has_trials:
+        raise InputError(f"The {family.name} family has no trials. For an exposure, add offset(log(exposure)).")
+    if trials is not None and formula.failures is not None:
+        raise InputError("Give the trials once: with trials= or with cbind(successes, failures).")
+    if trials is None or isinstance(trials, str):
+        return trials
+    return whole_number("trials, if it is not the name of a column,", trials, 1, int(LARGEST_COUNT))
+
+
+def _check_parameters(text: str, data: Data) -> None:
+    if not (names := data.parameter_names):
+        raise InputError(f"The model {text!r} has no parameters to fit.")
+    if len(set(names)) < len(names):
+        twice = Counter(names).most_common(1)[0][0]
+        raise InputError(f"Two parameters would be named {twice!r}. Rename that column.", column=twice)
 
 
 def bind(text: str, data: Any, family: Family, trials: str | int | None) -> tuple[Recipe, Data]:
     """Reads the data through the formula. `data` may be a `Table` that was read before."""
     formula = parse(text)
-    if (trials is not None or formula.failures is not None) and not family.has_trials:
-        raise InputError(f"The {family.name} family has no trials. For an exposure, add offset(log(exposure)).")
-    if trials is not None and formula.failures is not None:
-        raise InputError("Give the trials once: with trials= or with cbind(successes, failures).")
-    if not (trials is None or isinstance(trials, str)):
-        trials = whole_number("trials, if it is not the name of a column,", trials, 1, int(LARGEST_COUNT))
-    responses = [formula.response] + ([formula.failures] if formula.failures else [])
-    names = columns_of(responses) + [trials] * isinstance(trials, str) + _predictor_columns(formula, True, True)
-    whole = data if isinstance(data, Table) else Table.read(data, map(str, names))
+    trials, group_terms = _checked_trials(formula, family, trials), _terms_by_factor(formula)
+    names = columns_of([formula.response], [formula.failures] if formula.failures else [])
+    names += [trials] if isinstance(trials, str) else []
+    whole = Table.read(data, names + _predictor_columns(formula, slopes=True, groups=True))
     table = _complete_rows(whole)
-    by_factor: dict[frozenset[str], list[GroupTerm]] = {}
-    for term in formula.groups:
-        by_factor.setdefault(frozenset(expression.text for expression in term.by), []).append(term)
-    factors = [_factor(terms, table) for terms in by_factor.values()]
+
     design = Design.learn(formula.fixed, table)
-    recipe = Recipe(formula, family, trials, table, len(whole) - len(table), design, [each for each, _ in factors], {})
-    numbers = Data(
-        family,
-        recipe.observations(),
-        recipe.offset(table),
-        design.names,
-        design.matrix(table),
-        [each for _, each in factors],
-    )
-    parameters = numbers.parameter_names
-    if not parameters:
-        raise InputError(f"The model {text!r} has no parameters to fit.")
-    if len(set(parameters)) < len(parameters):
-        twice = next(name for name in parameters if parameters.count(name) > 1)
-        raise InputError(f"Two parameters would be named {twice!r}. Rename that column.", column=twice)
+    bound = [_factor(terms, table) for terms in group_terms]
+    recipe = Recipe(formula, family, trials, table, len(whole) - len(table), design, [each for each, _ in bound], {})
+    observations, offset, matrix = recipe.observations(), recipe.offset(table), design.matrix(table)
+    _refuse_tiny(design.names, matrix)
+    _refuse_tiny([formula.response.text], observations.response[None])
+    numbers = Data(family, observations, offset, design.names, matrix, [factor for _, factor in bound])
+    _check_parameters(text, numbers)
+    for name in design.single_levels():
+        warn(f"{name!r} has the same value in every row, so the data say nothing of its effect.")
     return recipe, numbers
