@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::conditional::{Conditional, Rule, with_width};
+use crate::family::Loaded;
 use crate::lanes::*;
 use crate::model::Model;
 use crate::parallel::{self, Interrupted};
@@ -21,22 +22,18 @@ fn accumulate<S: Simd>(value: Lanes<S>, totals: &mut [f64]) {
 /// Each tile of rows is read once for all the draws of a task.
 #[simd]
 fn sum_tiles<S: Simd>(simd: S, model: &Model, tiles: Range<usize>, draws: &Draws<S>, totals: &mut [f64]) {
-    let (kernel, mut eta) = (model.family.kernel::<S>(), Vec::new());
+    let (kernel, mut loaded) = (model.family.kernel::<S>(), Loaded::default());
     let n_prepared = kernel.traits().n_prepared;
     for tile in &model.tiles[tiles] {
         for index in 0..draws.count {
             let draw = draws.get(index);
-            model.fixed_predictor(simd, (tile.rows.start, tile.rows.len()), draw.coefficients, &mut eta);
-            kernel.pointwise(
+            model.fixed_predictor(simd, (tile.rows.start, tile.rows.len()), draw.coefficients, &mut loaded.eta);
+            let sum = kernel.total(
                 simd,
                 model.rows(tile.rows.clone()),
-                &mut eta,
+                &mut loaded,
                 &draw.prepared[tile.stratum * n_prepared..],
             );
-            let mut sum = splat(simd, 0.0);
-            for &value in &eta {
-                sum += value;
-            }
             accumulate(sum, &mut totals[index * LANES..]);
         }
     }

@@ -7,8 +7,8 @@ use crate::lanes::*;
 use crate::prior::CoefficientPrior;
 use crate::scales::Scales;
 
-/// A tile's linear predictors, for one vector of draws, fill a third of a first-level cache.
-const TILE_LEN: usize = 256;
+/// A tile's linear predictors and cached values, for one vector of draws, fit in a first-level cache.
+const TILE_LEN: usize = 192;
 /// Linear predictors are built this many rows at a time, so each column has as many spare rows at its end.
 const ROW_STEP: usize = 4;
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use nuts_rs::Chain as _;
-use nuts_rs::{CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims, LogpError, Settings};
+use nuts_rs::{CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims, KineticEnergyKind, LogpError, Settings};
 
 use crate::random;
 use crate::whitened::{self, Density};
@@ -81,13 +81,10 @@ impl Chain {
     pub fn new(whitening: &Arc<Whitening>, tuning: Tuning, index: u64) -> Result<Self, SamplerError> {
         let mut settings = DiagNutsSettings { num_tune: tuning.warmup, ..Default::default() };
         settings.adapt_options.step_size_settings.target_accept = tuning.target_accept;
-        let env = |name: &str, default: f64| std::env::var(name).map_or(default, |v| v.parse().unwrap()); // EXPERIMENT
-        if env("RW_EXACT", 0.0) > 0.0 {
-            settings.trajectory_kind = nuts_rs::KineticEnergyKind::ExactNormal;
-            settings.adapt_options.step_size_settings.adapt_options.dual_average.max_step_size = env("RW_MAXSTEP", 1.0);
-        } // EXPERIMENT
-        settings.extra_doublings = env("RW_EXTRA", 0.0) as u64; // EXPERIMENT
-        settings.maxdepth = env("RW_DEPTH", 10.0) as u64; // EXPERIMENT
+        // This integrator is exact for a standard normal, so steps are limited only by what whitening left undone.
+        settings.trajectory_kind = KineticEnergyKind::ExactNormal;
+        // Near a half turn, steps would flip the position without changing its distance from the centre.
+        settings.adapt_options.step_size_settings.adapt_options.dual_average.max_step_size = 1.0;
         let (dimension, mut stream) = (whitening.dimension(), random::stream(tuning.seed, index));
         let target = Target { density: whitened::density(whitening.clone()), dimension };
         let failed = |error| SamplerError(format!("{error:#}"));

@@ -50,8 +50,14 @@ pub fn width(blocks: &[Block]) -> usize {
 
 impl Scales {
     pub fn n_coordinates(&self) -> usize {
+        self.are_sds().count()
+    }
+
+    /// For each coordinate, whether it is the logarithm of an effect's sd.
+    pub fn are_sds(&self) -> impl Iterator<Item = bool> {
         let sizes = self.factors.iter().flatten().map(|block| block.sds.len());
-        sizes.map(|size| size * (size + 1) / 2).sum::<usize>() + self.auxiliary.len()
+        let blocks = sizes.flat_map(|size| (0..size * (size + 1) / 2).map(move |index| index < size));
+        blocks.chain(self.auxiliary.iter().map(|_| false))
     }
 
     /// The number of entries in all factors' Cholesky roots.

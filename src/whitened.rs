@@ -69,14 +69,15 @@ impl<S: Simd> Density for Whitened<S> {
         self.work.forward(self.simd, &self.whitening, position);
         let (latent, scales) = out.split_at_mut(self.work.latent.len());
         latent.copy_from_slice(&self.work.latent);
-        scales.copy_from_slice(&self.work.coordinates);
+        scales.iter_mut().zip(&self.work.stencil).for_each(|(out, coordinate)| *out = coordinate[0]);
     }
 }
 
 /// What the forward pass leaves for the backward pass. A name ending in `_bar` is the density's derivative in it.
 struct Work<S: Simd> {
     joint: Joint<S>,
-    coordinates: Vec<f64>,
+    scale_deviation: Vec<f64>,
+    /// The scales' coordinates, left at the first vector of the stencil.
     stencil: Vec<Lanes<S>>,
     /// For each vector of the stencil, the scales' values and then their log density. Lane 0 of the first is the centre.
     scale_values: Vec<Vec<Lanes<S>>>,
@@ -100,7 +101,7 @@ impl<S: Simd> Work<S> {
         let (latent, effects) = (|| vec![0.0; layout.n_latent], || vec![0.0; layout.n_effects]);
         Self {
             joint: Joint::new(simd, &whitening.model, layout),
-            coordinates: vec![0.0; scales.n_coordinates()],
+            scale_deviation: vec![0.0; scales.n_coordinates()],
             stencil: vec![zero; scales.n_coordinates()],
             scale_values: vec![vec![zero; scales.n_values() + 1]; (scales.n_coordinates() + 1).div_ceil(LANES)],
             root_bar: vec![0.0; scales.n_root_entries()],
@@ -119,19 +120,24 @@ impl<S: Simd> Work<S> {
     /// Evaluates the scales at `standard`, and one small step along each of its axes. Returns their log density.
     #[inline(always)]
     fn place_scales(&mut self, simd: S, whitening: &Whitening, standard: &[f64]) -> f64 {
-        whitening.scales.deviation(standard, &mut self.coordinates);
-        add_scaled(&mut self.coordinates, 1.0, &whitening.scales.mean);
-        for (vector, values) in self.scale_values.iter_mut().enumerate() {
+        whitening.scales.deviation(standard, &mut self.scale_deviation);
+        for (vector, values) in self.scale_values.iter_mut().enumerate().rev() {
+            let mut log_jacobian = splat(simd, 0.0);
             for (index, out) in self.stencil.iter_mut().enumerate() {
                 let mut steps = [0.0; LANES];
                 for (point, step) in (vector * LANES..=standard.len()).zip(&mut steps).filter(|(point, _)| *point > 0) {
                     *step = whitening.scales.root_columns[point - 1][index];
                 }
-                *out = Lanes::load_array(simd, steps).mul_add(DIFFERENCE, self.coordinates[index]);
+                let mut deviation = Lanes::load_array(simd, steps).mul_add(DIFFERENCE, self.scale_deviation[index]);
+                if let Some(bend) = whitening.bends[index] {
+                    let (bent, log_slope) = bend.apply(deviation);
+                    (deviation, log_jacobian) = (bent, log_jacobian + log_slope);
+                }
+                *out = deviation + whitening.scales.mean[index];
             }
             let (log_density, values) = values.split_last_mut().expect("the density is last");
             let density = whitening.model.priors.scales.evaluate(simd, &self.stencil, values);
-            *log_density = density.prior + density.jacobian;
+            *log_density = density.prior + density.jacobian + log_jacobian;
         }
         self.scale_values[0].last().expect("the density is last")[0]
     }

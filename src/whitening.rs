@@ -21,6 +21,7 @@ use faer::{Mat, Side};
 use crate::joint::Layout;
 use crate::lanes::*;
 use crate::laplace::{self, Laplace};
+use crate::math::{HALF_LN_2PI, ln, logistic};
 use crate::model::Model;
 use crate::precision::Pattern;
 
@@ -65,10 +66,40 @@ impl Couplings {
     }
 }
 
+/// Turns a deviation in the logarithm of an sd into one on a softplus scale, which is linear above a knee.
+///
+/// An sd that may be near zero has a long left tail on the log scale. Here that tail is about as short as the bulk.
+#[derive(Clone, Copy)]
+pub struct Bend {
+    /// The softplus's argument, value and inverse log slope at the mode.
+    argument: f64,
+    value: f64,
+    gain: f64,
+}
+
+impl Bend {
+    /// Puts the knee two thirds of a posterior sd above zero. `spread` is the sd of the logarithm.
+    fn new(spread: f64) -> Self {
+        let value = (1.5 / spread).max(0.5);
+        let slope = -(-value).exp_m1();
+        Self { argument: value + slope.ln(), value, gain: value / slope }
+    }
+
+    /// The deviation of the logarithm, and the log Jacobian.
+    #[inline(always)]
+    pub fn apply<S: Simd>(self, deviation: Lanes<S>) -> (Lanes<S>, Lanes<S>) {
+        let at = logistic(deviation.mul_add(self.gain, self.argument));
+        let bent = ln(at.ln_q * (-1.0 / self.value));
+        (bent, at.ln_p - bent + (self.gain / self.value).ln())
+    }
+}
+
 pub struct Whitening {
     pub model: Arc<Model>,
     pub layout: Layout,
     pub scales: Normal,
+    /// For each of the scales' coordinates that is an sd.
+    pub bends: Vec<Option<Bend>>,
     pub coefficients: Normal,
     /// For each effect: its mode, h, and r at the mode.
     pub modes: Vec<f64>,
@@ -127,10 +158,14 @@ impl Whitening {
             }
         }
         let log_constant = model.priors.log_normaliser + scales.log_determinant() + coefficients.log_determinant()
-            - layout.n_effects as f64 * crate::math::HALF_LN_2PI;
+            - layout.n_effects as f64 * HALF_LN_2PI;
         let (modes, drifts) =
             (laplace.mode[..layout.n_effects].to_vec(), vec![vec![0.0; layout.n_latent]; scales.mean.len()]);
+        let spread = |index: usize| scales.root_columns.iter().map(|column| column[index].powi(2)).sum::<f64>().sqrt();
+        let bends =
+            model.priors.scales.are_sds().enumerate().map(|(index, is_sd)| is_sd.then(|| Bend::new(spread(index))));
         Some(Self {
+            bends: bends.collect(),
             model,
             layout,
             scales,

@@ -3,7 +3,9 @@
 import difflib
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -32,8 +34,25 @@ class DataWarning(UserWarning):
     """The fit went ahead, but the data is not quite what it seemed."""
 
 
+_COLLECTED: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gathers the messages of `warn` in place of showing them. Unlike `warnings.catch_warnings`, it is thread-safe."""
+    messages: list[str] = []
+    token = _COLLECTED.set(messages)
+    try:
+        yield messages
+    finally:
+        _COLLECTED.reset(token)
+
+
 def warn(message: str) -> None:
     """Warns at the line of the user's code that called reweigh."""
+    if (collected := _COLLECTED.get()) is not None:
+        collected.append(message)
+        return
     package, frame, level = str(Path(__file__).parent), inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1

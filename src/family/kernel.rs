@@ -75,6 +75,9 @@ pub trait Kernel<S: Simd>: Sync {
     /// Replaces each row's linear predictor by its log likelihood.
     fn pointwise(&self, simd: S, rows: Rows, eta: &mut [Lanes<S>], prepared: &[Lanes<S>]);
 
+    /// The sum of the rows' log likelihoods. The caller fills `loaded.eta`.
+    fn total(&self, simd: S, rows: Rows, loaded: &mut Loaded<S>, prepared: &[Lanes<S>]) -> Lanes<S>;
+
     /// Readies `loaded` for the next two methods, and returns the part of the log likelihood that they leave out.
     fn load(&self, simd: S, group: &Group, loaded: &mut Loaded<S>, prepared: &[Lanes<S>]) -> Lanes<S>;
 
@@ -101,6 +104,17 @@ impl<F: Likelihood> Loops<F> {
     #[inline(always)]
     fn of_stratum<S: Simd>(prepared: &[Lanes<S>], stratum: usize) -> &[Lanes<S>] {
         &prepared[stratum * F::TRAITS.n_prepared..][..F::TRAITS.n_prepared]
+    }
+
+    #[inline(always)]
+    fn normaliser<S: Simd>(simd: S, rows: Rows, prepared: &[Lanes<S>]) -> Lanes<S> {
+        let mut sum = splat(simd, 0.0);
+        if F::TRAITS.n_auxiliary > 0 {
+            for row in 0..rows.response.len() {
+                sum += F::normaliser(rows.splat(simd, row), prepared);
+            }
+        }
+        sum
     }
 
     /// Calls `visit` with the expansion of one cell's log likelihood at each node.
@@ -140,6 +154,8 @@ impl<F: Likelihood> Loops<F> {
 
 /// Families have at most this many auxiliary parameters, so that their slopes stay in registers.
 const MOST_AUXILIARY: usize = 16;
+/// With no shift to try, fewer rows than this do not repay a digest.
+const SHORTEST_DIGEST: usize = 16;
 
 impl<S: Simd, F: Likelihood> Kernel<S> for Loops<F> {
     fn traits(&self) -> Traits {
@@ -165,6 +181,27 @@ impl<S: Simd, F: Likelihood> Kernel<S> for Loops<F> {
     }
 
     #[simd]
+    fn total(&self, simd: S, rows: Rows, loaded: &mut Loaded<S>, prepared: &[Lanes<S>]) -> Lanes<S> {
+        let (zero, prepared) = (splat(simd, 0.0), Self::of_stratum(prepared, 0));
+        if loaded.eta.len() >= SHORTEST_DIGEST {
+            loaded.cache.resize(loaded.eta.len(), zero);
+            let digest = F::digest(simd, rows, &loaded.eta, &mut loaded.cache);
+            // A digest is accurate in absolute terms, which is not enough for a sum that is itself near zero.
+            if let Some(sum) = F::expand_digest(rows, &digest, &loaded.cache, zero, prepared)
+                && sum.value.abs().simd_gt(1.0).all_true()
+            {
+                return sum.value + Self::normaliser(simd, rows, prepared);
+            }
+        }
+        self.pointwise(simd, rows, &mut loaded.eta, prepared);
+        let mut sum = zero;
+        for &value in &loaded.eta {
+            sum += value;
+        }
+        sum
+    }
+
+    #[simd]
     fn load(&self, simd: S, group: &Group, loaded: &mut Loaded<S>, prepared: &[Lanes<S>]) -> Lanes<S> {
         let mut normaliser = splat(simd, 0.0);
         loaded.cache.resize(loaded.cache.len().max(loaded.eta.len()), normaliser);
@@ -172,11 +209,7 @@ impl<S: Simd, F: Likelihood> Kernel<S> for Loops<F> {
         for (cell, digest) in group.cells.iter().zip(&mut loaded.digests) {
             let (range, prepared) = (cell.rows.clone(), Self::of_stratum(prepared, cell.stratum));
             let rows = group.rows.slice(range.clone());
-            if F::TRAITS.n_auxiliary > 0 {
-                for row in 0..range.len() {
-                    normaliser += F::normaliser(rows.splat(simd, row), prepared);
-                }
-            }
+            normaliser += Self::normaliser(simd, rows, prepared);
             if range.len() > 1 {
                 *digest = F::digest(simd, rows, &loaded.eta[range.clone()], &mut loaded.cache[range]);
             }

@@ -135,7 +135,10 @@ def adaptive_importance(
     dimension, goal = len(laplace.mean), max(ess_goal(n_draws), _LEAST_GOAL)
     # In many dimensions, heavy tails in all of them waste most points.
     single = StudentT.standard(dimension, df=4.0 + dimension)
-    proposal, size = _Proposal("a Student t at the mode", Chart(laplace, target.skews), single), 0.4 * goal + 10 * dimension
+    proposal, size = (
+        _Proposal("a Student t at the mode", Chart(laplace, target.skews), single),
+        0.4 * goal + 10 * dimension,
+    )
     for attempt, (least_efficiency, most_k) in enumerate(_STANDARDS):
         weighted = proposal.weigh(target, size, rng)
         while weighted.efficiency >= least_efficiency and len(weighted) < 2 * goal / least_efficiency:
@@ -148,7 +151,9 @@ def adaptive_importance(
                     steps.append(f"Importance sampling from {proposal.name} passed with {len(weighted):,} points.")
                     return posterior
                 shortfall = ess_goal(n_draws) / posterior.diagnostics.ess
-            weighted = weighted.joined(proposal.weigh(target, len(weighted) * min(max(1.15 * shortfall - 1, 0.2), 8), rng))
+            weighted = weighted.joined(
+                proposal.weigh(target, len(weighted) * min(max(1.15 * shortfall - 1, 0.2), 8), rng)
+            )
         steps.append(
             f"Left {proposal.name}: Pareto k was {weighted.smoothed[1]:.2f}, "
             f"and {weighted.efficiency:.0%} of its points were effective."

@@ -26,15 +26,13 @@ def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps:
         Target(latent.log_density, named, model.skews()[size:]), latent.scales, options.n_draws, rng, steps
     )
     assert scales.sources is not None
-    order, rows = (
-        np.argsort(scales.sources, kind="stable"),
-        np.empty((options.n_draws, latent.kernel.size + len(named(scales.points[:1])))),
+    # Sorted, so that copies of one proposal share a factorisation.
+    order = np.argsort(scales.sources, kind="stable")
+    rows, picks = (
+        latent.kernel.sample(scales.points[order], latent.mode, rng.bit_generator.random_raw()),
+        np.argsort(order),
     )
-    rows[order, : latent.kernel.size] = latent.kernel.sample(
-        scales.points[order], latent.mode, rng.bit_generator.random_raw()
-    )
-    rows[:, latent.kernel.size :] = scales.points
-    points = latent.points(rows)
+    points = np.hstack([latent.points(rows)[picks], scales.points])
     parameters = model.parameters(points)
     ess = float(effective_size(parameters, scales.sources).min())
     problems = scales.diagnostics.problems or (
@@ -48,7 +46,7 @@ def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps:
         latent.approximation(),
         diagnostics,
         scales.log_marginal_likelihood,
-        effects=latent.effects(rows),
+        effects=latent.effects(rows, picks),
     )
 
 
@@ -58,12 +56,16 @@ def joint_normal(latent: Latent, options: Options, rng: np.random.Generator, ste
     require_room(options.n_draws, whitened.dimension, "The draws of the effects", "Ask for fewer draws.")
     standard = rng.standard_normal((options.n_draws, whitened.dimension))
     log_density = checked(whitened.log_density(standard)[0])
-    weighted = Weighted(whitened.parameters(standard), log_density, log_density - normal.standard_normal_log_density(standard)
+    weighted = Weighted(
+        whitened.parameters(standard), log_density, log_density - normal.standard_normal_log_density(standard)
     )
     target = Target(latent.log_density, lambda rows: model.parameters(latent.points(rows)), np.zeros(0))
     posterior = (normal.unweighted if options.method == "normal" else normal.reweighted)(
         weighted, target, latent.approximation(), rng, steps
     )
     return replace(
-        posterior, points=latent.points(posterior.points), effects=latent.effects(posterior.points), log_density=None
+        posterior,
+        points=latent.points(posterior.points),
+        effects=latent.effects(posterior.points, np.arange(options.n_draws)),
+        log_density=None,
     )

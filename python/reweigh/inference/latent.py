@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from reweigh import _core
-from reweigh.arrays import Floats
+from reweigh.arrays import Floats, Ints, blocks
 from reweigh.inference.mode import find_mode
 from reweigh.inference.posterior import Gaussian
 from reweigh.model import propriety
@@ -78,9 +78,11 @@ class Latent:
         """The model's points, from rows that hold the latent vector and then the scales."""
         return np.ascontiguousarray(rows[:, self.n_effects :])
 
-    def effects(self, rows: Floats) -> list[Floats]:
-        """From the same rows: for each factor, levels x width x draws."""
-        effects = [np.empty((factor.n_levels, len(factor.columns), len(rows))) for factor in self.model.data.factors]
+    def effects(self, rows: Floats, picks: Ints) -> list[Floats]:
+        """From some of the same rows: for each factor, levels x width x picks."""
+        effects = [np.empty((factor.n_levels, len(factor.columns), len(picks))) for factor in self.model.data.factors]
         for factor, component, first in self.kernel.slots:
-            effects[factor][:, component] = rows[:, first : first + len(effects[factor])].T
+            for run in blocks(len(effects[factor]), 10 * len(picks)):
+                columns = np.ascontiguousarray(rows[:, first + run.start : first + run.stop].T)
+                effects[factor][run, component] = columns.take(picks, axis=1)
         return effects

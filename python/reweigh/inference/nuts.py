@@ -10,7 +10,7 @@ import numpy as np
 from reweigh import _core, progress, seeds
 from reweigh.arrays import Floats, blocks, require_room
 from reweigh.inference.latent import Latent
-from reweigh.inference.posterior import N_CHAINS, Diagnostics, Posterior, ess_goal
+from reweigh.inference.posterior import N_CHAINS, Diagnostics, Posterior, effective_size, ess_goal
 
 MOST_RHAT = 1.01
 # There may be many thousands of effects, and the worst of so many noisy checks needs more room.
@@ -18,6 +18,8 @@ MOST_EFFECT_RHAT = 1.05
 # The budget for each tuning, in iterations of all chains together.
 MOST_ITERATIONS_PER_EFFECTIVE_DRAW = 64
 _LEAST_GOAL = 400
+# The shares of the goal that the worst tail and the worst effect must reach. Both are minima of many noisy estimates.
+_TAIL_SHARE, _EFFECT_SHARE = 0.8, 0.67
 _SECONDS_A_SLICE = 0.15
 
 
@@ -38,7 +40,7 @@ class Run:
     def __init__(self, whitened: _core.Whitened, tuning: Tuning, seed: int, advance: Callable[[int], object]) -> None:
         self._chains = whitened.chains(N_CHAINS, tuning.warmup, tuning.target_accept, seed)
         self._advance, self._slice = advance, 1 if whitened.dimension > 1000 else 10
-        self.divergences = self.gradients = 0
+        self.tuning, self.divergences, self.gradients = tuning, 0, 0
         self.positions(tuning.warmup)
 
     def positions(self, count: int, thin: int = 1) -> Floats:
@@ -55,56 +57,60 @@ class Run:
         return np.concatenate(parts, axis=1)
 
 
-def _mixing(rows: Floats, latent: Latent) -> tuple[float, float, float]:
-    """The least ESS, the parameters' largest R-hat, and that of the effects.
+@dataclass(frozen=True)
+class _Mixing:
+    ess: float
+    """The least of all that are checked, each scaled to the share of the goal that it must reach."""
+    rhat: float
+    effect_rhat: float
 
-    NUTS can estimate a mean well while it still explores the tails slowly, so distances from the mean count too.
-    """
-    points = latent.points(rows)
-    named = np.vstack([points.T, latent.model.parameters(points)])
-    both = _core.chain_diagnostics(np.vstack([named, np.abs(named - named.mean(axis=1, keepdims=True))]), N_CHAINS)
-    ess, effect_rhat = float(both[:, 0].min()), 1.0
-    for columns in blocks(latent.n_effects, len(rows)):
-        effects = _core.chain_diagnostics(np.ascontiguousarray(rows[:, columns].T), N_CHAINS)
-        ess, effect_rhat = min(ess, 1.5 * float(effects[:, 0].min())), max(effect_rhat, float(effects[:, 1].max()))
-    return ess, float(both[:, 1].max()), effect_rhat
+    @classmethod
+    def of(cls, rows: Floats, latent: Latent) -> "_Mixing":
+        """NUTS can estimate a mean well while it explores the tails slowly, so each tail's share is checked too."""
+        named = latent.model.parameters(latent.points(rows))
+        least, low, high, most = _core.summarize(named, [0.01, 0.1, 0.9, 0.99]).T[2:, :, None]
+        # Clipped, because a parameter such as the shape may have no variance.
+        bulk = _core.chain_diagnostics(np.clip(named, least, most), N_CHAINS)
+        tails = _core.chain_diagnostics(np.vstack([named < low, named > high]).astype(np.float64), N_CHAINS)
+        ess, effect_rhat = min(bulk[:, 0].min(), tails[:, 0].min() / _TAIL_SHARE), 1.0
+        for columns in blocks(latent.n_effects, len(rows)):
+            effects = _core.chain_diagnostics(np.ascontiguousarray(rows[:, columns].T), N_CHAINS)
+            ess, effect_rhat = min(ess, effects[:, 0].min() / _EFFECT_SHARE), max(effect_rhat, effects[:, 1].max())
+        return cls(float(ess), float(max(bulk[:, 1].max(), tails[:, 1].max())), float(effect_rhat))
 
 
-def _sample(latent: Latent, whitened: _core.Whitened, run: Run, tuning: Tuning, n_draws: int) -> tuple[Posterior, int]:
+def _sample(latent: Latent, whitened: _core.Whitened, run: Run, n_draws: int) -> tuple[Posterior, int]:
+    """Lengthens the chains until they pass, or cannot. Also returns the number of iterations."""
     goal, dimension = max(ess_goal(n_draws), _LEAST_GOAL), whitened.dimension
-    kept, thin, wanted = np.empty((N_CHAINS, 0, dimension)), 1, math.ceil(1.3 * goal / N_CHAINS)
+    budget = MOST_ITERATIONS_PER_EFFECTIVE_DRAW * goal
+    kept, thin, length = np.empty((N_CHAINS, 0, dimension)), 1, math.ceil(1.4 * goal / N_CHAINS)
     while True:
-        positions = run.positions(wanted - kept.shape[1], thin).reshape(-1, dimension)
+        positions = run.positions(length - kept.shape[1], thin).reshape(-1, dimension)
         kept = np.concatenate([kept, whitened.parameters(positions).reshape(N_CHAINS, -1, dimension)], axis=1)
-        rows, n_iterations = kept.reshape(-1, dimension), N_CHAINS * wanted * thin
-        ess, rhat, effect_rhat = _mixing(rows, latent)
+        rows, n_iterations = kept.reshape(-1, dimension), N_CHAINS * length * thin
         # Evenly spaced, which thins long chains and repeats the draws of short ones.
         picks = np.arange(n_draws) * len(rows) // n_draws
-        points = latent.points(rows)[picks]
+        mixing, points = _Mixing.of(rows, latent), latent.points(rows)[picks]
         parameters = latent.model.parameters(points)
-        ess_of_draws = float(_core.chain_diagnostics(parameters, N_CHAINS)[:, 0].min())
-        shortfall = max(goal / ess, ess_goal(n_draws) / ess_of_draws)
-        is_divergent = run.divergences > tuning.most_divergent * max(n_iterations, 1000)
+        ess = float(effective_size(parameters, None).min())
+        shortfall = max(goal / mixing.ess, ess_goal(n_draws) / ess)
+        is_divergent = run.divergences > run.tuning.most_divergent * max(n_iterations, 1000)
+        chains_agree = mixing.rhat <= MOST_RHAT and mixing.effect_rhat <= MOST_EFFECT_RHAT
         checks = {
-            f"{run.divergences:,} of {n_iterations:,} iterations diverged": is_divergent,
-            f"the chains disagree (R-hat {max(rhat, effect_rhat):.3f})": not (
-                rhat <= MOST_RHAT and effect_rhat <= MOST_EFFECT_RHAT
-            ),
-            f"the ESS is below {ess_goal(n_draws):,.0f}": not shortfall <= 1,
+            f"{run.divergences:,} of {n_iterations:,} iterations diverged": not is_divergent,
+            f"the chains disagree (R-hat {max(mixing.rhat, mixing.effect_rhat):.3f})": chains_agree,
+            f"the ESS is below {ess_goal(n_draws):,.0f}": shortfall <= 1,
         }
-        problems = tuple(problem for problem, has_failed in checks.items() if has_failed)
-        is_hopeless = (
-            n_iterations > 4 * goal and not n_iterations * shortfall < 3 * MOST_ITERATIONS_PER_EFFECTIVE_DRAW * goal
-        )
-        if not problems or is_divergent or is_hopeless or n_iterations >= MOST_ITERATIONS_PER_EFFECTIVE_DRAW * goal:
-            diagnostics = Diagnostics("nuts", ess_of_draws, problems, rhat=rhat, divergences=run.divergences)
-            effects = latent.effects(rows[picks])
-            return Posterior(
-                points, parameters, None, latent.approximation(), diagnostics, None, effects=effects
-            ), n_iterations
-        wanted = math.ceil(wanted * min(max(1.05 * shortfall, 1.15), 2.5))
-        if N_CHAINS * wanted > 12 * goal:
-            kept, thin, wanted = kept[:, 1::2], 2 * thin, wanted // 2 + 1
+        problems = tuple(problem for problem, has_passed in checks.items() if not has_passed)
+        is_hopeless = n_iterations >= budget or (n_iterations > 4 * goal and not n_iterations * shortfall < 3 * budget)
+        if not problems or is_divergent or is_hopeless:
+            break
+        length = math.ceil(length * min(max(1.05 * shortfall, 1.15), 2.5))
+        if N_CHAINS * length > 12 * goal:
+            kept, thin, length = kept[:, 1::2], 2 * thin, length // 2 + 1
+    diagnostics = Diagnostics("nuts", ess, problems, rhat=mixing.rhat, divergences=run.divergences)
+    effects = latent.effects(rows, picks)
+    return Posterior(points, parameters, None, latent.approximation(), diagnostics, None, effects=effects), n_iterations
 
 
 def nuts(latent: Latent, n_draws: int, seed: int, steps: list[str]) -> Posterior:
@@ -114,7 +120,7 @@ def nuts(latent: Latent, n_draws: int, seed: int, steps: list[str]) -> Posterior
     with progress.bar("Sampling", None, "iterations") as advance:
         for attempt, tuning in enumerate(TUNINGS):
             run = Run(whitened, tuning, seeds.key(seed, "chains", attempt), advance)
-            posterior, n_iterations = _sample(latent, whitened, run, tuning, n_draws)
+            posterior, n_iterations = _sample(latent, whitened, run, n_draws)
             name = f"NUTS with a target acceptance of {tuning.target_accept}"
             if posterior.diagnostics.ok:
                 steps.append(
