@@ -1,0 +1,28 @@
+"""What a cell says, without the differences that nobody can see."""
+
+import re
+import unicodedata
+from datetime import date, datetime, time, timedelta
+from typing import TypeAlias
+
+Cell: TypeAlias = str | float | date | time | timedelta
+
+# Control characters other than white space, soft hyphens, zero-width spaces, direction marks and byte-order marks.
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
+
+
+def as_text(cell: Cell) -> str:
+    if isinstance(cell, str):
+        if not (cell.isascii() and cell.isprintable()):
+            cell = unicodedata.normalize("NFC", _INVISIBLE.sub("", cell))
+        return " ".join(cell.split())
+    if isinstance(cell, float):
+        return f"{cell:.15g}"
+    if isinstance(cell, datetime) and cell.time() == time():
+        return str(cell.date())
+    return str(cell).upper() if isinstance(cell, bool) else str(cell)
+
+
+def folded(cell: Cell) -> str:
+    """One form for text that differs only in letter case or character width."""
+    return unicodedata.normalize("NFKC", as_text(cell)).casefold()
