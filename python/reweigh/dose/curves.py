@@ -1,0 +1,108 @@
+"""Fitted curves, small enough to keep by the hundred thousand: four bytes a draw."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reweigh.arrays import Codes, Floats, Ints
+from reweigh.dose import direct, general
+from reweigh.dose.assay import Assay
+from reweigh.dose.draws import Draws, Settings
+from reweigh.dose.prior import curve_prior
+from reweigh.errors import FitError
+
+# A draw's position, steepness and root of mortality are each rounded to one of this many steps across its own range.
+# That adds an error of about a thousandth of an sd to the first two, far below the Monte Carlo error.
+_LAST_STEPS = np.array([[4095], [4095], [255]], dtype=np.uint32)
+_SHIFTS = np.array([[0], [12], [24]], dtype=np.uint32)
+_NUMBERS = ("centre", "spread", "lowest", "highest", "rising", "heterogeneity", "row_sd", "block_sd", "ess")
+_RECORD = np.dtype([*((name, np.float64) for name in _NUMBERS), ("floors", np.float64, 3), ("steps", np.float64, 3)])
+
+
+@dataclass(frozen=True)
+class Curve:
+    record: tuple[Any, ...]
+    packed: Codes
+
+    @classmethod
+    def of(cls, assay: Assay, spread: float, draws: Draws, kept: Ints | slice) -> "Curve":
+        values = np.array([draws.position[kept], draws.steepness[kept], np.sqrt(draws.mortality[kept])])
+        floors = values.min(axis=1, keepdims=True)
+        steps = (values.max(axis=1, keepdims=True) - floors) / _LAST_STEPS + 1e-300
+        fields = ((values - floors) / steps + 0.5).astype(np.uint32) << _SHIFTS
+        count, n_scattered = len(draws.row_sd), np.count_nonzero(draws.row_sd)
+        numbers = {
+            "centre": assay.centre,
+            "spread": spread,
+            "lowest": assay.levels[0],
+            "highest": assay.levels[-1],
+            "rising": np.count_nonzero(draws.steepness > 0) / count,
+            "heterogeneity": n_scattered / count,
+            "row_sd": draws.row_sd.sum() / n_scattered if n_scattered else math.nan,
+            "block_sd": draws.block_sd.sum() / count or math.nan,
+            "ess": draws.ess,
+        }
+        record = (*(float(numbers[name]) for name in _NUMBERS), floors[:, 0].tolist(), steps[:, 0].tolist())
+        return cls(record, fields[0] | fields[1] | fields[2])
+
+
+def _sample(assay: Assay, settings: Settings, seed: int) -> Draws:
+    if not assay.has_blocks:
+        try:
+            return direct.sample(assay, settings, seed)
+        except (ArithmeticError, np.linalg.LinAlgError):
+            pass
+    return general.sample([assay], assay.spread, settings, seed)[0]
+
+
+def fit_curve(settings: Settings, job: tuple[Assay, int]) -> Curve | str:
+    """An assay's curve, or why it has none."""
+    assay, seed = job
+    if not assay.levels:
+        return "it has only controls" if len(assay.dose) else "it has no subjects"
+    # Far in a proposal's tails, numbers overflow. What matters of that is caught by the engine's checks.
+    with np.errstate(all="ignore"):
+        try:
+            draws = _sample(assay, settings, seed)
+        except (FitError, ArithmeticError) as error:
+            return str(error)
+        # Thinning in order of the LD50 keeps its quantiles as exact as those of all the draws.
+        step = settings.n_sampled // settings.n_draws
+        kept = np.sort((draws.position / np.tanh(draws.steepness)).argsort()[step // 2 :: step])
+    return Curve.of(assay, assay.spread, draws, kept)
+
+
+class Curves:
+    """All assays' curves. An assay that failed has NaN in its record, and so in its draws."""
+
+    def __init__(self, count: int, settings: Settings) -> None:
+        self.link, self.failures = settings.link, dict[int, str]()
+        self.records: NDArray[np.void] = np.full(count, np.nan, dtype=_RECORD)
+        self._packed = np.zeros((count, settings.n_draws), dtype=np.uint32)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Assays x draws."""
+        return len(self._packed), self._packed.shape[1]
+
+    def keep(self, index: int, curve: Curve | str) -> None:
+        if isinstance(curve, str):
+            self.failures[index] = curve
+        else:
+            self.records[index], self._packed[index] = curve.record, curve.packed
+
+    def _unpacked(self, assays: Ints | slice, field: int) -> Floats:
+        records, counts = self.records[assays], (self._packed[assays] >> _SHIFTS[field]) & _LAST_STEPS[field]
+        values: Floats = records["floors"][:, field, None] + counts * records["steps"][:, field, None]
+        return values
+
+    def lines(self, assays: Ints | slice) -> tuple[Floats, Floats]:
+        """Assays x draws of the predictor at the central dose, and of its slope on the scale of the fit."""
+        intercept, slope = curve_prior(self.link).coefficients(self._unpacked(assays, 0), self._unpacked(assays, 1))
+        return intercept, slope / self.records["spread"][assays, None]
+
+    def mortality(self, assays: Ints | slice) -> Floats:
+        return np.square(self._unpacked(assays, 2))

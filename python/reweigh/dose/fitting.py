@@ -1,0 +1,111 @@
+"""The entry point for dose-response curves."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from reweigh import seeds
+from reweigh.arrays import require_room
+from reweigh.dose.curves import Curves, fit_curve
+from reweigh.dose.draws import Settings
+from reweigh.dose.parallel import MOST_PARALLEL, share_slope
+from reweigh.dose.reading import Layout, read_assays
+from reweigh.dose.result import HEADINGS, DoseResponse
+from reweigh.errors import InputError, require_choice, whole_number
+from reweigh.fitting_each import by_columns
+from reweigh.many import require_executor, run_each
+from reweigh.model.families import LARGEST_COUNT, Binomial
+from reweigh.results.summary import interval_ends
+from reweigh.threads import single_threaded_blas
+
+FEWEST_DRAWS, MOST_DRAWS = 200, 100_000
+
+
+def _check_layout(layout: Layout) -> None:
+    optional = {"replicate": layout.replicate, "block": layout.block}
+    roles = {"dose": layout.dose, "response": layout.response} | {k: v for k, v in optional.items() if v is not None}
+    for role, name in roles.items():
+        if not isinstance(name, str):
+            raise InputError(f"{role} must be the name of a column, not {type(name).__name__}.")
+    if not isinstance(layout.trials, str | None):
+        whole_number("trials, if it is not the name of a column,", layout.trials, 1, int(LARGEST_COUNT))
+    names = [layout.dose, layout.response, layout.trials, *layout.by]
+    for name in names:
+        if isinstance(name, str) and names.count(name) > 1:
+            raise InputError(f"{name!r} can be only one of dose, response, trials and by.", column=name)
+
+
+def dose_response(
+    data: Any,
+    dose: str = "dose",
+    response: str = "dead",
+    trials: str | int | None = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    control: Any = None,
+    replicate: str | None = None,
+    block: str | None = None,
+    link: str = "logit",
+    parallel: bool = False,
+    falling: bool = False,
+    dose_scale: str = "log",
+    level: float = 0.95,
+    draws: int = 1000,
+    seed: int | None = None,
+    executor: Executor | None = None,
+) -> DoseResponse:
+    """Fits p = c + (1 - c) F(a + b ln(dose)) to one assay, or to many.
+
+    Rows at dose 0 are controls, which estimate the natural mortality c. Without them c is 0.
+
+    Args:
+        data: A pandas or Polars DataFrame, an Arrow table, or a dict of columns.
+        dose: The column of doses, in the units that LD values are wanted in.
+        response: The column that counts the affected subjects.
+        trials: The column of the numbers tested, or one number for all rows. Without it, each row is one subject.
+        by: A column, or several, whose labels or combinations of labels are each an assay.
+        control: A label of `by`, such as the solvent, whose rows are controls for all assays.
+        replicate: The column that labels tanks within each dose. Each tank gets its own effect. Without it, the models
+            with and without an effect for each row are averaged by their marginal likelihoods.
+        block: The column that labels runs or plates, which span doses. Each gets its own effect.
+        link: F: "logit", "probit" or "cloglog".
+        parallel: Whether the assays share one slope. The result's `parallelism` tells whether the data support that.
+        falling: Whether `response` counts the unaffected, as with survival, hatching or germination.
+        dose_scale: "linear" takes the doses as they are, for those that are logarithms already. 0 is then a dose.
+        level: The probability of intervals, where a method of the result is not given another.
+        draws: How many posterior draws of each curve are kept.
+        seed: An assay's result depends on its own rows, its labels and this; with `parallel`, on the others too.
+        executor: Any `concurrent.futures.Executor`. By default the assays share all local cores.
+
+    Raises:
+        InputError: The data or options cannot be used. An assay that cannot be fitted only gets a status that says so.
+        FitError: With `parallel`, no route gave a joint posterior that passes its checks.
+    """
+    require_choice("link", link, Binomial.links)
+    require_choice("dose_scale", dose_scale, ("log", "linear"))
+    for option, value in {"parallel": parallel, "falling": falling}.items():
+        if not isinstance(value, bool | np.bool_):
+            raise InputError(f"{option} must be True or False, not {value!r}.")
+    require_executor(executor)
+    interval_ends(level)
+    names, is_log = by_columns(by, HEADINGS), dose_scale == "log"
+    layout = Layout(dose, response, trials, names, replicate, block, control, bool(falling), is_log)
+    _check_layout(layout)
+    if parallel and not names:
+        raise InputError("parallel=True shares a slope between assays, so it needs by.")
+    settings = Settings(link, replicate is not None, whole_number("draws", draws, FEWEST_DRAWS, MOST_DRAWS))
+    seed, assays = seeds.resolve(seed), read_assays(data, layout)
+    if parallel and len(assays) > MOST_PARALLEL:
+        raise InputError(f"At most {MOST_PARALLEL} assays can share a slope, but there are {len(assays):,}.")
+    # A draw takes half the room of a number.
+    require_room(len(assays), settings.n_draws // 2, "The curves' draws", "Ask for fewer draws, or split the table.")
+
+    curves = Curves(len(assays), settings)
+    jobs = ((assays[index], assays.groups.seed(seed, index)) for index in range(len(assays)))
+    run_each(partial(fit_curve, settings), jobs, len(assays), curves.keep, executor=executor, unit="assays")
+    with single_threaded_blas():
+        parallelism = share_slope(assays, curves, settings, seed) if parallel else None
+    return DoseResponse(layout, assays, curves, parallelism, level, seed)

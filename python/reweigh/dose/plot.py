@@ -1,0 +1,148 @@
+"""Dose-response curves, drawn for a paper."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from reweigh.arrays import Floats
+from reweigh.dose.curves import Curves
+from reweigh.dose.estimates import OK, Doses, effect_statuses, responses
+from reweigh.dose.printing import interval_text
+from reweigh.dose.reading import Assays, Layout
+from reweigh.errors import InputError
+from reweigh.results.plots import style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_OVERLAID, MOST_PLOTTED = 4, 48
+_MARKERS = "os^DvP<X"
+# As shares of the range of the doses: the margin around it, and the gap between it and the controls.
+_MARGIN, _GAP = 0.08, 0.16
+_N_POINTS = 150
+
+
+def _mark_log_doses(ax: "Axes", low: float, high: float, control: float | None) -> None:
+    """Plain numbers at round doses. Controls get the tick 0, beyond a break in the axis."""
+    from matplotlib.ticker import LogLocator, MaxNLocator
+
+    def inside(locator: Any) -> list[float]:
+        return [float(tick) for tick in locator.tick_values(low, high) if low <= tick <= high]
+
+    ax.set_xscale("log")
+    for multiples in ([1], [1, 3], [1, 2, 5]):
+        if len(ticks := inside(LogLocator(subs=multiples, numticks=7))) >= 3:
+            break
+    else:
+        ticks = inside(MaxNLocator(4))
+    labels = [f"{tick:g}" for tick in ticks]
+    ax.set_xticks(inside(LogLocator(subs=range(1, 10), numticks=12)), [], minor=True)
+    if control is not None:
+        ticks, labels = [control, *ticks], ["0", *labels]
+        on_axis: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False, "zorder": 5}
+        gap = control * (low / control) ** np.array([0.45, 0.7])
+        ax.plot(gap, [0, 0], color=ax.get_facecolor(), linewidth=3, solid_capstyle="butt", **on_axis)
+        ax.plot(gap, [0, 0], marker=[(-1, -2), (1, 2)], markersize=7, linestyle="", color=style.INK, mew=0.8, **on_axis)
+    ax.set_xticks(ticks, labels)
+
+
+@dataclass(frozen=True)
+class Plot:
+    layout: Layout
+    assays: Assays
+    curves: Curves
+    percent: float
+    level: float
+
+    def _chosen(self, wanted: Sequence[Any] | slice | None) -> list[int]:
+        if wanted is None or isinstance(wanted, slice):
+            chosen = list(range(len(self.assays))[wanted or slice(None)])
+        else:
+            labels = wanted if isinstance(wanted, list | np.ndarray) else [wanted]
+            found = (np.flatnonzero(self.assays.groups.find("assays", label)[0]).tolist() for label in labels)
+            chosen = [index for indices in found for index in indices]
+        if not 0 < len(chosen) <= MOST_PLOTTED:
+            raise InputError(
+                f"A plot shows 1 to {MOST_PLOTTED} assays, not {len(chosen):,}. Pick some by their labels, as in "
+                "assays=['a', 'b'], or by their order, as in assays=slice(0, 12)."
+            )
+        return chosen
+
+    def _ld(self, index: int) -> Floats:
+        interval: Floats = Doses.of(self.curves, slice(index, index + 1), self.percent).interval(self.level)[0]
+        return interval
+
+    def _caption(self, index: int) -> str:
+        status, least = effect_statuses(self.curves, self.layout.falling)[index], 0 if self.layout.is_log else -math.inf
+        estimate, lower, upper = self.layout.to_doses(self._ld(index)).tolist()
+        text = interval_text(estimate, lower, upper, least)
+        return str(status).partition(":")[0] if text == "-" else f"LD{self.percent:g} {'= ' * (status == OK)}{text}"
+
+    def _range(self, indices: list[int]) -> tuple[float, float]:
+        """The doses tested, and the estimates that are not far beyond them, on the scale of the fit."""
+        levels = [level for index in indices for level in self.assays[index].levels] or [0.0]
+        width = max(levels) - min(levels) or 2.0
+        estimates = (self._ld(index)[0] for index in indices)
+        shown = levels + [each for each in estimates if min(levels) - width < each < max(levels) + width]
+        return min(shown) - _MARGIN * width, max(shown) + _MARGIN * width
+
+    def _draw_assay(self, ax: "Axes", index: int, order: int, grid: Floats, control: float) -> Any:
+        """Returns its entry for a legend. `control` is where the controls go."""
+        assay, falling, tint = self.assays[index], self.layout.falling, style.colour(order)
+        to_doses, marker, shares = self.layout.to_doses, _MARKERS[order % len(_MARKERS)], assay.affected / assay.trials
+        sizes = 22 * np.sqrt(assay.trials / assay.trials.max(initial=1)).clip(0.3)
+        doses, observed = to_doses(np.where(assay.is_treated, assay.dose, control)), 1 - shares if falling else shares
+        points = ax.scatter(doses, observed, sizes, marker=marker, facecolors="none", edgecolors=tint, lw=0.9, zorder=3)
+        if index in self.curves.failures:
+            return points
+        band = responses(self.curves, slice(index, index + 1), np.append(-math.inf, grid), falling, self.level)[0]
+        (estimate, lower, upper), natural = self._ld(index), band[0, 0]
+        ax.fill_between(to_doses(grid), band[1:, 1], band[1:, 2], color=tint, alpha=style.BAND_ALPHA, linewidth=0)
+        (line,) = ax.plot(to_doses(grid), band[1:, 0], color=tint, linestyle="--" if math.isnan(estimate) else "-")
+        if assay.has_controls:
+            beside = to_doses(control + (grid[-1] - grid[0]) * np.array([-0.025, 0.025]))
+            ax.fill_between(beside, band[0, 1], band[0, 2], color=tint, alpha=style.BAND_ALPHA, linewidth=0)
+            ax.plot(beside, [natural] * 2, color=tint)
+        if not math.isnan(estimate):
+            height = natural + ((0 if falling else 1) - natural) * self.percent / 100
+            ax.plot(
+                to_doses(np.clip([lower, upper], grid[0], grid[-1])), [height] * 2, color=style.INK, lw=1.2, zorder=4
+            )
+            if grid[0] <= estimate <= grid[-1]:
+                ax.plot(to_doses(estimate), height, marker, color=tint, mec=style.INK, markersize=5.5, zorder=5)
+        return line, points
+
+    def _draw_panel(self, ax: "Axes", indices: list[int]) -> list[Any]:
+        low, high = self._range(indices)
+        grid, control = np.linspace(low, high, _N_POINTS), low - _GAP * (high - low)
+        # The controls of overlaid assays stand side by side.
+        shifts = (np.arange(len(indices)) - (len(indices) - 1) / 2) * 0.06 * (high - low) / len(indices)
+        entries = [self._draw_assay(ax, index, at, grid, control + shifts[at]) for at, index in enumerate(indices)]
+        has_controls = any(self.assays[index].has_controls for index in indices)
+        first, middle, last = self.layout.to_doses(np.array([control - 0.07 * (high - low), low, high])).tolist()
+        if self.layout.is_log:
+            _mark_log_doses(ax, middle, last, math.exp(control) if has_controls else None)
+        elif has_controls:
+            ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]
+            ax.set_xticks([control, *ticks], ["control", *(f"{tick:g}" for tick in ticks)])
+        ax.set(xlim=(first if has_controls else middle, last), ylim=(-0.04, 1.04))
+        style.label(ax, self.layout.dose, f"{self.layout.response} (proportion)")
+        return entries
+
+    def draw(self, wanted: Sequence[Any] | slice | None, panels: bool | None, ax: Any) -> "Axes | style.AxesArray":
+        chosen, groups = self._chosen(wanted), self.assays.groups
+        if panels is None:
+            panels = len(chosen) > MOST_OVERLAID if ax is None else np.ndim(ax) > 0
+        if not panels:
+            only = style.axes(ax)
+            names = [f"{groups.name(index)}{': ' * bool(groups.columns)}{self._caption(index)}" for index in chosen]
+            style.legend(only, list(zip(self._draw_panel(only, chosen), names, strict=True)))
+            return only
+        axes = style.panels(ax, len(chosen), size=(2.9, 2.4))
+        for panel, index in zip(axes, chosen, strict=True):
+            self._draw_panel(panel, [index])
+            panel.set_title(style.plain(f"{groups.name(index)}\n{self._caption(index)}".strip()), fontsize="small")
+        return axes

@@ -1,0 +1,112 @@
+"""The prior of a dose-response curve.
+
+The predictor is a + b z, where z is the dose less its mean, over its sd. Independent priors on a and b give the LD50,
+-a / b, a density that grows with |b|. That favours steep curves, and small assays then get intervals that are too
+narrow. So the priors are on b and on a curve's position u. With its steepness v, they are easy to sample:
+
+    b = s sinh(v),    a = u s cosh(v).
+
+For a steep curve u is minus the LD50 and v the logarithm of the slope. For a flat one they are the intercept and the
+slope, so the slope can pass through zero.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from reweigh.arrays import Floats
+from reweigh.model.data import Data
+from reweigh.model.joint_prior import BlockPrior, JointPrior
+from reweigh.model.model import Model
+from reweigh.model.priors import LKJ, Beta, Prior, StudentT
+
+# A change in each link's predictor that is worth about one logit.
+_UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7}
+_BEND = 1.5
+POSITION = StudentT(4, 0, 2)
+MORTALITY = Beta(0.5, 1)
+# For an assay without controls in a joint model, where every assay has a mortality: 1e-12, give or take a fifth.
+NO_MORTALITY = Beta(25, 25e12)
+
+
+def log_shape(prior: StudentT, values: Floats) -> Floats:
+    """The log density, less its constant."""
+    return -0.5 * (prior.df + 1) * np.log1p(np.square(values) * (1 / (prior.df * prior.scale**2)))
+
+
+@dataclass(frozen=True)
+class CurvePrior:
+    link: str
+    has_replicates: bool = False
+
+    @property
+    def unit(self) -> float:
+        return _UNITS[self.link]
+
+    @property
+    def bend(self) -> float:
+        """s: the slope at which a curve stops counting as flat."""
+        return _BEND * self.unit
+
+    @cached_property
+    def slope(self) -> StudentT:
+        return StudentT(4, 0, 6 * self.unit)
+
+    @cached_property
+    def group_sd(self) -> StudentT:
+        """Of tanks or blocks, which the user expects to differ. Like `row_sd`, it is cut off at zero."""
+        return StudentT(3, 0, self.unit)
+
+    @cached_property
+    def row_sd(self) -> StudentT:
+        """Rows that share a dose are vessels, declared or not. Otherwise rows can only depart from the curve."""
+        return self.group_sd if self.has_replicates else StudentT(2, 0, 0.35 * self.unit)
+
+    def coefficients(self, position: Floats, steepness: Floats) -> tuple[Floats, Floats]:
+        """The intercept a and the slope b."""
+        return position * (self.bend * np.cosh(steepness)), self.bend * np.sinh(steepness)
+
+    def coordinates(self, intercept: Floats, slope: Floats) -> tuple[Floats, Floats]:
+        """The position u and the steepness v."""
+        return intercept / np.hypot(self.bend, slope), np.arcsinh(slope / self.bend)
+
+    def stand_in(self, data: Data, intercepts: list[StudentT], slope: StudentT, mortality: list[Prior]) -> Model:
+        """The model with independent priors on the coefficients, which is the kind that the engine's kernels know."""
+        size, start = len(intercepts) + 1, [math.log(self.unit / 2)]
+        sds = [self.row_sd if factor.name == "row" else self.group_sd for factor in data.factors]
+        prior = JointPrior(
+            basis=np.eye(size),
+            aliased=[],
+            combinations=np.eye(size),
+            coefficients=[*intercepts, slope],
+            blocks=[[BlockPrior([sd], LKJ(1), np.eye(1), start)] for sd in sds],
+            auxiliary=mortality,
+            unit=self.unit,
+            centre=np.zeros(size),
+            defaults=[],
+        )
+        return Model(data, prior)
+
+    def log_density(self, intercepts: Floats, slope: Floats) -> Floats:
+        """Of assays x draws of intercepts, and the slope that they share; less its constant."""
+        length = np.hypot(self.bend, slope)
+        own: Floats = log_shape(POSITION, intercepts / length).sum(axis=0) - len(intercepts) * np.log(length)
+        return own + log_shape(self.slope, slope)
+
+    def in_words(self, has_tanks: bool) -> dict[str, str]:
+        replicated, single = CurvePrior(self.link, True).row_sd, CurvePrior(self.link).row_sd
+        rows = f"0 with probability 1/2; else half {single}, or half {replicated} if rows share a dose"
+        return {
+            "slope": f"{self.slope}, per sd of the doses tested",
+            "position": f"{POSITION}; for a steep curve, the LD50's distance from the central dose, in those sds",
+            "control mortality": f"{MORTALITY}; 0 without controls",
+            "sd of tanks" if has_tanks else "sd of rows": f"half {replicated}" if has_tanks else rows,
+            "sd of blocks": f"half {self.group_sd}",
+        }
+
+
+@cache
+def curve_prior(link: str, has_replicates: bool = False) -> CurvePrior:
+    return CurvePrior(link, has_replicates)

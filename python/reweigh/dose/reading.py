@@ -1,0 +1,178 @@
+"""From the user's table to assays."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from reweigh.arrays import Floats, Ints, Mask
+from reweigh.dose.assay import Assay
+from reweigh.errors import InputError, warn
+from reweigh.fitting_each import Groups, complete_rows
+from reweigh.model.families import Binomial, check_counts
+from reweigh.model.labels import Labels
+from reweigh.model.table import Table, finite_column
+
+_TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user's columns are, and how to read them."""
+
+    dose: str
+    response: str
+    trials: str | int | None
+    by: list[str]
+    replicate: str | None
+    block: str | None
+    control: Any
+    falling: bool
+    is_log: bool
+
+    def to_scale(self, doses: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(doses) if self.is_log else doses
+
+    def to_doses(self, scaled: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.exp(scaled) if self.is_log else scaled
+
+
+@dataclass(frozen=True)
+class Assays:
+    """Every assay's rows, in one set of arrays."""
+
+    groups: Groups
+    rows: Assay
+    owners: Ints
+    """Each row's group of labels, in order. The groups include the shared controls, which are not assays."""
+    sources: Ints
+    """Assays x 2: its own group, and that of the controls that it shares, or -1."""
+    n_dropped: int
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    @cached_property
+    def _spans(self) -> Ints:
+        return self.owners.searchsorted(self.sources[:, :, None] + np.arange(2))
+
+    def __getitem__(self, index: int) -> Assay:
+        (start, stop), (shared_start, shared_stop) = self._spans[index].tolist()
+        rows: Ints | slice = slice(start, stop)
+        if shared_stop > shared_start:
+            rows = np.concatenate([np.arange(shared_start, shared_stop), np.arange(start, stop)])
+        return self.rows.take(rows)
+
+    def totals(self, values: Floats | Mask, *, shared: bool = False) -> Floats:
+        """Each assay's sum of `values` over its own rows, and if `shared`, over the controls that it shares."""
+        sums = np.append(np.bincount(self.owners, values, int(self.sources.max()) + 1), 0)
+        totals: Floats = sums[self.sources[:, 0]] + (sums[self.sources[:, 1]] if shared else 0)
+        return totals
+
+    def treated_totals(self) -> tuple[Floats, Floats]:
+        """How many of each assay's dosed subjects were affected, and how many there were."""
+        rows = self.rows
+        return self.totals(rows.affected * rows.is_treated), self.totals(rows.trials * rows.is_treated)
+
+
+def _counts(name: str, values: Any, table: Table) -> Floats:
+    """Rounding error is forgiven, as in a count worked out as 0.07 * 100."""
+    numbers = finite_column(name, values, table)
+    return np.where(np.abs(numbers - numbers.round()) < 1e-9, numbers.round(), numbers)
+
+
+def _outcomes(table: Table, layout: Layout) -> tuple[Floats, Floats]:
+    """The numbers affected, out of how many."""
+    name, values = layout.response, table.columns[layout.response]
+    if isinstance(layout.trials, str):
+        trials = _counts(layout.trials, table.columns[layout.trials], table)
+        check_counts(trials, partial(table.require, layout.trials, trials))
+    else:
+        trials = np.full(len(table), float(layout.trials or 1))
+    if isinstance(values, Labels) and trials.max() <= 1:
+        truths = Labels(values.codes, [_TRUTH.get(str(each).strip().casefold(), each) for each in values.levels])
+        problem = "but one subject's response is 0/1, True/False or yes/no. Recode it, with 1 for the affected."
+        table.require(name, values, ~np.isnan(truths.numbers()), problem)
+        values = truths
+    response = _counts(name, values, table)
+    Binomial("logit").check(response, None if layout.trials is None else trials, partial(table.require, name, response))
+    return trials - response if layout.falling else response, trials
+
+
+def _doses(table: Table, layout: Layout, is_shared: Mask) -> Floats:
+    """The rows of the shared control may have any dose, or none."""
+    dosed, scaled = table.take(~is_shared), np.full(len(table), -math.inf)
+    doses = finite_column(layout.dose, dosed.columns[layout.dose], dosed)
+    if layout.is_log:
+        problem = "but a dose cannot be negative. If the doses are logarithms already, use dose_scale='linear'."
+        dosed.require(layout.dose, doses, doses >= 0, problem)
+        given = table.columns[layout.dose][is_shared]
+        if ((given.numbers() if isinstance(given, Labels) else given) > 0).any():
+            warn(f"Some rows of control={layout.control!r} have doses above 0. They all count as untreated controls.")
+    scaled[~is_shared] = layout.to_scale(doses)
+    return scaled
+
+
+def _codes(table: Table, name: str | None) -> Ints:
+    return np.zeros(len(table), dtype=np.int64) if name is None else Labels.of(table.columns[name]).codes
+
+
+def _pooled(owners: Ints, rows: Assay, units: Ints) -> tuple[Ints, Assay]:
+    """Sums the rows that agree in group, dose, block and unit. The order of the user's rows leaves no trace."""
+    keys = [units, rows.blocks, rows.dose, owners]
+    order = np.lexsort(keys)
+    differs = np.logical_or.reduce([key[order[1:]] != key[order[:-1]] for key in keys])
+    starts = np.flatnonzero(np.append(True, differs))
+    affected, trials = (np.add.reduceat(values[order], starts) for values in (rows.affected, rows.trials))
+    owners, dose, blocks = (values[order[starts]] for values in (owners, rows.dose, rows.blocks))
+    order = np.lexsort([affected, trials, blocks, dose, owners])
+    order = order[trials[order] > 0]
+    return owners[order], Assay(dose, affected, trials, blocks).take(order)
+
+
+def _warn_of_controls(assays: Assays, layout: Layout, is_unmatched: Mask) -> None:
+    rows, names = assays.rows, assays.groups
+    is_undosed = (assays.totals(rows.is_treated) == 0) & (assays.totals(rows.trials) > 0)
+    if not rows.is_treated.any():
+        raise InputError(f"No subject had a dose in {layout.dose!r}, so there is no curve to fit.", column=layout.dose)
+    if is_undosed.any():
+        warn(
+            f"{names.name(int(is_undosed.argmax()))!r} has nothing but dose 0, so it has no curve, and no assay uses its "
+            "rows. If they are controls that the assays share, name that label with control=."
+        )
+    if is_unmatched.any():
+        warn(f"{names.name(int(is_unmatched.argmax()))!r} has no rows of control={layout.control!r} to share.")
+
+
+def read_assays(data: Any, layout: Layout) -> Assays:
+    names = [layout.dose, layout.response, layout.trials, layout.replicate, layout.block, *layout.by]
+    whole = Table.read(data, [name for name in names if isinstance(name, str)])
+    groups, owners = Groups.of(whole, layout.by)
+    controls = np.full(groups.count, -1) if layout.control is None else groups.counterparts("control", layout.control)
+    is_control = controls == np.arange(groups.count)
+    if is_control.all():
+        raise InputError(f"Every row belongs to control={layout.control!r}, so there is no assay to fit.")
+
+    is_shared, missing, given = (owners >= 0) & is_control[owners], whole.missing(), whole.columns[layout.dose]
+    is_zero = np.ma.filled((given.numbers() if isinstance(given, Labels) else given) == 0, False)
+    for name in {layout.dose, layout.replicate, layout.block}.intersection(missing).difference(layout.by):
+        # Controls need no dose, tank or block.
+        missing[str(name)] = missing[str(name)] & ~(is_shared | (is_zero & layout.is_log))
+    is_kept = complete_rows(whole, missing)
+    table = whole.take(is_kept)
+
+    affected, trials = _outcomes(table, layout)
+    rows = Assay(_doses(table, layout, is_shared[is_kept]), affected, trials, _codes(table, layout.block))
+    # Without tanks, single subjects pool into one row a dose, and rows of counts stay apart.
+    units = _codes(table, layout.replicate) if layout.replicate else np.where(trials == 1, -1, np.arange(len(table)))
+    owners, rows = _pooled(owners[is_kept], rows, units)
+
+    fitted = np.flatnonzero(~is_control)
+    sources = np.column_stack([fitted, controls[fitted]])
+    assays = Assays(groups.take(fitted), rows, owners, sources, len(whole) - len(table))
+    _warn_of_controls(assays, layout, ~np.isin(controls[fitted], owners) & is_control.any())
+    return assays

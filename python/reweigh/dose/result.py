@@ -1,0 +1,195 @@
+"""What `dose_response` returns."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from reweigh.arrays import Floats, blocks, require_room
+from reweigh.dose import report
+from reweigh.dose.curves import Curves
+from reweigh.dose.estimates import EXTRAPOLATED, OK, Doses, effect_statuses, responses
+from reweigh.dose.parallel import Parallelism
+from reweigh.dose.plot import Plot
+from reweigh.dose.printing import printout
+from reweigh.dose.prior import curve_prior
+from reweigh.dose.reading import Assays, Layout
+from reweigh.errors import InputError
+from reweigh.results.display import Part, Printable
+from reweigh.weights import as_floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from reweigh.results.plots.style import AxesArray
+
+_INTERVAL = ("estimate", "lower", "upper")
+_LD50 = ("ld50", "ld50_lower", "ld50_upper")
+HEADINGS = ("percent", "dose", *_INTERVAL, *_LD50, *report.COLUMNS, "status", "note")
+
+
+def _vector(values: ArrayLike, name: str) -> Floats:
+    vector = np.atleast_1d(as_floats(values, name))
+    if vector.ndim != 1 or not len(vector) or not np.isfinite(vector).all():
+        raise InputError(f"{name} must be a finite number, or a list of them.")
+    return vector
+
+
+def _percents(percent: ArrayLike) -> list[float]:
+    percents = _vector(percent, "percent")
+    if not ((percents > 1e-9) & (percents < 100 - 1e-9)).all():
+        raise InputError(f"percent must lie between 0 and 100, as in 50 for the LD50, not {percent!r}.")
+    return [float(each) for each in percents]
+
+
+def one_percent(percent: float) -> float:
+    if len(percents := _percents(percent)) > 1:
+        raise InputError("percent must be one number here.")
+    return percents[0]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DoseResponse(Printable):
+    """Fitted dose-response curves. Tables have the columns of `by` first, and their assays in the labels' order.
+
+    LD values are those of a typical tank and block, whose effects are zero, and leave out natural mortality.
+    """
+
+    _layout: Layout
+    _assays: Assays
+    _curves: Curves
+    parallelism: Parallelism | None
+    """With `parallel=True`, whether the data support one slope."""
+    level: float
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self._assays)
+
+    @property
+    def by(self) -> list[str]:
+        return list(self._layout.by)
+
+    @property
+    def priors(self) -> dict[str, str]:
+        """The priors, in words."""
+        words = curve_prior(self._curves.link).in_words(self._layout.replicate is not None)
+        return {name: text for name, text in words.items() if self._layout.block or name != "sd of blocks"}
+
+    def _level(self, level: float | None) -> float:
+        return self.level if level is None else level
+
+    def _table(self, name: str, values: Sequence[float] | Floats, numbers: Floats, status: Any) -> pd.DataFrame:
+        """From assays x values x (estimate, lower, upper)."""
+        labels = self._assays.groups.frame(np.arange(len(self)).repeat(len(values)))
+        columns = {name: np.tile(values, len(self)), **dict(zip(_INTERVAL, numbers.reshape(-1, 3).T, strict=True))}
+        return labels.assign(**columns, status=np.broadcast_to(status, numbers.shape[:2]).ravel())
+
+    def _ld(self, percents: list[float], level: float | None) -> tuple[Floats, Any]:
+        """Assays x percents of intervals on the scale of the fit, and of statuses."""
+        require_room(len(self), 3 * len(percents), "This table", "Ask for fewer percents.")
+        curves, numbers = self._curves, np.empty((len(self), len(percents), 3))
+        for block in blocks(*curves.shape):
+            for at, percent in enumerate(percents):
+                numbers[block, at] = Doses.of(curves, block, percent).interval(self._level(level))
+        status = effect_statuses(curves, self._layout.falling)[:, None].repeat(len(percents), axis=1)
+        records, estimates = curves.records[:, None], numbers[..., 0]
+        status[(estimates < records["lowest"]) | (estimates > records["highest"])] = EXTRAPOLATED
+        return numbers, status
+
+    def ld(self, percent: ArrayLike = 50, *, level: float | None = None) -> pd.DataFrame:
+        """The doses that affect each `percent` of subjects: posterior medians and central intervals, with a status.
+
+        Where the data give only a bound, there is no estimate, and the interval's other end is 0 or infinity.
+        """
+        percents = _percents(percent)
+        numbers, status = self._ld(percents, level)
+        return self._table("percent", percents, self._layout.to_doses(numbers), status)
+
+    def ld_draws(self, percent: float = 50) -> pd.DataFrame:
+        """Draws x assays of one LD value, which are NaN for an assay without an estimate."""
+        percent, draws = one_percent(percent), np.empty(self._curves.shape)
+        for block in blocks(*draws.shape):
+            draws[block] = self._layout.to_doses(Doses.of(self._curves, block, percent).draws)
+        labels = self._assays.groups.frame(np.arange(len(self)))
+        columns = labels.set_index(self.by).index if self.by else [f"LD{percent:g}"]
+        return pd.DataFrame(draws.T, columns=columns, copy=False)
+
+    def ratio(self, reference: Any, percent: float = 50, *, level: float | None = None) -> pd.DataFrame:
+        """Each assay's LD over that of `reference`: a resistance ratio, or the inverse of a relative potency.
+
+        With several columns in `by`, a label of one compares within the others' labels, and a tuple names one assay.
+        """
+        if not self._layout.is_log:
+            raise InputError(
+                "A ratio needs doses on their own scale. Fit those with dose_scale='log'. Or, if these doses are "
+                "logarithms, subtract columns of ld_draws() for the logarithm of the ratio."
+            )
+        percent, references = one_percent(percent), self._assays.groups.counterparts("reference", reference)
+        curves, numbers, own = self._curves, np.empty((len(self), 3)), self._ld([percent], level)[1][:, 0]
+        for block in blocks(*curves.shape):
+            difference = Doses.of(curves, block, percent).minus(Doses.of(curves, references[block], percent))
+            numbers[block] = self._layout.to_doses(difference.interval(self._level(level)))
+        has_estimate, theirs = (own == OK) | (own == EXTRAPOLATED), own[references]
+        status = np.where(has_estimate & (theirs != OK), theirs, own)
+        lacks = has_estimate & ~has_estimate[references]
+        status[lacks] = "reference: " + theirs[lacks]
+        numbers[(references == np.arange(len(self))) & has_estimate] = 1
+        numbers[references < 0], status[references < 0] = math.nan, "failed: it has no reference"
+        return self._table("percent", [percent], numbers[:, None], status[:, None]).drop(columns="percent")
+
+    def predict(self, doses: ArrayLike, *, level: float | None = None) -> pd.DataFrame:
+        """The share that `response` is expected to count at each dose, natural mortality included, with its interval."""
+        given = _vector(doses, "doses")
+        if self._layout.is_log and given.min() < 0:
+            raise InputError(f"A dose cannot be negative, but one is {given.min():g}.")
+        require_room(len(self), 3 * len(given), "This table", "Ask for fewer doses.")
+        scaled, n_draws = self._layout.to_scale(given), self._curves.shape[1]
+        numbers, records = np.empty((len(self), len(given), 3)), self._curves.records[:, None]
+        for block in blocks(len(self), len(given) * n_draws):
+            for run in blocks(len(given), n_draws):
+                numbers[block, run] = responses(
+                    self._curves, block, scaled[run], self._layout.falling, self._level(level)
+                )
+        status = effect_statuses(self._curves, self._layout.falling)[:, None]
+        is_outside = (given > 0 if self._layout.is_log else True) & (
+            (scaled < records["lowest"]) | (scaled > records["highest"])
+        )
+        return self._table("dose", given, numbers, np.where(is_outside & (status == OK), EXTRAPOLATED, status))
+
+    def summary(self, *, level: float | None = None) -> pd.DataFrame:
+        """One row an assay: its size, LD50, slope, control mortality, heterogeneity, status and a note on that.
+
+        The slope is per unit of ln(dose), and `heterogeneity` is the posterior weight of the model with row effects.
+        """
+        numbers, status = self._ld([50], level)
+        return self._assays.groups.frame(np.arange(len(self))).assign(
+            **dict(zip(_LD50, self._layout.to_doses(numbers[:, 0]).T, strict=True)),
+            **report.columns(self._assays, self._curves, self._level(level)),
+            status=status[:, 0],
+            note=report.notes(self._assays, self._curves, self._layout.falling),
+        )
+
+    def plot(
+        self,
+        percent: float = 50,
+        *,
+        assays: Sequence[Any] | slice | None = None,
+        panels: bool | None = None,
+        level: float | None = None,
+        ax: Any = None,
+    ) -> "Axes | AxesArray":
+        """Observed proportions, each curve with its band, and its LD with the interval.
+
+        `assays` picks some by their labels, or by a slice of their order. Up to four are overlaid on one Axes, and more
+        get an array of panels, unless `panels` says otherwise.
+        """
+        figure = Plot(self._layout, self._assays, self._curves, one_percent(percent), self._level(level))
+        return figure.draw(assays, panels, ax)
+
+    def _printout(self) -> list[Part]:
+        return printout(self.summary(), self._layout, self._assays, self._curves.link, self.parallelism, self.level)
