@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from reweigh import datasets as datasets
+    from reweigh.dose import dose_response as dose_response
     from reweigh.errors import DataWarning as DataWarning
     from reweigh.errors import FitError as FitError
     from reweigh.errors import InputError as InputError
     from reweigh.fitting import approximate as approximate
     from reweigh.fitting import fit as fit
     from reweigh.fitting import log_likelihood_grid as log_likelihood_grid
+    from reweigh.fitting_each import fit_each as fit_each
     from reweigh.model.priors import LKJ as LKJ
     from reweigh.model.priors import PC as PC
     from reweigh.model.priors import Exponential as Exponential
@@ -20,7 +22,11 @@ if TYPE_CHECKING:
     from reweigh.model.priors import Normal as Normal
     from reweigh.model.priors import Priors as Priors
     from reweigh.model.priors import StudentT as StudentT
+    from reweigh.results.comparison import compare as compare
     from reweigh.results.fit import Fit as Fit
+    from reweigh.results.fit import load as load
+    from reweigh.results.loo import loo as loo
+    from reweigh.results.plots.draws import plot_histogram as plot_histogram
     from reweigh.threads import set_threads as set_threads
     from reweigh.weights import psis as psis
     from reweigh.weights import resample as resample
@@ -29,10 +35,15 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line can answer --help without the numerical libraries.
 _EXPORTS = {
+    "dose": ["dose_response"],
     "errors": ["DataWarning", "FitError", "InputError"],
     "fitting": ["approximate", "fit", "log_likelihood_grid"],
+    "fitting_each": ["fit_each"],
     "model.priors": ["LKJ", "PC", "Exponential", "Flat", "Gamma", "HalfNormal", "Normal", "Priors", "StudentT"],
-    "results.fit": ["Fit"],
+    "results.comparison": ["compare"],
+    "results.fit": ["Fit", "load"],
+    "results.loo": ["loo"],
+    "results.plots.draws": ["plot_histogram"],
     "threads": ["set_threads"],
     "weights": ["psis", "resample"],
 }

@@ -1,11 +1,25 @@
 """Draws of named parameters with their checks: all that a user's own density gives, and the core of a fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from reweigh.arrays import Floats
+from reweigh.errors import InputError, suggestion
 from reweigh.inference.posterior import Diagnostics, Estimate, Posterior
+from reweigh.results.display import Part, Printable
+from reweigh.results.plots import draws as plots
+from reweigh.results.plots import style
+from reweigh.results.plots.smoothing import density_surface, grid_surface, normal_surface
 from reweigh.results.summary import as_table, describe
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_MARGINALS, MOST_PAIRED = 40, 8
 
 
 @dataclass(frozen=True)
@@ -16,7 +30,7 @@ class Laplace:
     covariance: pd.DataFrame
 
 
-class Approximation:
+class Approximation(Printable):
     """A posterior as equally weighted draws."""
 
     def __init__(self, names: list[str], posterior: Posterior) -> None:
@@ -59,3 +73,57 @@ class Approximation:
     def summary(self, *, level: float = 0.95) -> pd.DataFrame:
         """Each parameter's mean, sd, median, central interval, Monte Carlo error of the mean and ESS."""
         return as_table(describe(self._posterior.parameters, self._posterior.sources, level), self.names, level)
+
+    def _verdict(self) -> str:
+        return (
+            f"{self._posterior.parameters.shape[1]:,} draws by method {self.diagnostics.method!r}, {self.diagnostics}"
+        )
+
+    def _printout(self) -> list[Part]:
+        return ["Approximation to a log density", self.summary(), self._verdict()]
+
+    def _chosen(self, names: str | Sequence[str] | None, most: int) -> tuple[list[str], Floats]:
+        """Some parameters with their draws. By default, as many as fit, from both ends so that the scales show."""
+        if names is None:
+            names = self.names if len(self.names) <= most else self.names[: most // 2] + self.names[-most // 2 :]
+        names = [names] if isinstance(names, str) else list(names)
+        for name in names:
+            if name not in self.names:
+                raise InputError(f"There is no parameter {name!r}. {suggestion(name, self.names)}")
+        if not 0 < len(names) <= most:
+            raise InputError(f"This plot takes 1 to {most} parameters, not {len(names)}.")
+        return names, self._posterior.parameters[[self.names.index(name) for name in names]]
+
+    def plot(self, names: str | Sequence[str] | None = None, *, level: float = 0.95, ax: Any = None) -> style.AxesArray:
+        """Each parameter's density, with its median and central interval. `ax` and the result hold an Axes for each."""
+        return plots.marginals(*self._chosen(names, MOST_MARGINALS), level, ax)
+
+    def plot_pairs(self, names: Sequence[str] | None = None, *, level: float = 0.95, ax: Any = None) -> style.AxesArray:
+        """A square of panels: marginals on the diagonal, draws below it and contours above."""
+        return plots.pairs(*self._chosen(names, MOST_PAIRED), level, ax)
+
+    def plot_draws(self, x: str, y: str, *, ax: "Axes | None" = None) -> "Axes":
+        """The draws of two parameters."""
+        draws, ax = self._chosen([x, y], 2)[1], style.axes(ax)
+        plots.scatter(ax, *draws)
+        style.label(ax, x, y)
+        return ax
+
+    def plot_density(self, x: str, y: str, *, ax: "Axes | None" = None) -> "Axes":
+        """The joint density of two parameters, with contours that enclose 20% to 99% of it.
+
+        It is exact for a grid on given axes and for the normal approximation. Otherwise it smooths the draws.
+        """
+        draws, grid, normal = self._chosen([x, y], 2)[1], self._posterior.grid, self.laplace
+        if x == y:
+            raise InputError(f"A joint density needs two different parameters. For {x!r} alone, use plot({x!r}).")
+        if grid is not None:
+            surface = grid_surface(grid, self.names.index(x), self.names.index(y))
+        elif self.diagnostics.method == "normal" and self._posterior.effects is None and {x, y} <= {*normal.mode.index}:
+            surface = normal_surface(np.array(normal.mode[[x, y]]), np.array(normal.covariance.loc[[x, y], [x, y]]))
+        else:
+            surface = density_surface(*draws)
+        ax = style.axes(ax)
+        plots.contours(ax, surface)
+        style.label(ax, x, y)
+        return ax

@@ -10,11 +10,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from reweigh import _core, seeds
+from reweigh import _core, progress, seeds
 from reweigh.arrays import Floats, Ints, blocks
 from reweigh.inference import quadrature
 from reweigh.inference.posterior import Posterior
 from reweigh.model.model import Model
+from reweigh.results.summary import describe, gathered
 
 
 class Effects:
@@ -63,6 +64,21 @@ class Effects:
         """All of a factor's levels, in runs that fit in memory."""
         data = self.model.data.factors[factor]
         return (np.arange(run.start, run.stop) for run in blocks(data.n_levels, len(data.columns) * self.n_draws))
+
+    def matrix(self, factor: int, component: int, remedy: str) -> Floats:
+        """One effect's levels x draws."""
+        runs = ((levels, self.fitted(factor, levels)[:, component]) for levels in self.level_blocks(factor))
+        return gathered(runs, self.model.data.factors[factor].n_levels, self.n_draws, "These effects", remedy)
+
+    def described(self, factor: int, level: float) -> Floats:
+        """Width x levels x the columns of a summary."""
+        data, parts = self.model.data.factors[factor], []
+        with progress.bar("Summarising", data.n_levels, "levels") as advance:
+            for levels in self.level_blocks(factor):
+                draws = self.fitted(factor, levels).reshape(-1, self.n_draws)
+                parts.append(describe(draws, self.posterior.sources, level))
+                advance(len(levels))
+        return np.vstack(parts).reshape(data.n_levels, len(data.columns), -1).swapaxes(0, 1)
 
     def log_density(self) -> Floats:
         """The log density of all effects given their covariances, for each draw."""

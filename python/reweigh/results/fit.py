@@ -1,22 +1,38 @@
 """A fitted model."""
 
+import os
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from reweigh.arrays import require_room
 from reweigh.errors import InputError, suggestion
 from reweigh.inference import bridge
 from reweigh.inference.posterior import Estimate, Posterior
 from reweigh.model.model import Model
 from reweigh.model.recipe import Recipe
+from reweigh.results import storage
 from reweigh.results.approximation import Approximation, Laplace
+from reweigh.results.contrast import Contrast
+from reweigh.results.display import Part
 from reweigh.results.effects import Effects
+from reweigh.results.export import to_data_tree
+from reweigh.results.leave_out import MOST_REFITS, leave_one_out
+from reweigh.results.loo import Loo, Rows
+from reweigh.results.plots import checks, style
+from reweigh.results.plots import draws as plots
 from reweigh.results.prediction import Prediction
 from reweigh.results.predictor import Predictor
-from reweigh.results.summary import as_table, describe
+from reweigh.results.prior_text import describe_priors
+from reweigh.results.sensitivity import sensitivity
+from reweigh.results.summary import QUANTILES, as_table, describe
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from xarray import DataTree
+
+_CHECK_DRAWS = 1000
 
 
 class Fit(Approximation):
@@ -29,6 +45,52 @@ class Fit(Approximation):
     @property
     def formula(self) -> str:
         return self._recipe.formula.text
+
+    @property
+    def family(self) -> str:
+        return self._recipe.family.name
+
+    @property
+    def link(self) -> str:
+        return self._recipe.family.link
+
+    @property
+    def trials(self) -> str | int | None:
+        """As it was given: a column's name, one number for all rows, or None."""
+        return self._recipe.trials
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The fitted rows of the columns that the model uses, indexed by their positions in the data given."""
+        return self._recipe.table.to_frame()
+
+    @property
+    def n_rows(self) -> int:
+        return self._model.data.n_rows
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out for missing values."""
+        return self._recipe.n_dropped
+
+    @property
+    def groups(self) -> dict[str, int]:
+        """Each grouping factor's number of levels."""
+        return {factor.name: factor.n_levels for factor in self._model.data.factors}
+
+    @property
+    def priors(self) -> dict[str, str]:
+        """Each parameter's prior, in the units of the data. Defaults are marked."""
+        return describe_priors(self._model)
+
+    def _printout(self) -> list[Part]:
+        left_out = f" ({self.n_dropped:,} left out for missing values)" if self.n_dropped else ""
+        facts = {"Family": f"{self.family}, {self.link} link", "Rows": f"{self.n_rows:,}{left_out}"}
+        if self.trials is not None:
+            facts["Trials"] = str(self.trials)
+        if self.groups:
+            facts["Groups"] = ", ".join(f"{name} ({count:,} levels)" for name, count in self.groups.items())
+        return [self.formula, facts, self.summary(), "Priors", self.priors, self._verdict()]
 
     @property
     def laplace(self) -> Laplace:
@@ -57,9 +119,7 @@ class Fit(Approximation):
         sources, names = self._posterior.sources, list(self.names)
         rows = [describe(self._posterior.parameters, sources, level)]
         for index, (factor, recipe) in enumerate(zip(self._model.data.factors, self._recipe.factors, strict=True)):
-            runs = (self._effects.fitted(index, levels) for levels in self._effects.level_blocks(index))
-            described = np.vstack([describe(run.reshape(-1, run.shape[2]), sources, level) for run in runs])
-            rows += [described[component :: len(factor.columns)] for component in range(len(factor.columns))]
+            rows += list(self._effects.described(index, level))
             names += [f"{name}[{label}]" for name in factor.effect_names for label in recipe.grouping.labels]
         return as_table(np.vstack(rows), names, level)
 
@@ -79,12 +139,7 @@ class Fit(Approximation):
     def effects(self, name: str) -> pd.DataFrame:
         """Draws x levels of an effect such as "plate" or "Days|Subject". Row i belongs to row i of `draws`."""
         factor, component, labels = self._effect(name)
-        require_room(
-            self._effects.n_draws, len(labels), "These effects", "Use summary(effects=True), which works in blocks."
-        )
-        draws = np.empty((len(labels), self._effects.n_draws))
-        for levels in self._effects.level_blocks(factor):
-            draws[levels] = self._effects.fitted(factor, levels)[:, component]
+        draws = self._effects.matrix(factor, component, "Use summary(effects=True), which works in blocks.")
         return pd.DataFrame(draws.T, columns=labels, copy=False)
 
     def effect_means(self, name: str) -> "pd.Series[float]":
@@ -96,9 +151,8 @@ class Fit(Approximation):
     @property
     def log_density(self) -> pd.DataFrame:
         """Each draw's log likelihood given its effects, the effects' log density, the log prior, and their sum."""
-        runs = Predictor.of_fitted_rows(self._effects).fitted_log_likelihoods()
         parts = {
-            "likelihood": sum(values.sum(axis=0) for _, values in runs),
+            "likelihood": Predictor.of_fitted_rows(self._effects).total_log_likelihood(),
             "effects": self._effects.log_density(),
             "prior": self._model.log_prior(self._posterior.points),
         }
@@ -119,3 +173,91 @@ class Fit(Approximation):
         Fresh effects and outcomes follow `seed`, which is the fit's own by default.
         """
         return Prediction(self._recipe, self._effects, new, scale, groups, seed)
+
+    def contrast(
+        self,
+        new: Any,
+        versus: Any,
+        kind: str = "difference",
+        *,
+        average: bool = False,
+        scale: str = "response",
+        groups: str = "auto",
+        seed: int | None = None,
+    ) -> Contrast:
+        """The "difference", "ratio" or "odds_ratio" between two scenarios, from the same joint draws.
+
+        A scenario is a table, as for `predict`. A dict of single values, such as {"treated": 1}, sets those columns
+        and takes any others from the fitted rows. With `average`, each scenario is averaged over its rows, and the
+        two averages are compared. `scale` is "response" or "link", and `groups` is as for `predict`.
+        """
+        return Contrast(self._recipe, self._effects, (new, versus), kind, average, scale, groups, seed)
+
+    @property
+    def _rows(self) -> Rows:
+        response, positions = self._model.data.observations.response, self._recipe.table.positions
+        return Rows(response, positions, self.n_rows + self.n_dropped)
+
+    def loo(self, *, refits: int = MOST_REFITS) -> Loo:
+        """Leave-one-out cross-validation, by Pareto smoothed importance sampling.
+
+        Where a row weighs heavily on its own group, that group's effects are integrated out. Rows whose Pareto k stays
+        too high are left out in earnest, by up to `refits` new fits. The result names any that remain.
+        """
+        return leave_one_out(self._effects, self._rows, refits)
+
+    def sensitivity(self) -> pd.DataFrame:
+        """How each parameter responds when the prior or the likelihood is raised to a power (Kallioinen et al. 2024).
+
+        `prior` and `likelihood` are distances moved for each doubling of the power, where 0.05 or more counts as
+        sensitive. The shifts are the moves of the mean, in posterior sds. `diagnosis` names what they suggest.
+        """
+        return sensitivity(self._effects)
+
+    def plot_effects(
+        self, name: str | None = None, *, sort: bool = True, level: float = 0.95, ax: "Axes | None" = None
+    ) -> "Axes":
+        """A caterpillar plot of each level's median and interval, for the effect `name` or else the model's first."""
+        if not self.groups:
+            raise InputError("The model has no grouping terms, so it has no effects to plot.")
+        name = self._model.data.factors[0].effect_names[0] if name is None else name
+        factor, component, labels = self._effect(name)
+        ends = self._effects.described(factor, level)[component][:, QUANTILES]
+        order = np.argsort(-ends[:, 1], kind="stable") if sort else np.arange(len(ends))
+        ax = plots.intervals(ax, labels[order].tolist(), ends[order])
+        ax.axvline(0, color=style.FAINT, linewidth=0.8, zorder=0)
+        style.label(ax, f"effect of {name}", labels.name)
+        return ax
+
+    def plot_check(self, *, groups: str = "auto", level: float = 0.9, ax: "Axes | None" = None) -> "Axes":
+        """A posterior predictive check: the response's frequencies against those of data simulated from the fit.
+
+        For a binary response it shows the share of successes by predicted probability.
+        """
+        data, step = self._model.data, -(-self._effects.n_draws // _CHECK_DRAWS)
+        outcomes, ax = self.predict(scale="outcome", groups=groups), style.axes(ax)
+        observed, replicates = data.observations.response, outcomes.blocks(slice(None, None, step))
+        if data.family.has_trials and data.observations.trials.max() == 1:
+            # A row's own group has seen its outcome, so sorting by that group's effect would fake a misfit.
+            predicted = self.predict(groups="typical").summary()["mean"].to_numpy()
+            checks.calibration(ax, observed, replicates, predicted, level)
+        else:
+            checks.frequencies(ax, observed, replicates, data.family.is_count, level)
+            style.label(ax, self._recipe.formula.response.text)
+        return ax
+
+    def to_arviz(self, *, effects: bool = True, rows: bool = True) -> "DataTree":
+        """An xarray DataTree in ArviZ's layout.
+
+        Its posterior includes the `effects`. With `rows`, it holds each row's log likelihood and simulated outcomes.
+        """
+        return to_data_tree(self._recipe, self._effects, effects, rows)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one file for `reweigh.load`, which includes the fitted columns. A failure leaves an old file whole."""
+        storage.write(path, self._recipe, self._model, self._posterior)
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Opens a file that `Fit.save` wrote. No file can make it run code."""
+    return Fit(*storage.read(path))

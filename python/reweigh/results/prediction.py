@@ -1,32 +1,37 @@
 """Predictions for old and new rows and groups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from reweigh import _core, progress, seeds
-from reweigh.arrays import Floats, Ints, blocks, require_room
-from reweigh.errors import InputError, require_choice
-from reweigh.model.data import Observations
+from reweigh.arrays import Floats, Ints, require_room
+from reweigh.errors import InputError, require_choice, suggestion
 from reweigh.model.formula import columns_of
 from reweigh.model.grouping import Placement
 from reweigh.model.recipe import Recipe
 from reweigh.model.table import Table, as_frame
+from reweigh.results.display import MOST_ROWS_SHOWN, Part, Printable, left_off
 from reweigh.results.effects import Effects
+from reweigh.results.plots import predictions as plots
+from reweigh.results.plots import style
+from reweigh.results.pmf import count_masses
 from reweigh.results.predictor import GroupRows, Predictor
-from reweigh.results.summary import as_table, describe
+from reweigh.results.summary import QUANTILES, as_table, describe, describe_blocks, gathered
 from reweigh.threads import single_threaded_blas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 SCALES = ("link", "response", "outcome")
 GROUPS = ("auto", "new", "typical", "average")
-MOST_COUNTS = 100_000
-# An unbounded count's pmf runs until no row has more than this much mass left.
-PMF_REMAINDER = 1e-6
-_IN_PARTS = "Use summary(), which works in blocks, or predict for fewer rows at a time."
+IN_PARTS = "Use summary(), which works in blocks, or predict for fewer rows at a time."
+_FEWER_ROWS = "Predict for fewer rows at a time."
 
 
 def _read(new: Any, names: list[str]) -> Table:
@@ -38,48 +43,63 @@ def _read(new: Any, names: list[str]) -> Table:
     return table
 
 
-class Prediction:
+def needed_columns(recipe: Recipe, groups: str) -> list[str]:
+    return recipe.predictor_columns(slopes=groups != "typical", groups=groups == "auto")
+
+
+class Prediction(Printable):
     """Draws for each row of new data. They are made on demand, and are the same every time."""
 
     def __init__(self, recipe: Recipe, effects: Effects, new: Any, scale: str, groups: str, seed: int | None) -> None:
         require_choice("scale", scale, SCALES)
         require_choice("groups", groups, GROUPS)
-        self.scale, self.groups, self.recipe, self.is_of_fitted_rows = scale, groups, recipe, new is None
-        self._effects, self._seed = effects, effects.posterior.seed if seed is None else seeds.resolve(seed)
+        self.scale, self.groups, self._recipe, self._effects = scale, groups, recipe, effects
+        self._seed = effects.posterior.seed if seed is None else seeds.resolve(seed)
         frame = None if new is None else as_frame(new)
-        by = columns_of(*(factor.grouping.by for factor in recipe.factors))
-        # Without its column, every row of a factor is in one new group.
-        wanted = [name for name in by if groups == "auto" or (groups == "new" and (frame is None or name in frame))]
-        names = recipe.predictor_columns(slopes=groups != "typical", groups=False) + wanted
-        self.table = recipe.table if frame is None else _read(frame, names)
-        self.index = pd.Index(self.table.positions) if frame is None else frame.index
-        self._frame = None if frame is None else frame.loc[:, frame.columns.isin(recipe.trials_columns())].copy()
-        self._slopes = [factor.matrix(self.table) for factor in recipe.factors] if groups != "typical" else []
-        group_rows = [
-            GroupRows(slopes, self._place(at)) for at, slopes in enumerate(self._slopes) if groups != "average"
-        ]
-        design = effects.model.data.design if frame is None else recipe.design.matrix(self.table)
-        self._predictor = Predictor(effects, design, recipe.offset(self.table), group_rows, self._seed)
+        self._table = recipe.table if frame is None else _read(frame, self._columns_in(frame))
+        self.index = pd.Index(self._table.positions) if frame is None else frame.index
+        self._trials_frame = None if frame is None else frame.loc[:, frame.columns.isin(recipe.trials_columns())].copy()
+        self._slopes = [factor.matrix(self._table) for factor in recipe.factors] if groups != "typical" else []
+        placed = [GroupRows(slopes, self._place(at)) for at, slopes in enumerate(self._slopes) if groups != "average"]
+        design = effects.model.data.design if frame is None else recipe.design.matrix(self._table)
+        self._predictor = Predictor(effects, design, recipe.offset(self._table), placed, self._seed)
         if scale == "outcome":
             _ = self.trials
 
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def _columns_in(self, frame: pd.DataFrame) -> list[str]:
+        names = needed_columns(self._recipe, self.groups)
+        for name in columns_of(*(factor.grouping.by for factor in self._recipe.factors)):
+            if self.groups == "auto" and name not in frame:
+                raise InputError(
+                    f"The data has no column {name!r} to place its rows in groups. Add it, or choose groups='new', "
+                    f"'typical' or 'average'. {suggestion(name, frame.columns)}",
+                    column=name,
+                )
+            if self.groups == "new" and name in frame:
+                names.append(name)
+        return names
+
     def _place(self, factor: int) -> Placement:
-        grouping = self.recipe.factors[factor].grouping
-        if not set(columns_of(grouping.by)) <= self.table.columns.keys():
-            return Placement(np.zeros(len(self.table), np.int64), np.array([-1]), [()])
-        placement = grouping.place(self.table)
+        """Without a factor's columns, all rows are in one new group."""
+        grouping = self._recipe.factors[factor].grouping
+        if not set(columns_of(grouping.by)) <= self._table.columns.keys():
+            return Placement(np.zeros(len(self), np.int64), np.array([-1]), [()])
+        placement = grouping.place(self._table)
         return replace(placement, fitted=np.full_like(placement.fitted, -1)) if self.groups == "new" else placement
 
     @cached_property
     def trials(self) -> Floats:
         """Each row's number of trials, which only outcomes and `pmf()` need. It is 1 for families without trials."""
-        names = self.recipe.trials_columns()
-        if self._frame is not None and (absent := [name for name in names if name not in self._frame]):
+        names, frame = self._recipe.trials_columns(), self._trials_frame
+        if frame is not None and (absent := [name for name in names if name not in frame]):
             raise InputError(
                 f"Counts need each new row's trials, but the data has no column {absent[0]!r}.", column=absent[0]
             )
-        trials = self.recipe.read_trials(self.table if self._frame is None or not names else _read(self._frame, names))
-        return np.ones(len(self.table)) if trials is None else trials
+        trials = self._recipe.read_trials(self._table if frame is None or not names else _read(frame, names))
+        return np.ones(len(self)) if trials is None else trials
 
     def _population_sd(self, rows: Ints) -> Floats:
         """The sd of the linear predictor over all groups."""
@@ -96,116 +116,139 @@ class Prediction:
             eta += self._population_sd(rows) * noise
         return eta
 
-    def _values(self, rows: Ints) -> Floats:
-        family, auxiliary = self.recipe.family, self._effects.scales[1]
-        if self.scale == "outcome":
-            rng, mean = (
-                seeds.generator(self._seed, "outcomes", int(rows[0])),
-                family.mean(self._eta_of_one_group(rows), auxiliary),
-            )
-            return family.simulate(rng, mean, self.trials[rows, None], auxiliary)
-        eta = self._predictor.eta(rows)
-        if self.scale == "link":
-            return eta
-        return (
-            family.average(eta, self._population_sd(rows), auxiliary)
-            if self.groups == "average"
-            else family.mean(eta, auxiliary)
-        )
+    def _outcomes(self, rows: Ints, kept: slice) -> Floats:
+        """Each row has its own random stream, so its outcomes do not depend on what the other rows hold."""
+        family, auxiliary = self._recipe.family, self._effects.scales[1][:, kept]
+        values = family.mean(self._eta_of_one_group(rows)[:, kept], auxiliary)
+        for at, row in enumerate(rows.tolist()):
+            rng = seeds.generator(self._seed, "outcomes", row)
+            values[at] = family.simulate(rng, values[at], self.trials[row : row + 1], auxiliary)
+        return values
 
-    def blocks(self) -> Iterator[tuple[Ints, Floats]]:
-        """The draws in pieces that fit in memory: some rows' positions, and their draws as rows x draws."""
-        with progress.bar("Predicting", len(self.table), "rows") as advance:
+    def values(self, rows: Ints, kept: slice = slice(None)) -> Floats:
+        """Rows x draws, for the rows at some positions and the draws in `kept`."""
+        family, auxiliary = self._recipe.family, self._effects.scales[1]
+        with single_threaded_blas():
+            if self.scale == "outcome":
+                return self._outcomes(rows, kept)
+            eta = self._predictor.eta(rows)
+            if self.scale == "link":
+                return eta[:, kept]
+            if self.groups == "average" and self._slopes:
+                return family.average(eta, self._population_sd(rows), auxiliary)[:, kept]
+            return family.mean(eta, auxiliary)[:, kept]
+
+    def row_blocks(self) -> Iterator[Ints]:
+        """All rows' positions, in runs whose draws fit in memory."""
+        with progress.bar("Predicting", len(self), "rows") as advance:
             for rows in self._predictor.row_blocks():
-                with single_threaded_blas():
-                    values = self._values(rows)
-                yield rows, values
+                yield rows
                 advance(len(rows))
+
+    def blocks(self, kept: slice = slice(None)) -> Iterator[tuple[Ints, Floats]]:
+        """Each of those runs, with its `values`."""
+        return ((rows, self.values(rows, kept)) for rows in self.row_blocks())
 
     @property
     def draws(self) -> Floats:
         """Draws x rows. Row i belongs to row i of the fit's draws."""
-        require_room(self._effects.n_draws, len(self.table), "The draws of these predictions", _IN_PARTS)
-        draws = np.empty((len(self.table), self._effects.n_draws))
-        for rows, values in self.blocks():
-            draws[rows] = values
-        return draws.T
+        return gathered(self.blocks(), len(self), self._effects.n_draws, "The draws of these predictions", IN_PARTS).T
+
+    def _table_of(self, described: Floats, level: float) -> pd.DataFrame:
+        """The summary of the first rows."""
+        table, unseen = as_table(described, self.index[: len(described)], level), np.full(len(described), "", object)
+        for factor, group in zip(self._recipe.factors, self._predictor.groups, strict=False):
+            is_unseen = group.placement.fitted[group.placement.codes[: len(described)]] < 0
+            unseen[is_unseen & (unseen != "")] += ", "
+            unseen[is_unseen] += factor.grouping.name
+        return table.assign(unseen=unseen) if self._predictor.groups else table
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """One line a row. With groups, `unseen` names the factors whose level the fit has not seen."""
-        described = np.empty((len(self.table), 7))
-        for rows, values in self.blocks():
-            described[rows] = describe(values, self._effects.posterior.sources, level)
-        table = as_table(described, self.index, level)
-        if self._predictor.groups:
-            unseen = np.full(len(self.table), "", dtype=object)
-            for factor, group in zip(self.recipe.factors, self._predictor.groups, strict=True):
-                is_unseen = group.placement.fitted[group.placement.codes] < 0
-                unseen[is_unseen] = [
-                    f"{names}, {factor.grouping.name}" if names else factor.grouping.name for names in unseen[is_unseen]
-                ]
-            table["unseen"] = unseen
-        return table
+        return self._table_of(describe_blocks(self.blocks(), len(self), self._effects.posterior.sources, level), level)
+
+    @property
+    def quantity(self) -> str:
+        """What is predicted, in words."""
+        name = self._recipe.formula.response.text
+        mean = "probability" if self._recipe.family.has_trials else f"mean of {name}"
+        return {"link": "linear predictor", "response": mean, "outcome": name}[self.scale]
+
+    def _printout(self) -> list[Part]:
+        shown = np.arange(min(len(self), MOST_ROWS_SHOWN))
+        table = self._table_of(describe(self.values(shown), self._effects.posterior.sources, 0.95), 0.95)
+        groups = f", groups={self.groups!r}" if self._recipe.factors else ""
+        return [f"Prediction: {self.quantity} (scale={self.scale!r}{groups})", table, *left_off(len(self))]
 
     def components(self) -> dict[str, Floats]:
-        """Each term's share of the linear predictor, as draws x rows. They sum to it."""
-        predictor, terms, rows = self._predictor, np.array(self.recipe.design.terms), np.arange(len(self.table))
-        n_terms = len(set(terms)) + sum(len(group.design) for group in predictor.groups)
-        require_room(self._effects.n_draws, len(rows) * n_terms, "The components", "Predict for fewer rows at a time.")
-        parts = {
-            term: predictor.coefficients[terms == term].T @ predictor.design[terms == term]
-            for term in self.recipe.design.terms
-        }
-        named = (
-            [("offset", np.tile(predictor.offset[:, None], self._effects.n_draws))]
-            if self.recipe.formula.offsets
-            else []
-        )
-        for index in range(len(predictor.groups)):
-            named += zip(
-                self._effects.model.data.factors[index].effect_names, predictor.group_parts(index, rows), strict=True
-            )
-        for name, part in named:
-            parts[name] = part.T + parts.get(name, 0)
-        return parts
+        """Each term's share of the linear predictor, as draws x rows. They sum to it.
 
-    def _mass(self, eta: Floats, trials: Floats, counts: Ints) -> Floats:
-        """Rows x counts: the mean over draws of each count's probability."""
-        mass = np.zeros((len(eta), len(counts)))
-        is_possible = counts <= trials[:, None] if self.recipe.family.has_trials else np.ones(mass.shape, bool)
-        rows, columns = is_possible.nonzero()
-        for run in blocks(len(rows), eta.shape[1]):
-            observations = Observations(
-                counts[columns[run]].astype(np.float64), trials[rows[run]], np.zeros(len(rows[run]), np.uint32)
-            )
-            mass[rows[run], columns[run]] = np.exp(self._predictor.log_likelihood(observations, eta[rows[run]])).mean(
-                axis=1
-            )
-        return mass
+        Effects go by their names, or by `1|name` where a predictor has that name too.
+        """
+        predictor, terms, rows = self._predictor, self._recipe.design.terms, np.arange(len(self))
+        n_terms = len(set(terms)) + sum(len(group.design) for group in predictor.groups)
+        require_room(self._effects.n_draws, len(rows) * n_terms, "The components", _FEWER_ROWS)
+        parts = {}
+        for term in dict.fromkeys(terms):
+            columns = np.array(terms) == term
+            parts[term] = predictor.coefficients[columns].T @ predictor.design[columns]
+        if self._recipe.formula.offsets:
+            parts["offset()" if "offset" in parts else "offset"] = np.tile(predictor.offset, (self._effects.n_draws, 1))
+        for index, factor in enumerate(self._effects.model.data.factors[: len(predictor.groups)]):
+            for name, part in zip(factor.effect_names, predictor.group_parts(index, rows), strict=True):
+                parts[f"1|{name}" if name in parts else name] = part.T
+        return parts
 
     def pmf(self) -> pd.DataFrame:
         """Rows x counts 0, 1, ...: the exact predictive distribution, mixed over the draws, whatever the scale."""
-        family, parts = self.recipe.family, []
-        if not family.is_count:
-            raise InputError(f"A {family.name} response is not a count, so it has no pmf. Use scale='outcome'.")
-        for rows in self._predictor.row_blocks():
-            eta, trials = self._eta_of_one_group(rows), self.trials[rows]
-            largest = (
-                trials.max()
-                if family.has_trials
-                else np.quantile(family.mean(eta, self._effects.scales[1]), 0.99, axis=1).max()
-            )
-            if largest > MOST_COUNTS:
-                raise InputError(
-                    f"The counts reach {largest:.3g}, and a pmf's limit is {MOST_COUNTS:,}. Use scale='outcome'."
-                )
-            require_room(len(self.table), int(largest) + 1, "The pmf", "Predict for fewer rows at a time.")
-            mass = self._mass(eta, trials, np.arange(int(largest) + 1))
-            while not family.has_trials and mass.shape[1] < MOST_COUNTS and mass.sum(axis=1).min() < 1 - PMF_REMAINDER:
-                counts = np.arange(mass.shape[1], min(mass.shape[1] * 3 // 2 + 4, MOST_COUNTS))
-                mass = np.hstack([mass, self._mass(eta, trials, counts)])
-            parts.append((rows, mass))
-        table = np.zeros((len(self.table), max(mass.shape[1] for _, mass in parts)))
-        for rows, mass in parts:
-            table[rows, : mass.shape[1]] = mass
-        return pd.DataFrame(table, index=self.index, columns=pd.RangeIndex(table.shape[1], name="count"))
+        with single_threaded_blas():
+            masses = count_masses(self._predictor, self._eta_of_one_group, self.trials)
+        return pd.DataFrame(masses, self.index, pd.RangeIndex(masses.shape[1], name="count"), copy=False)
+
+    def plot(
+        self,
+        x: str | None = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        observed: ArrayLike | None = None,
+        labels: Sequence[object] | None = None,
+        level: float = 0.95,
+        ax: Any = None,
+    ) -> Any:
+        """Each row's distribution, or with `x`, a band over that predictor with the fitted data.
+
+        Without `x`, up to 8 rows are overlaid, or lie side by side if `ax` holds several axes. More are drawn as
+        intervals. `labels` names the rows, and `observed` marks a value for each, on this prediction's scale.
+
+        With `x`, there is a curve for each combination of the columns `by`. By default these are the other predictors
+        that vary, if they have up to 8 combinations.
+        """
+        if x is not None:
+            return self._plot_band(x, by, level, ax)
+        if by is not None:
+            raise InputError("by= splits a band over a predictor. Name that predictor with x=.")
+        if len(self) > plots.MOST_OVERLAID and np.ndim(ax) == 0:
+            ends = self.summary(level).iloc[:, QUANTILES].to_numpy()
+            return plots.row_intervals(ends, plots.Rows.of(self.index, labels, observed), self.quantity, ax)
+        if self.scale == "outcome" and self._recipe.family.is_count:
+            return self.plot_pmf(observed=observed, labels=labels, ax=ax)
+        rows, panels = plots.Rows.of(self.index, labels, observed), plots.panels_for(len(self), ax)
+        return plots.distributions(self.draws.T, rows, self.quantity, level, panels)
+
+    def plot_pmf(
+        self, *, observed: ArrayLike | None = None, labels: Sequence[object] | None = None, ax: Any = None
+    ) -> Any:
+        """Each row's `pmf()`, overlaid or side by side as in `plot`, with the `observed` counts marked."""
+        rows, panels = plots.Rows.of(self.index, labels, observed), plots.panels_for(len(self), ax)
+        return plots.distributions(self.pmf().to_numpy(), rows, self._recipe.formula.response.text, None, panels)
+
+    def _plot_band(self, x: str, by: str | Sequence[str] | None, level: float, ax: "Axes | None") -> "Axes":
+        rows, observations = self._table.to_frame(), self._effects.model.data.observations
+        by = plots.curve_columns(rows, x, by, needed_columns(self._recipe, self.groups))
+        observed = None if self.scale == "link" and not self._recipe.family.is_normal else observations.response
+        if self.scale == "response":
+            observed = observations.response / np.where(observations.trials > 0, observations.trials, np.nan)
+        ends, ax = self.summary(level).iloc[:, QUANTILES].to_numpy(), style.axes(ax)
+        plots.band(rows, ends, x, by, self._recipe.table.to_frame(), observed, ax)
+        style.label(ax, x, self.quantity)
+        return ax

@@ -7,7 +7,7 @@ import numpy as np
 
 from reweigh import _core
 from reweigh.arrays import Floats, Ints, blocks
-from reweigh.model.data import Observations
+from reweigh.model.data import Data, Observations
 from reweigh.model.grouping import Placement
 from reweigh.results.effects import Effects
 
@@ -29,8 +29,9 @@ class Predictor:
         self._last: dict[int, tuple[int, Floats]] = {}
 
     @classmethod
-    def of_fitted_rows(cls, effects: Effects) -> "Predictor":
-        data = effects.model.data
+    def of_fitted_rows(cls, effects: Effects, data: Data | None = None) -> "Predictor":
+        """`data` may give other rows in the same levels."""
+        data = data or effects.model.data
         groups = [
             GroupRows(each.design, Placement(each.codes.astype(np.int64), np.arange(each.n_levels), []))
             for each in data.factors
@@ -86,3 +87,7 @@ class Predictor:
         """For a predictor of the fitted rows: each block's rows, and their log likelihoods."""
         observations = self.effects.model.data.observations
         return ((rows, self.log_likelihood(observations.take(rows), self.eta(rows))) for rows in self.row_blocks())
+
+    def total_log_likelihood(self) -> Floats:
+        """Of all fitted rows, for each draw."""
+        return np.asarray(sum(values.sum(axis=0) for _, values in self.fitted_log_likelihoods()))

@@ -1,16 +1,23 @@
 """Tables that summarise draws."""
 
+from collections.abc import Iterable
 from functools import cache
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from reweigh import _core
-from reweigh.arrays import Codes, Floats
+from reweigh.arrays import Codes, Floats, Ints, require_room
 from reweigh.errors import InputError
 from reweigh.inference.posterior import effective_size
+
+# Some quantities' positions, with their draws as quantities x draws.
+Blocks: TypeAlias = Iterable[tuple[Ints, Floats]]
+N_COLUMNS = 7
+# Where a summary has the interval's lower end, the median and the upper end.
+QUANTILES = slice(2, 5)
 
 
 def interval_ends(level: float) -> tuple[float, float]:
@@ -25,12 +32,28 @@ def interval_ends(level: float) -> tuple[float, float]:
 def describe(draws: Floats, sources: Codes | None, level: float) -> Floats:
     """For quantities x draws, the rows of a summary table."""
     draws, (low, high) = np.ascontiguousarray(draws), interval_ends(level)
-    table = np.empty((len(draws), 7))
+    table = np.empty((len(draws), N_COLUMNS))
     table[:, :5] = _core.summarize(draws, [low, 0.5, high])
     with np.errstate(over="ignore"):
         table[:, 6] = effective_size(draws, sources, table[:, 1] ** 2)
     table[:, 5] = table[:, 1] / np.sqrt(table[:, 6])
     return table
+
+
+def describe_blocks(blocks: Blocks, count: int, sources: Codes | None, level: float) -> Floats:
+    table = np.empty((count, N_COLUMNS))
+    for positions, draws in blocks:
+        table[positions] = describe(draws, sources, level)
+    return table
+
+
+def gathered(blocks: Blocks, count: int, n_draws: int, what: str, remedy: str) -> Floats:
+    """All the blocks as quantities x draws. A matrix past the limit is refused before any block is made."""
+    require_room(n_draws, count, what, remedy)
+    matrix = np.empty((count, n_draws))
+    for positions, draws in blocks:
+        matrix[positions] = draws
+    return matrix
 
 
 @cache

@@ -1,0 +1,33 @@
+"""Writing files so that a failure never leaves half of one."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from reweigh.errors import InputError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yields a binary file that takes the place of `path` when the block ends. On failure, the old file stays whole."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise InputError(f"Cannot write {os.fspath(path)!r}: it is a folder or a device. Name a file.")
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {os.fspath(path)!r}: its folder does not exist. Create it first.")
+    # Beside the target, because a rename is atomic only within one file system.
+    temporary = target.with_name(f".reweigh-{secrets.token_hex(8)}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -1,0 +1,49 @@
+"""Ranking models by how well they predict the same rows."""
+
+from collections.abc import Mapping
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from reweigh.errors import InputError
+from reweigh.results.fit import Fit
+from reweigh.results.loo import Loo, Rows, error_of_sum
+
+
+def _difference(first: Rows, second: Rows) -> str | None:
+    if len(first.positions) != len(second.positions):
+        return f"they have {len(first.positions):,} and {len(second.positions):,} rows"
+    if first.response is None or second.response is None:
+        return None
+    # Positions can be compared only where both fits were given the same table.
+    if first.n_given == second.n_given and not np.array_equal(first.positions, second.positions):
+        return "missing values left out different rows"
+    if (differs := first.response != second.response).any():
+        return f"their responses differ in row {first.positions[differs.argmax()]}"
+    return None
+
+
+def compare(models: Mapping[str, Fit | Loo]) -> pd.DataFrame:
+    """Ranks fits, or their `loo()` results, by leave-one-out cross-validation. The best comes first.
+
+    `elpd_diff` is each model's shortfall from the best, and `se_diff` its standard error. `unreliable` counts the rows
+    whose Pareto k is too high. All models must have the same responses in the same order.
+    """
+    if not (isinstance(models, Mapping) and models and all(isinstance(each, Fit | Loo) for each in models.values())):
+        raise InputError('compare takes a dict of fits or of their loo() results, as in compare({"a": a, "b": b}).')
+    rows = {name: each._rows if isinstance(each, Fit) else each.rows for name, each in models.items()}
+    for first, second in combinations(rows, 2):
+        if difference := _difference(rows[first], rows[second]):
+            raise InputError(
+                f"{first!r} and {second!r} cannot be compared, because {difference}. "
+                "Fit both to the same rows, in the same order, with the same response."
+            )
+    scores = {name: each.loo() if isinstance(each, Fit) else each for name, each in models.items()}
+    ranked = sorted(scores, key=lambda name: -scores[name].elpd_loo)
+    table = []
+    for score in map(scores.__getitem__, ranked):
+        gaps = score.pointwise - scores[ranked[0]].pointwise
+        error = error_of_sum(gaps) if gaps.any() else 0.0
+        table.append([score.elpd_loo, score.se, score.p_loo, gaps.sum(), error, len(score.unreliable)])
+    return pd.DataFrame(table, ranked, ["elpd_loo", "se", "p_loo", "elpd_diff", "se_diff", "unreliable"])

@@ -1,0 +1,65 @@
+"""A fit in ArviZ's layout."""
+
+from collections.abc import Container
+from typing import TYPE_CHECKING, Any
+
+from reweigh import __version__
+from reweigh.arrays import Floats, require_room
+from reweigh.inference.posterior import N_CHAINS
+from reweigh.model.recipe import Recipe
+from reweigh.results.effects import Effects
+from reweigh.results.prediction import Prediction
+from reweigh.results.predictor import Predictor
+from reweigh.results.summary import gathered
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+_REMEDY = "Use to_arviz(rows=False) or to_arviz(rows=False, effects=False). loo() needs neither."
+_SAMPLE = ("chain", "draw")
+
+
+def _free(name: str, taken: Container[str]) -> str:
+    """A DataTree reads slashes as paths, and a variable cannot share its name with a dimension."""
+    name = name.replace("/", "\N{DIVISION SLASH}")
+    while name in taken or name in (*_SAMPLE, "row"):
+        name += "_"
+    return name
+
+
+def to_data_tree(recipe: Recipe, effects: Effects, with_effects: bool, with_rows: bool) -> "DataTree":
+    import xarray
+
+    data, n_draws = effects.model.data, effects.n_draws
+    n_effects = sum(factor.n_levels * len(factor.columns) for factor in data.factors)
+    require_room(n_draws, with_effects * n_effects + with_rows * 2 * data.n_rows, "The exported draws", _REMEDY)
+    # Draws that came from no chains are in random order, so any split of them is as good as another.
+    n_chains = N_CHAINS if n_draws % N_CHAINS == 0 else 1
+    sample: dict[str, Any] = {"chain": range(n_chains), "draw": range(n_draws // n_chains)}
+
+    def variable(draws: Floats, *dimension: str) -> tuple[tuple[str, ...], Floats]:
+        return (*_SAMPLE, *dimension), draws.T.reshape(n_chains, -1, *draws.shape[:-1])
+
+    posterior: dict[str, Any] = {}
+    for name, draws in zip(effects.model.names, effects.posterior.parameters, strict=True):
+        posterior[_free(name, posterior)] = variable(draws.copy())
+    for index, factor in enumerate(data.factors if with_effects else []):
+        levels = _free(f"{factor.name}_level", posterior)
+        posterior[levels] = recipe.factors[index].grouping.labels
+        for component, name in enumerate(factor.effect_names):
+            posterior[_free(name, posterior)] = variable(effects.matrix(index, component, _REMEDY), levels)
+    response, by_row = _free(recipe.formula.response.text, ()), {"row": recipe.table.positions}
+    groups = {
+        "posterior": xarray.Dataset(posterior, sample),
+        "observed_data": xarray.Dataset({response: ("row", data.observations.response.copy())}, by_row),
+    }
+    if with_rows:
+        for group, blocks in (
+            ("log_likelihood", Predictor.of_fitted_rows(effects).fitted_log_likelihoods()),
+            ("posterior_predictive", Prediction(recipe, effects, None, "outcome", "auto", None).blocks()),
+        ):
+            matrix = gathered(blocks, data.n_rows, n_draws, "The exported draws", _REMEDY)
+            groups[group] = xarray.Dataset({response: variable(matrix, "row")}, sample | by_row)
+    for dataset in groups.values():
+        dataset.attrs.update(inference_library="reweigh", inference_library_version=__version__)
+    return xarray.DataTree.from_dict(groups)

@@ -1,0 +1,127 @@
+"""Leaving out each row of a fit: by reweighting, then by integrating its group out, and last by fitting again."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reweigh import progress, seeds
+from reweigh.arrays import Floats, Ints, Mask
+from reweigh.errors import FitError, InputError, whole_number
+from reweigh.inference.options import Options
+from reweigh.inference.posterior import effective_size
+from reweigh.inference.routes import infer
+from reweigh.model.data import Data
+from reweigh.model.model import Model
+from reweigh.results.effects import Effects
+from reweigh.results.loo import ESTIMATES, INTEGRATED, REFITTED, REWEIGHTED, Loo, Rows, scaled_exp, smoothed
+from reweigh.results.own_group import OwnGroups
+from reweigh.results.predictor import Predictor
+from reweigh.threads import single_threaded_blas
+from reweigh.weights import k_threshold
+
+MOST_REFITS = 10
+# A log likelihood below this counts as this, so that a draw under which a row is impossible leaves the sums finite.
+_LEAST_LOG_LIKELIHOOD = -1e150
+
+
+def _efficiency(effects: Effects, likelihoods: Floats) -> Floats:
+    """Relative efficiency. A row whose likelihood never varies has none to measure."""
+    ratio = effective_size(likelihoods, effects.posterior.sources) / effects.n_draws
+    return np.clip(np.nan_to_num(ratio, nan=1.0), 1 / effects.n_draws, math.log10(effects.n_draws))
+
+
+def _spread(log_lik: Floats) -> Floats:
+    """The variance over draws. A few hundred of them are enough to choose by."""
+    spread: Floats = log_lik[:, :: max(log_lik.shape[1] // 250, 1)].var(axis=1)
+    return spread
+
+
+def _finest_first(data: Data) -> list[int]:
+    return sorted(range(len(data.factors)), key=lambda index: -data.factors[index].n_levels)
+
+
+class _Scores:
+    """The best estimates so far, for all rows."""
+
+    def __init__(self, effects: Effects) -> None:
+        self.effects, self.data, count = effects, effects.model.data, effects.model.data.n_rows
+        self.estimates, self.spreads = np.empty(count, ESTIMATES), np.empty(count)
+        self.methods, self.threshold = np.full(count, REWEIGHTED), k_threshold(effects.n_draws)
+
+    def _smoothed(self, log_lik: Floats) -> NDArray[Any]:
+        return smoothed(log_lik, lambda likelihoods: _efficiency(self.effects, likelihoods))
+
+    def reweight(self) -> None:
+        with progress.bar("Leaving out", self.data.n_rows, "rows") as advance:
+            for rows, log_lik in Predictor.of_fitted_rows(self.effects).fitted_log_likelihoods():
+                np.fmax(log_lik, _LEAST_LOG_LIKELIHOOD, out=log_lik)
+                self.estimates[rows], self.spreads[rows] = self._smoothed(log_lik), _spread(log_lik)
+                advance(len(rows))
+
+    def _weighs_heavily(self) -> Mask:
+        """In normal theory, a row with leverage h has k = h and a spread of at least h^2 / 2.
+
+        The estimate of k is noisy, and lowest just when the draws missed the tail, so the spread counts too.
+        """
+        k = self.estimates["pareto_k"]
+        is_heavy: Mask = (k > min(0.5, self.threshold)) | ((k > 0.3) & (self.spreads > 0.125)) | (self.spreads > 0.5)
+        return is_heavy
+
+    def integrate(self, factor: int) -> None:
+        heavy = np.flatnonzero(self._weighs_heavily())
+        if len(heavy) == 0:
+            return
+        with progress.bar("Integrating", len(heavy), "rows") as advance:
+            for rows, log_lik in OwnGroups(self.effects, self.data, factor).log_likelihoods(heavy):
+                estimates, spreads, old = self._smoothed(log_lik), _spread(log_lik), self.estimates[rows]
+                # The effective number of parameters compares with the row's fit given its own effects.
+                estimates["lpd"] = old["lpd"]
+                is_better = (spreads < self.spreads[rows]) | (self.methods[rows] == REWEIGHTED)
+                better = rows[is_better]
+                self.estimates[better], self.spreads[better] = estimates[is_better], spreads[is_better]
+                self.methods[better] = INTEGRATED
+                advance(len(rows))
+
+    def refit(self, row: int) -> None:
+        rows, model = (
+            np.array([row]),
+            Model(self.data.take(np.arange(self.data.n_rows) != row), self.effects.model.prior),
+        )
+        options = Options(n_draws=self.effects.n_draws, seed=seeds.key(self.effects.posterior.seed, "without", row))
+        effects = Effects(model, infer(model, options))
+        log_lik = _held_out(effects, self.data, rows)
+        shares, log_total = scaled_exp(np.fmax(log_lik, _LEAST_LOG_LIKELIHOOD))
+        mcse = shares.std() * math.sqrt(effects.n_draws / _efficiency(effects, shares)[0])
+        self.estimates[row] = (log_total[0] - math.log(effects.n_draws), self.estimates["lpd"][row], mcse, 0.0)
+        self.methods[row] = REFITTED
+
+
+def _held_out(effects: Effects, data: Data, rows: Ints) -> Floats:
+    """The log likelihood of a row of `data` that the fit has not seen, in its least noisy form."""
+    predictor = Predictor.of_fitted_rows(effects, data)
+    forms = [predictor.log_likelihood(data.observations.take(rows), predictor.eta(rows))]
+    for factor in range(len(data.factors)):
+        forms += [values for _, values in OwnGroups(effects, data, factor).log_likelihoods(rows)]
+    return min(forms, key=lambda log_lik: float(_spread(log_lik)[0]))
+
+
+def leave_one_out(effects: Effects, rows: Rows, refits: int) -> Loo:
+    refits, scores, notes = whole_number("refits", refits, 0, 10**9), _Scores(effects), []
+    if not effects.posterior.diagnostics.ok:
+        notes.append("The fit itself failed its checks, so these figures may be off.")
+    with single_threaded_blas():
+        scores.reweight()
+        for factor in _finest_first(scores.data):
+            scores.integrate(factor)
+        k = scores.estimates["pareto_k"]
+        worst = np.argsort(-k, kind="stable")[: min(refits, int((k > scores.threshold).sum()))]
+        with progress.bar("Refitting", len(worst), "rows") as advance:
+            for row in worst.tolist():
+                try:
+                    scores.refit(row)
+                except (FitError, InputError) as error:
+                    notes.append(f"The model cannot be fitted without row {rows.positions[row]}: {error}")
+                advance(1)
+    return Loo.of(scores.estimates, scores.methods, effects.n_draws, rows, tuple(notes))

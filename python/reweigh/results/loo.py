@@ -1,0 +1,164 @@
+"""Leave-one-out cross-validation by Pareto smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from reweigh import _core
+from reweigh.arrays import Floats, Ints, blocks
+from reweigh.errors import InputError
+from reweigh.results.display import Part, Printable, number
+from reweigh.results.plots import checks, style
+from reweigh.weights import as_floats, k_threshold
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+METHODS = ("reweighted", "integrated", "refitted")
+REWEIGHTED, INTEGRATED, REFITTED = range(3)
+# The estimates for one row. `lpd` is its log predictive density when it is not left out.
+ESTIMATES = np.dtype([(name, np.float64) for name in ("elpd", "lpd", "mcse", "pareto_k")])
+_MOST_NAMED = 20
+
+
+def scaled_exp(logs: Floats) -> tuple[Floats, Floats]:
+    """For each row of logarithms: the values as shares of their sum, and the logarithm of that sum."""
+    peak = logs.max(axis=1)
+    shares = logs - peak[:, None]
+    totals = np.exp(shares, out=shares).sum(axis=1)
+    shares /= totals[:, None]
+    return shares, peak + np.log(totals)
+
+
+def smoothed(log_lik: Floats, efficiency: Callable[[Floats], Floats]) -> NDArray[Any]:
+    """The `ESTIMATES` from rows x draws. `efficiency` takes the likelihoods, each row at any scale, and gives r_eff."""
+    estimates, (likelihoods, log_totals) = np.empty(len(log_lik), ESTIMATES), scaled_exp(log_lik)
+    r_eff = efficiency(likelihoods)
+    log_weights, estimates["pareto_k"], _ = _core.psis(np.negative(log_lik, out=likelihoods).T, r_eff)
+    errors, estimates["elpd"] = scaled_exp(np.add(log_lik, log_weights, out=likelihoods))
+    # The delta method for a ratio of weighted sums.
+    errors -= np.exp(log_weights, out=log_weights)
+    estimates["mcse"] = np.sqrt(np.einsum("rn,rn->r", errors, errors) / r_eff)
+    estimates["lpd"] = log_totals - math.log(log_lik.shape[1])
+    return estimates
+
+
+def error_of_sum(values: Floats) -> float:
+    return math.sqrt(len(values) * values.var(ddof=1)) if len(values) > 1 else math.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The rows that were scored."""
+
+    response: Floats | None
+    """None where only log likelihoods were given."""
+    positions: Ints
+    n_given: int
+    """The number of rows before any were left out."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Loo(Printable):
+    """How well a model predicts each row from the others. Arrays have an entry for each fitted row."""
+
+    pointwise: Floats
+    """Each row's log predictive density when it is left out."""
+    pareto_k: Floats
+    """Of the weights behind that estimate. It is 0 for a row that was refitted."""
+    pointwise_mcse: Floats
+    p_loo: float
+    """The effective number of parameters."""
+    threshold: float
+    """The largest k that is reliable with this many draws."""
+    rows: Rows
+    _methods: Ints
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, estimates: NDArray[Any], methods: Ints, n_draws: int, rows: Rows, notes: tuple[str, ...] = ()) -> "Loo":
+        elpd, lpd, mcse, pareto_k = (estimates[name].copy() for name in ("elpd", "lpd", "mcse", "pareto_k"))
+        return cls(elpd, pareto_k, mcse, float((lpd - elpd).sum()), k_threshold(n_draws), rows, methods, notes)
+
+    @property
+    def elpd_loo(self) -> float:
+        return float(self.pointwise.sum())
+
+    @property
+    def se(self) -> float:
+        """The standard error of `elpd_loo` over data sets."""
+        return error_of_sum(self.pointwise)
+
+    @property
+    def unreliable(self) -> Ints:
+        """The positions in the data of the rows whose k is too high."""
+        return self.rows.positions[self.pareto_k > self.threshold]
+
+    @property
+    def ok(self) -> bool:
+        return len(self.unreliable) == 0
+
+    @property
+    def mcse(self) -> float | None:
+        """The Monte Carlo error of `elpd_loo`, taking the rows' errors as independent. None if some k is too high."""
+        return float(np.linalg.norm(self.pointwise_mcse)) if self.ok else None
+
+    def summary(self) -> pd.DataFrame:
+        """One line a row, indexed by its position in the data."""
+        method = pd.Categorical(np.array(METHODS, dtype=object)[self._methods], METHODS)
+        columns = {"elpd": self.pointwise, "mcse": self.pointwise_mcse, "pareto_k": self.pareto_k, "method": method}
+        return pd.DataFrame(columns, self.rows.positions)
+
+    def _verdict(self) -> str:
+        if self.ok:
+            return f"reliable: every Pareto k is at most {self.threshold:.2g}"
+        rows = self.unreliable
+        named = ", ".join(map(str, rows[:_MOST_NAMED])) + f" and {len(rows) - _MOST_NAMED:,} more" * (
+            len(rows) > _MOST_NAMED
+        )
+        remedy = "" if self.rows.response is None else " Check them, or allow more refits with loo(refits=...)."
+        return f"NOT RELIABLE: Pareto k is above {self.threshold:.2g} in row{'s' * (len(rows) > 1)} {named}.{remedy}"
+
+    def _printout(self) -> list[Part]:
+        error = "" if self.mcse is None else f", Monte Carlo error {self.mcse:.2g}"
+        counts = zip(METHODS, np.bincount(self._methods), strict=False)
+        facts = {
+            "elpd_loo": f"{number(self.elpd_loo, self.se)} (se {number(self.se)}{error})",
+            "p_loo": number(self.p_loo),
+            "Rows": ", ".join(f"{count:,} {method}" for method, count in counts if count),
+        }
+        return ["Leave-one-out cross-validation", facts, *self.notes, self._verdict()]
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Pareto k by row, coloured by how each row was left out."""
+        ax, kinds = style.axes(ax), {method: self._methods == at for at, method in enumerate(METHODS)}
+        checks.pareto_k(ax, self.rows.positions, self.pareto_k, kinds, self.threshold)
+        return ax
+
+
+def loo(log_lik: ArrayLike, r_eff: ArrayLike = 1.0) -> Loo:
+    """Leave-one-out cross-validation from any model's log likelihoods, as draws x rows.
+
+    `r_eff` is the draws' effective sample size over their number: one value, or one a row.
+    """
+    matrix, efficiency = as_floats(log_lik, "log_lik"), as_floats(r_eff, "r_eff")
+    if matrix.ndim != 2 or len(matrix) < 2 or matrix.size == 0:
+        raise InputError(f"log_lik must be draws x rows, with 2 draws or more; not {matrix.shape}.")
+    n_draws, n_rows = matrix.shape
+    if efficiency.shape not in ((), (n_rows,)) or not (np.isfinite(efficiency) & (efficiency > 0)).all():
+        raise InputError("r_eff must be finite and positive: one number, or one for each row.")
+    estimates, efficiency = np.empty(n_rows, ESTIMATES), np.full(n_rows, efficiency)
+    for run in blocks(n_rows, 2 * n_draws):
+        block = np.ascontiguousarray(matrix[:, run].T)
+        if not np.isfinite(block).all():
+            row = run.start + int(np.isfinite(block).all(axis=1).argmin())
+            raise InputError(
+                f"log_lik is not finite in some draws of row {row}, so that row cannot be scored.", row=row
+            )
+        estimates[run] = smoothed(block, lambda _, run=run: efficiency[run])
+    return Loo.of(estimates, np.full(n_rows, REWEIGHTED), n_draws, Rows(None, np.arange(n_rows), n_rows))

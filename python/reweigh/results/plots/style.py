@@ -1,0 +1,103 @@
+"""The look that all plots share. It is set on each Axes, so matplotlib's own settings are never changed."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reweigh.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+AxesArray: TypeAlias = NDArray[np.object_]
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C6D31", "#666666")
+INK, FAINT = "#222222", "#999999"
+BAND_ALPHA = 0.2
+FIGURE_SIZE, PANEL_SIZE = (5.2, 3.6), (2.7, 2.1)
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def plain(text: object) -> str:
+    """Text that matplotlib shows as it is, and never reads as a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def _dressed(ax: Any) -> "Axes":
+    from matplotlib.axes import Axes
+
+    if not isinstance(ax, Axes):
+        raise InputError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize="small", length=3)
+    return ax
+
+
+def axes(ax: "Axes | None", size: tuple[float, float] = FIGURE_SIZE) -> "Axes":
+    """The given axes, or those of a new figure, in the shared look."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=size, layout="constrained")[1]
+    return _dressed(ax)
+
+
+def panels(ax: Any, count: int, n_columns: int | None = None, size: tuple[float, float] = PANEL_SIZE) -> AxesArray:
+    """A flat array of `count` axes: the first of those given, or a new figure's, row by row."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        n_columns = n_columns or (count if count <= 4 else 3 if count in (5, 6, 9) else 4)
+        n_rows = -(-count // n_columns)
+        figure = plt.figure(figsize=(size[0] * n_columns, size[1] * n_rows), layout="constrained")
+        ax = [figure.add_subplot(n_rows, n_columns, at + 1) for at in range(count)]
+    given = np.ravel(np.array(ax, dtype=object))
+    if len(given) < count:
+        raise InputError(f"This plot has {count} panels, but ax holds {len(given)}. Give more axes, or none.")
+    return np.array([_dressed(each) for each in given[:count]], dtype=object)
+
+
+def label(ax: "Axes", x: object = None, y: object = None) -> None:
+    if x is not None:
+        ax.set_xlabel(plain(x))
+    if y is not None:
+        ax.set_ylabel(plain(y))
+
+
+def legend(ax: "Axes", entries: Sequence[tuple[Any, object]], title: object = None) -> None:
+    """Adds artists with their names to the legend, so that several calls can draw on one Axes."""
+    if (old := ax.get_legend()) is not None:
+        kept = list(zip(old.legend_handles, (text.get_text() for text in old.get_texts()), strict=True))
+    else:
+        kept = []
+    named = {name: artist for artist, name in kept} | {plain(name): artist for artist, name in entries}
+    if named:
+        heading = None if title is None else plain(title)
+        ax.legend(list(named.values()), list(named), frameon=False, fontsize="small", title=heading)
+
+
+def without_heights(ax: "Axes") -> None:
+    """For a density, whose shape matters and whose height does not."""
+    ax.set_yticks([])
+    ax.spines["left"].set_visible(False)
+    ax.autoscale(axis="y")
+    ax.set_ylim(bottom=0)
+
+
+def whole_ticks(axis: Any) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+
+
+def dots(ax: "Axes", x: Any, y: Any, tint: Any = INK, largest: float = 14) -> Any:
+    """A scatter whose points shrink and fade as they grow in number. Many are drawn as pixels, to keep files small."""
+    crowding = max(len(x) / 100, 1)
+    size, alpha = max(largest / crowding**0.4, 1.5), max(0.8 / crowding**0.3, 0.1)
+    return ax.scatter(x, y, s=size, color=tint, alpha=alpha, linewidths=0, rasterized=len(x) > 5000, zorder=3)

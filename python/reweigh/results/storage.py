@@ -1,0 +1,85 @@
+"""A fit as one file: a zip of JSON and NumPy arrays, which holds no code. See docs/file-format.md."""
+
+import json
+import os
+import zipfile
+import zlib
+from typing import IO, Any
+
+import numpy as np
+
+from reweigh import __version__
+from reweigh.errors import InputError
+from reweigh.files import replacing
+from reweigh.inference.posterior import Posterior
+from reweigh.model.model import Model
+from reweigh.model.recipe import Recipe
+from reweigh.results import records
+
+FORMAT, VERSION = "reweigh fit", 1
+_CONTENTS = "fit.json"
+# Files are written without compression. This leaves room for one that was packed again, but not for a zip bomb.
+MOST_EXPANSION = 20
+_ZIP_START = b"PK\x03\x04"
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, EOFError, RuntimeError, MemoryError)
+
+
+def write(path: str | os.PathLike[str], recipe: Recipe, model: Model, posterior: Posterior) -> None:
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+
+        def stored(array: Any) -> dict[str, str]:
+            name = f"arrays/{len(archive.filelist)}.npy"
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+            return {"array": name}
+
+        contents = {"format": FORMAT, "version": VERSION, "written_by": __version__}
+        text = json.dumps(contents | records.of_fit(recipe, model, posterior), default=stored)
+        archive.writestr(zipfile.ZipInfo(_CONTENTS), text)
+
+
+class _RefusalError(Exception):
+    """The rest of a sentence about a file that is whole, but that this version cannot use."""
+
+
+def _contents(file: IO[bytes]) -> dict[str, Any]:
+    foreign = _RefusalError("is not a fit that reweigh saved. Give a file that Fit.save wrote.")
+    if file.read(len(_ZIP_START)) != _ZIP_START:
+        raise foreign
+    with zipfile.ZipFile(file) as archive:
+        if _CONTENTS not in archive.namelist():
+            raise foreign
+        if sum(member.file_size for member in archive.filelist) > MOST_EXPANSION * file.seek(0, os.SEEK_END):
+            raise _RefusalError(f"would unpack to more than the limit of {MOST_EXPANSION} times its size.")
+        text, unread = archive.read(_CONTENTS), set(archive.namelist())
+        header = json.loads(text)
+        if not isinstance(header, dict) or header.get("format") != FORMAT:
+            raise foreign
+        if header["version"] > VERSION:
+            raise _RefusalError(
+                f"has format version {header['version']}, from a newer reweigh ({header.get('written_by')}). "
+                f"This one ({__version__}) reads up to version {VERSION}. Upgrade reweigh to open it."
+            )
+
+        def restored(record: dict[str, Any]) -> Any:
+            if record.keys() != {"array"}:
+                return record
+            # Each array is read once, so that many references cannot multiply its size.
+            unread.remove(record["array"])
+            with archive.open(record["array"]) as member:
+                return np.lib.format.read_array(member, allow_pickle=False)
+
+        contents: dict[str, Any] = json.loads(text, object_hook=restored)
+        return contents
+
+
+def read(path: str | os.PathLike[str]) -> tuple[Recipe, Model, Posterior]:
+    with open(path, "rb") as file:
+        try:
+            return records.to_fit(_contents(file))
+        except _RefusalError as refusal:
+            raise InputError(f"{os.fspath(path)!r} {refusal}") from None
+        except (zipfile.BadZipFile, zlib.error, OSError, *_DAMAGE) as error:
+            raise InputError(
+                f"{os.fspath(path)!r} is truncated or damaged ({error}). Copy it again, or fit and save again."
+            ) from error
