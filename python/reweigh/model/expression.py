@@ -20,8 +20,10 @@ DEEPEST_EXPRESSION = 100
 
 QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'""")
 NAME_CHARACTER = r"(?:[\w.]|[^\x00-\x7f\s])"
-# The second part is a whole word that is neither a number nor an option's name.
-_NOT_PYTHON = re.compile(rf"{QUOTED.pattern}|(?<!{NAME_CHARACTER})(?![\d.]){NAME_CHARACTER}++(?!\s*=[^=])|[\^#\s]")
+_NUMBER = rf"(?:[0-9]++\.?[0-9]*+|\.[0-9]+)(?:[eE][+-]?[0-9]+)?(?!{NAME_CHARACTER})"
+# A whole word that is neither a number nor an option's name.
+_NAME = rf"(?<!{NAME_CHARACTER})(?!{_NUMBER}){NAME_CHARACTER}++(?!\s*=[^=])"
+_NOT_PYTHON = re.compile(rf"{QUOTED.pattern}|{_NAME}|[\^#\s]")
 _IN_PYTHON = {"^": "**", "#": "?", "TRUE": "True", "FALSE": "False"} | {
     word: word for word in ("True", "False", "in", "not")
 }
