@@ -117,7 +117,7 @@ def read_column(name: str, series: "pd.Series[Any]") -> Column:
             return _numbers(series, getattr(dtype, "numpy_dtype", dtype))
         if dtype == "object" and (kind := _NUMBER_TYPES.get(pd.api.types.infer_dtype(series))):
             return _numbers(series, kind)
-        codes, levels = pd.factorize(series.array, sort=True)
+        codes, levels = series.factorize(sort=True)
     except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
         raise InputError(f"{name!r} must hold one number or label in each row: {error}.", column=name) from error
     return Labels(codes.astype(np.int64, copy=False), list(map(_label, levels.tolist())))

@@ -27,7 +27,7 @@ class BlockPrior:
     sds: list[Prior]
     correlation: LKJ
     basis: Floats
-    """Upper triangular. It turns those effects into the named ones."""
+    """It turns those effects into the named ones."""
     start: list[float]
     """A first guess at the logarithms of the sds."""
 
@@ -65,6 +65,15 @@ def _stated_correlation(priors: Priors, names: list[str]) -> LKJ | None:
     return cast(LKJ | None, stated.pop() if stated else priors.correlation)
 
 
+def _constant_first(columns: Floats, weights: Floats, names: list[str]) -> Basis:
+    """A slope is centred by the columns before it. In (0 + x + f | g), those of f must therefore come before x."""
+    basis = Basis.of(columns, weights, list(range(len(names))))
+    if names[0] == "Intercept" or not basis.spans_constant:
+        return basis
+    shares = np.abs(basis.to_coefficients @ basis.constant) * np.abs(columns).max(axis=1)
+    return Basis.of(columns, weights, np.argsort(shares < 1e-3, kind="stable").tolist())
+
+
 def _block_prior(
     factor: Factor, block: slice, weights: Floats, priors: Priors, unit: float
 ) -> tuple[BlockPrior, list[str]]:
@@ -76,7 +85,7 @@ def _block_prior(
     stated = sds + [correlation] * (len(names) - size)
     defaults = [name for name, prior in zip(names, stated, strict=True) if prior is None]
     if size > 1 and defaults == names:
-        orthonormal = Basis.of(columns, weights, list(range(size)))
+        orthonormal = _constant_first(columns, weights, factor.columns[block])
         for name in (factor.effect_names[block][index] for index in orthonormal.aliased):
             warn(f"The data cannot tell {name!r} from the factor's other effects, so its sd is up to the prior.")
         basis, units = orthonormal.to_coefficients, [unit] * size
