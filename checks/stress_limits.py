@@ -27,7 +27,7 @@ def _load_zip_bomb(directory):
 def _requests(directory):
     rows = np.arange(1_000_000)
     tall = {"y": rows % 3, "x": rows / 7, "id": rows // 10, "f": rows % 1500}
-    wide = {"y": rows[:30] % 3} | {f"x{index}": rows[:30] % 2 for index in range(60)}
+    wide = {"y": rows[:90] % 3} | {f"x{index}": rows[:90] > index for index in range(60)}
     columns, axis = list(wide)[1:], np.linspace(0, 1, 100_000)
 
     def fit(formula, data=wide, **options):

@@ -17,6 +17,7 @@ from reweigh.model.interpreter import CONTRASTS, FUNCTIONS, MATCHES, OPERATORS, 
 from reweigh.model.table import Table, finite_column
 
 DEEPEST_EXPRESSION = 100
+_TOO_DEEP = f"An expression has more than the limit of {DEEPEST_EXPRESSION} operations in a chain."
 
 QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'""")
 NAME_CHARACTER = r"(?:[\w.]|[^\x00-\x7f\s])"
@@ -69,7 +70,7 @@ def _operands(node: ast.expr) -> list[ast.expr] | None:
 def _nodes(tree: ast.expr, text: str, depth: int = 0) -> list[ast.expr]:
     """All of a tree's values, from left to right. Refuses a tree that holds anything but what is allowed."""
     if depth > DEEPEST_EXPRESSION:
-        raise InputError(f"An expression has more than the limit of {DEEPEST_EXPRESSION} operations in a chain.")
+        raise InputError(_TOO_DEEP)
     if (operands := _operands(tree)) is None:
         raise InputError(
             f"{text!r} is not allowed in a formula, which may hold only columns, numbers, arithmetic, "
@@ -95,7 +96,9 @@ class Expression:
             return cls.column(written[code].strip("`"))
         try:
             tree = ast.parse(code, mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except (RecursionError, MemoryError):
+            raise InputError(_TOO_DEEP) from None
+        except (SyntaxError, ValueError):
             raise InputError(f"Cannot read {text!r} in the formula. Put odd column names in `backticks`.") from None
         nodes = [node.func if isinstance(node, ast.Call) else node for node in _nodes(tree, text)]
         names = [node for node in nodes if isinstance(node, ast.Name)]

@@ -26,12 +26,17 @@ class Labels:
     def of(cls, column: "Labels | NDArray[Any]") -> "Labels":
         """The labels that occur in a column: in a categorical's own order, and otherwise sorted."""
         if isinstance(column, Labels):
-            used = np.flatnonzero(np.bincount(column.codes + 1, minlength=1)[1:])
-            if len(used) == len(column.levels):
-                return column
-            renumbered = np.full(len(column.levels) + 1, -1)
-            renumbered[used] = np.arange(len(used))
-            return cls(renumbered[column.codes], [column.levels[index] for index in used])
+            codes, used = _renumbered(column.codes, len(column.levels))
+            return cls(codes, column.levels if len(used) == len(column.levels) else [column.levels[at] for at in used])
+        if isinstance(column, np.ma.MaskedArray):
+            present, codes = cls.of(column.compressed()), np.full(len(column), -1)
+            codes[~np.ma.getmaskarray(column)] = present.codes
+            return cls(codes, present.levels)
+        # Ids usually lie in a narrow range, where counting them is faster than hashing and sorting.
+        is_whole = column.dtype == np.int64 and len(column) > 0
+        if is_whole and (span := int(column.max()) - (least := int(column.min()))) < 4 * len(column):
+            codes, used = _renumbered(column - least, span + 1)
+            return cls(codes, (used + least).tolist())
         codes, levels = pd.factorize(column, sort=True)
         return cls(codes.astype(np.int64, copy=False), levels.tolist())
 
@@ -47,6 +52,16 @@ class Labels:
     def numbers(self) -> Floats:
         """The number that each row's label spells, or NaN."""
         return np.array([*map(_as_float, self.levels), math.nan])[self.codes]
+
+
+def _renumbered(codes: Ints, n_levels: int) -> tuple[Ints, Ints]:
+    """Codes that skip the unused levels, and which levels those codes stand for. Missing stays -1."""
+    used = np.flatnonzero(np.bincount(codes + 1, minlength=1)[1:])
+    if len(used) == n_levels:
+        return codes, used
+    numbers = np.full(n_levels + 1, -1)
+    numbers[used] = np.arange(len(used))
+    return numbers[codes], used
 
 
 def _as_float(label: Label) -> float:
