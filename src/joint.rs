@@ -66,17 +66,27 @@ impl Slot {
     #[inline(always)]
     pub fn scatter(&self, model: &Model, rows: Range<usize>, values: &[f64], sums: &mut [f64]) {
         let ((levels, design), sums) = (self.design(model, rows), &mut sums[self.range.clone()]);
-        for ((&level, &design), value) in levels.iter().zip(design).zip(values) {
-            sums[level as usize] += if self.is_intercept { *value } else { design * value };
+        if self.is_intercept {
+            levels.iter().zip(values).for_each(|(&level, value)| sums[level as usize] += value);
+        } else {
+            levels.iter().zip(design).zip(values).for_each(|((&level, z), value)| sums[level as usize] += z * value);
         }
     }
 
     #[inline(always)]
-    fn gather(&self, model: &Model, rows: Range<usize>, latent: &[f64], eta: &mut [f64]) {
+    fn gather<S: Simd>(&self, simd: S, model: &Model, rows: Range<usize>, latent: &[f64], eta: &mut [f64]) {
         let ((levels, design), effects) = (self.design(model, rows), &latent[self.range.clone()]);
-        for ((&level, &design), eta) in levels.iter().zip(design).zip(eta) {
-            let effect = effects[level as usize];
-            *eta += if self.is_intercept { effect } else { design * effect };
+        let Some(last) = effects.len().checked_sub(1) else { return };
+        let ((levels, last_levels), (eta, last_eta)) = (levels.as_chunks::<LANES>(), eta.as_chunks_mut::<LANES>());
+        let (design, last_design) = design.as_chunks::<LANES>();
+        for ((levels, design), eta) in levels.iter().zip(design).zip(eta) {
+            // No level exceeds the last. Saying so removes the bounds checks, which would cost more than the loads.
+            let picked = Lanes::load_array(simd, levels.map(|level| effects[(level as usize).min(last)]));
+            (if self.is_intercept { picked + Lanes::load_array(simd, *eta) } else { picked.mul_add(*design, *eta) })
+                .store_array(eta);
+        }
+        for ((&level, z), eta) in last_levels.iter().zip(last_design).zip(last_eta) {
+            *eta += z * effects[level as usize];
         }
     }
 }
@@ -136,7 +146,7 @@ impl<S: Simd> Joint<S> {
                 add_scaled(eta, coefficient, &column[rows()]);
             }
             for slot in &layout.slots {
-                slot.gather(model, rows(), latent, eta);
+                slot.gather(simd, model, rows(), latent, eta);
             }
             let out = RowSlopes {
                 slope,

@@ -77,7 +77,7 @@ pub fn log_likelihood(model: &Model, points: Points, rule: Rule, out: &mut [f64]
     let segments = segments(model);
     let passes = if model.factors.is_empty() { 1 } else { 4 + rule.log_weights.len() };
     let cost_of_point = (model.n_rows() * passes).max(1);
-    let task_len = LANES * (4096 * segments.len() / cost_of_point).clamp(8, 256);
+    let task_len = LANES * (4096 * segments.len() / cost_of_point).clamp(16, 256);
     // The first segment's sums go straight to `out`, which is all that a large grid on small data needs.
     let mut others = vec![0.0; (segments.len() - 1) * out.len()];
     let (n_points, cost) = (out.len(), cost_of_point * out.len() / 2);

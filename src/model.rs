@@ -7,10 +7,11 @@ use crate::lanes::*;
 use crate::prior::CoefficientPrior;
 use crate::scales::Scales;
 
-/// A tile's linear predictors and cached values, for one vector of draws, fit in a first-level cache.
-const TILE_LEN: usize = 192;
-/// Linear predictors are built this many rows at a time, so each column has as many spare rows at its end.
-const ROW_STEP: usize = 4;
+/// Linear predictors are built up to this many rows at a time, so each column has as many spare rows at its end.
+const ROW_STEP: usize = 8;
+/// Tiles are as long as a first-level cache allows, which is less with draws in the lanes than with rows.
+const TILE_LEN_FOR_DRAWS: usize = 128;
+const TILE_LEN_FOR_ROWS: usize = 512;
 
 /// A grouping factor, with `width` effects for each level.
 pub struct Factor {
@@ -93,9 +94,9 @@ impl Groups {
     }
 }
 
-fn tiles(strata: &[u32]) -> Vec<Cell> {
+fn tiles(strata: &[u32], len: usize) -> Vec<Cell> {
     let mut first = 0;
-    let runs = strata.chunk_by(|a, b| a == b).flat_map(|run| run.chunks(TILE_LEN));
+    let runs = strata.chunk_by(|a, b| a == b).flat_map(|run| run.chunks(len));
     runs.map(|run| {
         first += run.len();
         Cell { rows: first - run.len()..first, stratum: run[0] as usize }
@@ -144,7 +145,7 @@ impl Model {
             constant: dispatch!(level(), simd => constant(simd, family, data.rows)),
             offset: gather(data.offset, &order, ROW_STEP),
             columns: data.columns.iter().map(|column| gather(column, &order, ROW_STEP)).collect(),
-            tiles: tiles(&strata),
+            tiles: tiles(&strata, if factors.is_empty() { TILE_LEN_FOR_DRAWS } else { TILE_LEN_FOR_ROWS }),
             response: gather(data.rows.response, &order, 0),
             trials: gather(data.rows.trials, &order, 0),
             groups: if let [factor] = &factors[..] { Groups::new(factor, &strata) } else { Groups::default() },
@@ -189,18 +190,26 @@ impl Model {
         eta: &mut Vec<Lanes<S>>,
     ) {
         eta.clear();
-        for row in (first..first + len).step_by(ROW_STEP) {
-            let mut sums = [splat(simd, 0.0); ROW_STEP];
-            for (sum, &offset) in sums.iter_mut().zip(&self.offset[row..row + ROW_STEP]) {
-                *sum = splat(simd, offset);
-            }
-            for (column, coefficient) in self.columns.iter().zip(coefficients) {
-                for (sum, &value) in sums.iter_mut().zip(&column[row..row + ROW_STEP]) {
-                    *sum = coefficient.mul_add(value, *sum);
-                }
-            }
-            eta.extend_from_slice(&sums);
+        while eta.len() + ROW_STEP / 2 < len {
+            eta.extend_from_slice(&self.fixed_rows::<S, ROW_STEP>(simd, first + eta.len(), coefficients));
+        }
+        if eta.len() < len {
+            eta.extend_from_slice(&self.fixed_rows::<S, { ROW_STEP / 2 }>(simd, first + eta.len(), coefficients));
         }
         eta.truncate(len);
+    }
+
+    #[inline(always)]
+    fn fixed_rows<S: Simd, const N: usize>(&self, simd: S, first: usize, coefficients: &[Lanes<S>]) -> [Lanes<S>; N] {
+        let mut sums = [splat(simd, 0.0); N];
+        for (sum, &offset) in sums.iter_mut().zip(&self.offset[first..first + N]) {
+            *sum = splat(simd, offset);
+        }
+        for (column, coefficient) in self.columns.iter().zip(coefficients) {
+            for (sum, &value) in sums.iter_mut().zip(&column[first..first + N]) {
+                *sum = coefficient.mul_add(value, *sum);
+            }
+        }
+        sums
     }
 }

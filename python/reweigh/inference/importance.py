@@ -158,7 +158,9 @@ def adaptive_importance(
             f"Left {proposal.name}: Pareto k was {weighted.smoothed[1]:.2f}, "
             f"and {weighted.efficiency:.0%} of its points were effective."
         )
-        if attempt == len(_STANDARDS) - 1 or (attempt >= 2 and weighted.smoothed[2] < 2 * dimension):
+        # Too few effective points to learn a shape from. In few dimensions, tempered steps may still get there.
+        is_hopeless = weighted.smoothed[2] < dimension / 8 or (attempt >= 2 and weighted.smoothed[2] < 2 * dimension)
+        if is_hopeless or attempt == len(_STANDARDS) - 1:
             break
         proposal, size = proposal.refitted(weighted, attempt, rng), goal * (1.7 + attempt)
     return resampled(weighted, target, laplace, n_draws, rng)

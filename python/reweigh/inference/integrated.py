@@ -19,6 +19,8 @@ from reweigh.model.model import Model
 
 _FIRST_NODES = {1: 5, 2: 3, 3: 3}
 _N_PROBES, _N_CHECKS = 24, 48
+# An error with this sd moves the mode by as many sds, which a proposal can bear.
+_NEGLIGIBLE_FOR_MODE = 0.15
 
 
 def scale_coordinates(model: Model, axes: list[Floats]) -> list[Floats]:
@@ -49,50 +51,67 @@ def _given_axes(model: Model, options: Options) -> Axes | None:
     )
 
 
+def _target(model: Model, n_nodes: int) -> Target:
+    return Target(partial(quadrature.log_posterior, model, n_nodes), model.parameters, model.skews())
+
+
+def _peak(model: Model, n_nodes: int, guess: Gaussian, precise: bool = False) -> Gaussian:
+    n_scales, log_density = len(model.names) - model.n_coefficients, partial(quadrature.log_posterior, model, n_nodes)
+    return find_mode(log_density, guess, n_logs=n_scales, precise=precise) if n_scales else guess
+
+
+def _nodes_and_peak(
+    model: Model, guess: Gaussian, tolerance: float, rng: np.random.Generator
+) -> tuple[quadrature.Choice, Gaussian]:
+    """Each depends on the other. With many groups, a small error in each can move the mode by several sds."""
+    n_nodes = _FIRST_NODES[quadrature.width_of(model.data)]
+    for _ in range(4):
+        guess = _peak(model, n_nodes, guess)
+        probes = quadrature.Probes(model, guess.mean + rng.standard_normal((_N_PROBES, len(guess.mean))) @ guess.root.T)
+        choice = probes.fewest_nodes(tolerance)
+        if choice.n_nodes <= n_nodes or probes.difference(n_nodes, choice.n_nodes).spread < _NEGLIGIBLE_FOR_MODE:
+            break
+        n_nodes = choice.n_nodes
+    return choice, guess
+
+
 def integrated(latent: Latent, options: Options, rng: np.random.Generator, steps: list[str]) -> Posterior:
     model, width, axes = latent.model, quadrature.width_of(latent.model.data), _given_axes(latent.model, options)
-    n_scales = len(model.names) - model.n_coefficients
-
-    def target(n_nodes: int) -> Target:
-        return Target(partial(quadrature.log_posterior, model, n_nodes), model.parameters, model.skews())
-
-    def peak(n_nodes: int, guess: Gaussian, precise: bool = False) -> Gaussian:
-        if n_scales and len(model.names) > WIDEST_HESSIAN:
-            return latent.approximation()
-        log_density = partial(quadrature.log_posterior, model, n_nodes)
-        return find_mode(log_density, guess, n_logs=n_scales, precise=precise) if n_scales else guess
-
+    # Without a full Hessian, the search needs a better start.
+    guess = latent.approximation() if len(model.names) > WIDEST_HESSIAN else latent.first_guess()
     if quadrature.is_exact(model.data):
-        laplace = peak(1, latent.first_guess(), options.uses_normal)
-        return replace(run_method(target(1), laplace, options, axes, rng, steps), n_nodes=1)
+        laplace = _peak(model, 1, guess, options.uses_normal)
+        return replace(run_method(_target(model, 1), laplace, options, axes, rng, steps), n_nodes=1)
 
     # An error with this sd moves no mean by more than a third of its Monte Carlo error.
-    tolerance, n_nodes = 0.3 / math.sqrt(max(ess_goal(options.n_draws), 1000)), _FIRST_NODES[width]
-    laplace = peak(n_nodes, latent.first_guess())
-    for _ in range(3):
-        probes = laplace.mean + rng.standard_normal((_N_PROBES, len(laplace.mean))) @ laplace.root.T
-        used, (n_nodes, error, _) = n_nodes, quadrature.choose_nodes(model, probes, tolerance)
-        if n_nodes <= quadrature.finer(used, width):
-            break
-        laplace = peak(n_nodes, laplace)
+    tolerance, most = 0.3 / math.sqrt(max(ess_goal(options.n_draws), 1000)), quadrature.MOST_NODES[width]
+    choice, laplace = _nodes_and_peak(model, guess, tolerance, rng)
     if options.uses_normal:
-        laplace = peak(quadrature.finer(quadrature.MOST_NODES[width], width), laplace, precise=True)
-    if options.method == "auto" and not error <= 10 * tolerance:
-        raise RouteError(f"even {n_nodes} quadrature nodes leave an error of {error:.2g}")
+        laplace = _peak(model, quadrature.finer(most, width), laplace, precise=True)
+    if options.method == "auto" and not choice.spread <= 5 * tolerance:
+        raise RouteError(f"even {choice.n_nodes**width} quadrature nodes leave an error of {choice.spread:.2g}")
+    # The draws reach further than the probes did, and this second estimate has its own noise.
+    n_nodes, tolerance = choice.n_nodes, 1.7 * tolerance
     while True:
         steps.append(
             f"Integrated out the effects of {model.data.factors[0].name} with {n_nodes**width} quadrature nodes."
         )
-        posterior = run_method(target(n_nodes), laplace, options, axes, rng, steps)
-        needed, error, shift = quadrature.choose_nodes(model, posterior.points[:_N_CHECKS], 1.7 * tolerance, n_nodes)
-        if needed == n_nodes or (options.method == "auto" and not posterior.diagnostics.ok):
+        posterior = run_method(_target(model, n_nodes), laplace, options, axes, rng, steps)
+        if options.method == "auto" and not posterior.diagnostics.ok:
+            return posterior
+        choice = quadrature.Probes(model, posterior.points[:_N_CHECKS]).fewest_nodes(tolerance, n_nodes)
+        if choice.n_nodes == n_nodes:
             break
         steps.append("At those draws, more nodes changed the density.")
-        n_nodes = min(quadrature.finer(needed, width), quadrature.MOST_NODES[width])
-    problems = () if error <= 1.7 * tolerance else (f"more quadrature nodes change the log density by {error:.2g}",)
-    diagnostics = replace(
-        posterior.diagnostics, quadrature_error=error, problems=posterior.diagnostics.problems + problems
+        n_nodes = min(quadrature.finer(choice.n_nodes, width), most)
+    problems = posterior.diagnostics.problems
+    if not choice.spread <= tolerance:
+        problems += (f"more quadrature nodes change the log density by {choice.spread:.2g}",)
+    marginal, shift_error = posterior.log_marginal_likelihood, choice.spread / math.sqrt(_N_CHECKS)
+    return replace(
+        posterior,
+        diagnostics=replace(posterior.diagnostics, quadrature_error=choice.spread, problems=problems),
+        n_nodes=n_nodes,
+        log_marginal_likelihood=marginal
+        and Estimate(marginal.value + choice.shift, math.hypot(marginal.mcse, shift_error)),
     )
-    marginal = posterior.log_marginal_likelihood
-    corrected = marginal and Estimate(marginal.value + shift, math.hypot(marginal.mcse, error / math.sqrt(_N_CHECKS)))
-    return replace(posterior, diagnostics=diagnostics, n_nodes=n_nodes, log_marginal_likelihood=corrected)

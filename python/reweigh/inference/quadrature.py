@@ -3,6 +3,8 @@
 Pareto k cannot see quadrature error, so a rule is always checked against a finer one.
 """
 
+import math
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
 
@@ -64,17 +66,32 @@ def log_posterior(model: Model, n_nodes: int, points: Floats) -> Floats:
     return log_likelihood(model, n_nodes, points) + log_prior + log_jacobian
 
 
-def choose_nodes(model: Model, points: Floats, tolerance: float, least: int = LADDER[0]) -> tuple[int, float, float]:
-    """The fewest nodes, from `least` up, whose error varies by less than `tolerance` over `points`; or else the most.
+@dataclass(frozen=True)
+class Choice:
+    """A number of nodes, and how a finer rule's log likelihood differs from its own over some points."""
 
-    Also returns that error's sd, which bends the posterior, and its mean, which only shifts the marginal likelihood.
-    """
-    width, at = width_of(model.data), cache(lambda n_nodes: log_likelihood(model, n_nodes, points))
-    for n_nodes in (count for count in LADDER if least <= count <= MOST_NODES[width]):
-        with np.errstate(invalid="ignore"):
-            errors = at(finer(n_nodes, width)) - at(n_nodes)
-            mean = float(errors.sum()) / len(errors)
-            spread = float(np.sqrt((errors - mean) @ (errors - mean) / len(errors)))
-        if spread <= tolerance:
-            break
-    return n_nodes, spread, mean
+    n_nodes: int
+    spread: float
+    """The difference's sd, which bends the posterior."""
+    shift: float
+    """Its mean, which only moves the marginal likelihood."""
+
+
+class Probes:
+    """A few points at which to compare rules."""
+
+    def __init__(self, model: Model, points: Floats) -> None:
+        self._width, self._at = width_of(model.data), cache(lambda n_nodes: log_likelihood(model, n_nodes, points))
+
+    def difference(self, n_nodes: int, more_nodes: int) -> Choice:
+        errors = self._at(more_nodes) - self._at(n_nodes)
+        shift = float(errors.sum()) / len(errors)
+        return Choice(n_nodes, math.sqrt((errors - shift) @ (errors - shift) / len(errors)), shift)
+
+    def fewest_nodes(self, tolerance: float, least: int = LADDER[0]) -> Choice:
+        """The first rule from `least` up whose spread is within `tolerance`, or else the last."""
+        for n_nodes in (count for count in LADDER if least <= count <= MOST_NODES[self._width]):
+            choice = self.difference(n_nodes, finer(n_nodes, self._width))
+            if choice.spread <= tolerance:
+                break
+        return choice

@@ -1,0 +1,179 @@
+//! Each hot loop on one thread, at each vector instruction set.
+//!
+//! A loop's throughput is counted in the floating-point instructions that its formulas need for each lane, with a fused
+//! multiply-add as one. After criterion's report comes each loop's share of the rate of bare multiply-adds.
+
+use std::hint::black_box;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use criterion::{Criterion, Throughput};
+use reweigh::conditional::Rule;
+use reweigh::effects::{Wanted, effects};
+use reweigh::family::{Family, Rows};
+use reweigh::lanes::*;
+use reweigh::model::{Data, Factor, Model, Priors};
+use reweigh::points::Points;
+use reweigh::precision::Pattern;
+use reweigh::prior::{CoefficientPrior, Prior};
+use reweigh::resample::{Scheme, resample};
+use reweigh::scales::{Block, Scales};
+use reweigh::whitening::{Normal, Whitening};
+use reweigh::{laplace, marginal, parallel, psis, random, summary, whitened};
+
+const N_ROWS: usize = 2000;
+const N_COLUMNS: usize = 5;
+const N_POINTS: usize = 256;
+const N_DRAWS: usize = 4000;
+const GROUP_LEN: usize = 10;
+// Instructions in the functions of `math`.
+const EXP: usize = 20;
+const LN: usize = 20;
+
+fn normals(key: u64, count: usize, sd: f64) -> Vec<f64> {
+    let mut values = vec![0.0; count];
+    random::fill_normal(&mut random::stream(1, key), &mut values);
+    values.iter().map(|value| value * sd).collect()
+}
+
+/// Binary data, with no factor, one, or two crossed.
+fn model(family: &str, n_factors: usize) -> Model {
+    let family = Family::named(family).expect("a known family");
+    let response: Vec<f64> = normals(0, N_ROWS, 1.0).iter().map(|&value| f64::from(value > 0.0)).collect();
+    let columns: Vec<_> = (1..=N_COLUMNS as u64).map(|key| normals(key, N_ROWS, 1.0)).collect();
+    let factor = |nest: usize| {
+        let levels = (0..N_ROWS).map(|row| [row / GROUP_LEN, row % 23][nest] as u32).collect();
+        Factor { levels, n_levels: [N_ROWS / GROUP_LEN, 23][nest], nest, design: vec![vec![1.0; N_ROWS]] }
+    };
+    let exponential = Prior::Gamma { shape: 1.0, rate: 1.0 };
+    let data = Data {
+        rows: Rows { response: &response, trials: &[1.0; N_ROWS] },
+        offset: &[0.0; N_ROWS],
+        strata: &[0; N_ROWS],
+        columns: columns.iter().map(Vec::as_slice).collect(),
+        factors: (0..n_factors).map(factor).collect(),
+    };
+    let combinations = (0..N_COLUMNS * N_COLUMNS).map(|at| f64::from(at % (N_COLUMNS + 1) == 0)).collect();
+    let coefficients = CoefficientPrior { combinations, priors: vec![Prior::Flat; N_COLUMNS] };
+    let factors = (0..n_factors).map(|_| vec![Block { sds: vec![exponential], concentration: 1.0 }]).collect();
+    let scales = Scales { factors, auxiliary: vec![exponential; family.traits().n_auxiliary] };
+    Model::new(family, data, Priors { coefficients, scales, log_normaliser: 0.0 })
+}
+
+#[simd]
+fn multiply_adds<S: Simd>(simd: S, start: f64) -> f64 {
+    // As many independent chains as the registers hold.
+    let mut chains = [S::f64s::splat(simd, start); 12];
+    for (index, chain) in chains.iter_mut().enumerate() {
+        *chain += index as f64;
+    }
+    for _ in 0..8000 / S::f64s::LEN {
+        for chain in &mut chains {
+            *chain = chain.mul_add(0.999, 0.001);
+        }
+    }
+    chains.iter().map(|chain| chain[0]).sum()
+}
+
+type Loop = (String, usize, Box<dyn FnMut()>);
+
+fn many_points(family: &'static str, n_factors: usize, instructions_a_row: usize) -> Loop {
+    let model = model(family, n_factors);
+    let (values, mut out) = (normals(9, N_POINTS * model.n_parameters(), 0.1), vec![0.0; N_POINTS]);
+    // Only the number of nodes matters for the time.
+    let rule = Rule { nodes: &[-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0], log_weights: &[0.0; 7] };
+    let work = move || {
+        marginal::log_likelihood(&model, Points::Scattered { values: &values, count: N_POINTS }, rule, &mut out)
+            .unwrap()
+    };
+    let name = format!("{} {family}", ["likelihood", "quadrature"][n_factors]);
+    (name, N_ROWS * N_POINTS * (N_COLUMNS + instructions_a_row), Box::new(work))
+}
+
+fn effect_draws() -> Loop {
+    let (model, levels) = (model("binomial/logit", 1), (0..(N_ROWS / GROUP_LEN) as u32).collect::<Vec<_>>());
+    let (values, mut out) = (normals(9, N_POINTS * model.n_parameters(), 0.1), vec![0.0; N_POINTS * levels.len()]);
+    let work = move || {
+        let points = Points::Scattered { values: &values, count: N_POINTS };
+        dispatch!(level(), simd => effects(simd, &model, points, &levels, Wanted::Draws { seed: 1 }, &mut out))
+            .unwrap();
+    };
+    let a_row = N_COLUMNS + EXP + 2 * 6 + 8 * 2 + 10 * (2 * EXP + LN + 20) / GROUP_LEN;
+    ("effect draws".into(), N_ROWS * N_POINTS * a_row, Box::new(work))
+}
+
+fn crossed() -> [Loop; 2] {
+    let model = Arc::new(model("binomial/logit", 2));
+    let (pattern, a_row) = (Pattern::new(&model), 2 * N_COLUMNS + 4 + EXP + LN + 12);
+    let start = vec![0.0; pattern.layout.n_latent];
+    let scales = Normal { mean: vec![-1.0; 2], root_columns: vec![vec![0.2, 0.0], vec![0.0, 0.2]] };
+    let whitening = Arc::new(Whitening::new(model.clone(), &pattern, scales, &start).expect("a mode"));
+    let (position, mut gradient) = (normals(9, whitening.dimension(), 1.0), vec![0.0; whitening.dimension()]);
+    let mut density = whitened::density(whitening);
+    let start = laplace::approximate(&model, &pattern, &[-1.0; 2], &start).expect("a mode").mode;
+    let newton = move || drop(black_box(laplace::approximate(&model, &pattern, &[-1.0; 2], &start)));
+    let assembly = 3 * N_COLUMNS + N_COLUMNS * N_COLUMNS / 2 + 9 + (GROUP_LEN + N_COLUMNS).pow(2) / 2 / GROUP_LEN;
+    [
+        (
+            "NUTS gradient".into(),
+            N_ROWS * (a_row + 2),
+            Box::new(move || _ = black_box(density.log_density(&position, &mut gradient))),
+        ),
+        ("Laplace step".into(), N_ROWS * (a_row + assembly), Box::new(newton)),
+    ]
+}
+
+fn weights() -> [Loop; 3] {
+    let [ratios, log_weights, draws] = [(); 3].map(|()| normals(9, N_DRAWS, 1.0));
+    let (mut picks, mut stream) = (vec![0; N_DRAWS], random::stream(1, 1));
+    let smooth = move || _ = black_box(dispatch!(level(), simd => psis::smooth(simd, &mut ratios.clone(), 1.0)));
+    let pick = move || resample(&log_weights, Scheme::Systematic, &mut stream, &mut picks).unwrap();
+    let describe = move || summary::summarize(&draws, N_DRAWS, &[0.025, 0.5, 0.975], black_box(&mut [0.0; 5])).unwrap();
+    [
+        ("PSIS".into(), N_DRAWS * (EXP + 8) + 44 * 190 * (LN + 4), Box::new(smooth)),
+        ("resampling".into(), N_DRAWS * (EXP + 6), Box::new(pick)),
+        ("summary".into(), N_DRAWS * 9, Box::new(describe)),
+    ]
+}
+
+fn loops() -> Vec<Loop> {
+    let peak = || _ = black_box(dispatch!(level(), simd => multiply_adds(simd, black_box(1.0))));
+    let mut loops: Vec<Loop> = vec![
+        ("multiply-adds".into(), 8000 * 12, Box::new(peak)),
+        many_points("binomial/logit", 0, EXP + 4),
+        many_points("binomial/probit", 0, EXP + 2 * LN + 40),
+        many_points("binomial/cloglog", 0, 3 * EXP + 2 * LN + 10),
+        many_points("poisson/log", 0, EXP + 3),
+        many_points("negative_binomial/log", 0, EXP + 3 * LN + 45),
+        many_points("gaussian/identity", 0, 6),
+        // Two Newton steps and seven nodes.
+        many_points("binomial/logit", 1, EXP + 2 * 6 + 7 * 2 + 9 * (2 * EXP + LN + 10) / GROUP_LEN),
+        many_points("poisson/log", 1, EXP + 3 + 9 * (2 * EXP + 10) / GROUP_LEN),
+        effect_draws(),
+    ];
+    loops.extend(crossed().into_iter().chain(weights()));
+    loops
+}
+
+fn main() {
+    let brief = Criterion::default().warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1));
+    let (mut criterion, mut table) = (brief.sample_size(20).configure_from_args(), Vec::new());
+    parallel::set_threads(1);
+    for (level_name, level) in available_levels().into_iter().filter(|(name, _)| !["sse2", "scalar"].contains(name)) {
+        set_level(level);
+        let (mut group, mut peak) = (criterion.benchmark_group(level_name), None);
+        for (name, instructions, mut work) in loops() {
+            group
+                .throughput(Throughput::Elements(instructions as u64))
+                .bench_function(&name, |bencher| bencher.iter(&mut work));
+            let mut once =
+                || Some(Instant::now()).inspect(|_| work()).map_or(0.0, |began| began.elapsed().as_secs_f64());
+            let seconds = (0..50).map(|_| once()).fold(f64::INFINITY, f64::min);
+            let rate = instructions as f64 / seconds;
+            let share = 100.0 * rate / *peak.get_or_insert(rate);
+            table.push(format!("{level_name:7} {name:34} {:9.1} us {share:4.0}% of the limit", seconds * 1e6));
+        }
+        group.finish();
+    }
+    println!("{}", table.join("\n"));
+}

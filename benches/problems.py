@@ -1,0 +1,60 @@
+"""What the benchmarks fit: the published cases, and simulated data of any size."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from cases import CASES, case
+
+ONE_FACTOR = ["seeds", "cbpp", "toenail", "contraception", "epilepsy", "owls", "sleepstudy"]
+SEVERAL_FACTORS = ["grouseticks", "salamander", "verbagg"]
+
+
+def published(name):
+    """The arguments of `rw.fit`, with default priors."""
+    return {key: value for key, value in case(name).items() if key != "priors"}
+
+
+def all_published():
+    return {name: published(name) for name in CASES}
+
+
+def _problem(columns, eta, terms, family, rng):
+    y = eta + rng.standard_normal(len(eta)) if family == "gaussian" else rng.binomial(1, 1 / (1 + np.exp(-eta)))
+    predictors = [name for name in columns if name[0] in "xf"]
+    return {"formula": " + ".join([f"y ~ {predictors[0]}", *predictors[1:], *terms]), "data": pd.DataFrame(columns | {"y": y}), "family": family}
+
+
+def _predictors(n_rows, count, rng):
+    x = rng.standard_normal((count, n_rows))
+    return {f"x{index}": column for index, column in enumerate(x)}, rng.normal(0, 1 / np.sqrt(count), count) @ x - 0.3
+
+
+def regression(n_rows, n_predictors=20):
+    rng = np.random.default_rng(1)
+    return _problem(*_predictors(n_rows, n_predictors, rng), [], "binomial", rng)
+
+
+def grouped(n_rows, *, skewed=False, fixed_levels=0):
+    """Binary, with 5 predictors. Groups have 10 rows; or if skewed, one has half the rows and most have one."""
+    rng = np.random.default_rng(2)
+    columns, eta = _predictors(n_rows, 5, rng)
+    rows = np.arange(n_rows)
+    group = np.unique(np.where(rows < n_rows // 2, 0, np.where(rows < 0.7 * n_rows, rows // 10, rows)), return_inverse=True)[1] if skewed else rows // 10
+    if fixed_levels:
+        level = rng.integers(fixed_levels, size=n_rows)
+        columns["f"], eta = pd.Categorical(level), eta + rng.normal(0, 0.5, fixed_levels)[level]
+    return _problem(columns | {"g": group}, eta + rng.standard_normal(group.max() + 1)[group], ["(1 | g)"], "binomial", rng)
+
+
+def crossed(n_rows, family):
+    """3 and 1 levels for each 100 rows."""
+    rng = np.random.default_rng(3)
+    columns, eta = _predictors(n_rows, 2, rng)
+    for name, n_levels, sd in (("a", n_rows * 3 // 100, 0.8), ("b", n_rows // 100, 0.5)):
+        columns[name] = rng.integers(n_levels, size=n_rows)
+        eta += rng.normal(0, sd, n_levels)[columns[name]]
+    return _problem(columns, eta, ["(1 | a)", "(1 | b)"], family, rng)
