@@ -63,6 +63,10 @@ def test_long_ids_stay_distinct_beside_a_missing_one(convert):
     assert Labels.of(Table.read(convert(ids), ["id"]).take(slice(2)).columns["id"]).levels == [2**60, 2**60 + 1]
 
 
+def test_ids_beyond_64_bits_stay_distinct():
+    assert read([2**70 + 1, None, 2**70]).levels == [2**70, 2**70 + 1]
+
+
 @pytest.mark.parametrize(
     "column",
     [

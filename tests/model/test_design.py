@@ -92,6 +92,21 @@ def test_an_unknown_level_is_never_the_reference(label, fitted):
         design.matrix(Table.read({"f": ["lo", label]}, ["f"]))
 
 
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [([*range(11), "n/a"], "correct or drop 'n/a'"), ([f"{at / 4}" for at in range(12)], "slope, convert it")],
+)
+def test_numbers_stored_as_text_are_pointed_out(values, message):
+    with pytest.warns(rw.DataWarning, match=message):
+        learned("x", {"x": values})
+    assert len(learned("C(x)", {"x": values})[0].names) == 12
+
+
+@pytest.mark.parametrize("values", [[f"{at:03}" for at in range(12)], ["control", "0.1", "1", "10"]])
+def test_ids_and_treatments_that_spell_numbers_are_plain_categories(values):
+    assert len(learned("x", {"x": values})[0].names) == len(values)
+
+
 def test_unused_categories_change_nothing(frame, fit, assert_same):
     frame["f"] = pd.Categorical(frame.f, ["none", "lo", "mid", "hi"])
     frame["g"] = pd.Categorical(frame.g, [1, 2, 99, 10, 11])

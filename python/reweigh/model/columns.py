@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -66,7 +67,7 @@ def _for_pandas(column: Any) -> Any:
         return column.array
     if hasattr(column, "__arrow_c_array__") or type(column).__module__.startswith("pyarrow"):
         return pd.array(column, dtype=pd.ArrowDtype(column.type))
-    if isinstance(column, list) and None in column:
+    if isinstance(column, list) and any(value is None for value in column):
         return pd.Series(column, dtype=object).array
     if not type(column).__module__.startswith("polars"):
         return column
@@ -116,7 +117,8 @@ def read_column(name: str, series: "pd.Series[Any]") -> Column:
         if dtype.kind in "biuf":
             return _numbers(series, getattr(dtype, "numpy_dtype", dtype))
         if dtype == "object" and (kind := _NUMBER_TYPES.get(pd.api.types.infer_dtype(series))):
-            return _numbers(series, kind)
+            with suppress(OverflowError):  # Integers beyond 64 bits stay exact as labels.
+                return _numbers(series, kind)
         codes, levels = series.factorize(sort=True)
     except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
         raise InputError(f"{name!r} must hold one number or label in each row: {error}.", column=name) from error

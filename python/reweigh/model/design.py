@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from reweigh.arrays import Floats, require_room
-from reweigh.errors import InputError, suggestion
+from reweigh.errors import InputError, suggestion, warn
 from reweigh.model.expression import Expression
 from reweigh.model.interpreter import Categorical
 from reweigh.model.labels import Label, Labels, Lookup
@@ -20,6 +20,7 @@ from reweigh.model.terms import Term
 
 MOST_COLUMNS = 2_000
 MOST_CROSSED = 8
+_FEW_LEVELS = 8
 _TOO_WIDE = "If a predictor has many levels, use it as a grouping factor: (1 | name)."
 
 # The variables that multiply to give some columns, each with whether it leaves out its reference level.
@@ -83,9 +84,23 @@ class _Categories:
         return list(codes == np.arange(is_reduced, len(self.lookup.levels))[:, None])
 
 
+def _warn_of_numbers_as_text(name: str, levels: list[Label]) -> None:
+    """One stray "n/a" makes a whole column text. Whole numbers alone may well be ids, and a few may be treatments."""
+    if len(levels) <= _FEW_LEVELS or not any(isinstance(level, str) for level in levels):
+        return
+    numbers = Labels(np.arange(len(levels)), levels).numbers()
+    if np.isnan(numbers).mean() < 0.2 and (numbers != np.rint(numbers)).any():
+        strays = "".join(f" correct or drop {levels[at]!r} and" for at in np.flatnonzero(np.isnan(numbers))[:1])
+        warn(
+            f"{name!r} holds numbers as text, so each of its {len(levels):,} values gets its own coefficient. "
+            f"For one slope,{strays} convert it to numbers. For categories, write C({name})."
+        )
+
+
 def _learn_variable(expression: Expression, value: Any) -> _Numbers | _Categories:
     if isinstance(value, Labels):
         value = Categorical(Labels.of(value))
+        _warn_of_numbers_as_text(expression.text, value.labels.levels)
     if not isinstance(value, Categorical):
         return _Numbers(expression, list(value) if isinstance(value, dict) else None)
     name, levels = next(iter(expression.columns()), expression.text), value.labels.levels
