@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from reweigh.arrays import Codes, Floats, Ints
 from reweigh.dose import direct, general
 from reweigh.dose.assay import Assay
-from reweigh.dose.draws import Draws, Settings
+from reweigh.dose.draws import SURE, Draws, Settings
 from reweigh.dose.prior import curve_prior
 from reweigh.errors import FitError
 
@@ -39,7 +39,7 @@ class Curve:
             "spread": spread,
             "lowest": assay.levels[0],
             "highest": assay.levels[-1],
-            "rising": np.count_nonzero(draws.steepness > 0) / count,
+            "rising": draws.rising,
             "heterogeneity": n_scattered / count,
             "row_sd": draws.row_sd.sum() / n_scattered if n_scattered else math.nan,
             "block_sd": draws.block_sd.sum() / count or math.nan,
@@ -50,12 +50,24 @@ class Curve:
 
 
 def _sample(assay: Assay, settings: Settings, seed: int) -> Draws:
-    if not assay.has_blocks:
-        try:
-            return direct.sample(assay, settings, seed)
-        except (ArithmeticError, np.linalg.LinAlgError):
-            pass
-    return general.sample([assay], assay.spread, settings, seed)[0]
+    # Where the doses affect no subject, or all, blocks cannot show and there is only a bound to find.
+    is_direct = not assay.has_blocks or direct.uniform_side(assay)
+    if is_direct and (draws := direct.sample(assay, settings, seed)):
+        return draws
+    try:
+        return general.sample([assay], assay.spread, settings, seed)[0]
+    except FitError:
+        # Curves without a slope are the hardest to sample. That there is none can be seen without the blocks.
+        draws = None if is_direct else direct.sample(assay, settings, seed)
+        if draws and 1 - SURE < draws.rising < SURE:
+            return draws
+        raise
+
+
+def _cause(error: Exception) -> str:
+    """The engine's advice is about formulas and priors, which a curve's user cannot change."""
+    problems = "; ".join(error.diagnostics.problems) if isinstance(error, FitError) else error
+    return f"its posterior could not be sampled reliably ({problems}). Check its counts, or add doses"
 
 
 def fit_curve(settings: Settings, job: tuple[Assay, int]) -> Curve | str:
@@ -68,7 +80,7 @@ def fit_curve(settings: Settings, job: tuple[Assay, int]) -> Curve | str:
         try:
             draws = _sample(assay, settings, seed)
         except (FitError, ArithmeticError) as error:
-            return str(error)
+            return _cause(error)
         # Thinning in order of the LD50 keeps its quantiles as exact as those of all the draws.
         step = settings.n_sampled // settings.n_draws
         kept = np.sort((draws.position / np.tanh(draws.steepness)).argsort()[step // 2 :: step])

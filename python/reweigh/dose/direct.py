@@ -1,9 +1,4 @@
-"""The fast route, for one assay without blocks: importance sampling of the models with and without row effects at once.
-
-The coordinates are the position, the steepness, the logit of the mortality if there are controls, and a last one, w,
-with a symmetric prior. The rows' sd grows with w from 0, and is 0 below it. So each model has a prior probability of one half, and the draws fall
-in each in proportion to its marginal likelihood.
-"""
+"""The fast route, for one assay without blocks: a single run of importance sampling, from a good first guess."""
 
 import math
 from dataclasses import replace
@@ -12,115 +7,133 @@ from functools import partial
 import numpy as np
 
 from reweigh import _core, seeds
-from reweigh.arrays import Floats
-from reweigh.dose.assay import Assay, as_data, row_factor
+from reweigh.arrays import Mask
+from reweigh.dose.assay import Assay
+from reweigh.dose.density import Density
 from reweigh.dose.draws import Draws, Settings
-from reweigh.dose.prior import MORTALITY, POSITION, curve_prior, log_shape
+from reweigh.dose.prior import MORTALITY, POSITION
 from reweigh.inference import quadrature
 from reweigh.inference.importance import adaptive_importance
-from reweigh.inference.posterior import Gaussian
+from reweigh.inference.mode import find_mode
+from reweigh.inference.posterior import Gaussian, Posterior
 from reweigh.inference.target import RouteError, Target
 from reweigh.model.families import INVERSE_LINKS
-from reweigh.model.priors import Prior
 
 _FIRST_NODES, _N_CHECKS = 4, 48
-_TRIAL_SCATTERS = np.geomspace(0.01, 3.5, 20)
-# Past this steepness the prior has a mass below 1e-10, and the predictor would lose its digits.
-_STEEPEST = 12
+_TRIAL_SCATTERS = np.outer([-1, 1], np.geomspace(0.01, 3.5, 16)).ravel()
+_SOME_SCATTER = 0.5
+# Under its prior, this power of a small mortality is evenly spread.
+_MORTALITY_SKEW = MORTALITY.a
+
+Start = tuple[Density, Gaussian]
 
 
-class _Density:
-    def __init__(self, assay: Assay, settings: Settings) -> None:
-        self.assay, self.has_tanks = assay, settings.has_tanks
-        self.prior = curve_prior(settings.link, settings.has_tanks or assay.has_replicates)
-        data, slope = as_data([assay], assay.spread, settings.link), self.prior.slope
-        priors = [slope], slope, list[Prior]([MORTALITY] * assay.has_controls)
-        self.plain = self.prior.stand_in(data, *priors)
-        self.scattered = self.prior.stand_in(replace(data, factors=[row_factor(data)]), *priors)
-
-    def sd(self, scatter: Floats) -> Floats:
-        """Like the slope's, the sd's heavy tail is a light one in its coordinate."""
-        return self.prior.row_sd.scale * np.sinh(scatter)
-
-    def kernel_points(self, points: Floats) -> Floats:
-        """For the model with row effects."""
-        at = np.empty_like(points, order="C")
-        at[:, 0], at[:, 1] = self.prior.coefficients(points[:, 0], points[:, 1])
-        at[:, 2], at[:, 3:] = np.log(self.sd(np.abs(points[:, -1]))), points[:, 2:-1]
-        return at
-
-    def __call__(self, n_nodes: int, points: Floats) -> Floats:
-        (position, steepness, *logit, scatter), at = points.T, self.kernel_points(points)
-        is_sane = np.maximum(np.abs(steepness), np.abs(scatter)) < _STEEPEST
-        values = np.full(len(points), -math.inf)
-        if len(rows := (is_sane & (scatter > 0)).nonzero()[0]):
-            values[rows] = quadrature.log_likelihood(self.scattered, n_nodes, at.take(rows, axis=0))
-        if not self.has_tanks and len(rows := (is_sane & (scatter < 0)).nonzero()[0]):
-            columns = [0, 1, 3] if logit else [0, 1]
-            values[rows] = quadrature.log_likelihood(self.plain, 1, at.take(rows, axis=0).take(columns, axis=1))
-        prior = log_shape(POSITION, position) + log_shape(self.prior.slope, at[:, 1])
-        prior += log_shape(self.prior.row_sd, self.sd(scatter)) + np.log(np.cosh(steepness) * np.cosh(scatter))
-        if logit:
-            prior += MORTALITY.b * -logit[0] - (MORTALITY.a + MORTALITY.b) * np.log1p(np.exp(-logit[0]))
-        return np.where(is_sane, values + prior, -math.inf)
-
-    def _mortality_guess(self) -> tuple[float, float]:
-        """The mean and sd of its logit, by the controls alone."""
-        is_control = ~self.assay.is_treated
-        dead = float(self.assay.affected[is_control].sum()) + MORTALITY.a
-        alive = float(self.assay.trials[is_control].sum()) - dead + MORTALITY.a + MORTALITY.b
-        return math.log(dead / alive), math.sqrt(1 / dead + 1 / alive)
-
-    def _scatter_guess(self, others: list[float]) -> tuple[float, float, float]:
-        """The mean and sd of w, and the mean variance of the rows, given the other coordinates."""
-        trial = np.concatenate([-_TRIAL_SCATTERS, _TRIAL_SCATTERS])
-        points = np.empty((len(trial), len(others) + 1))
-        points[:, :-1], points[:, -1] = others, trial
-        log_density = self(_FIRST_NODES, points)
-        weights = np.exp(log_density - log_density.max()) * np.abs(trial)
-        weights /= weights.sum()
-        mean = float(weights @ trial)
-        sd = math.sqrt(weights @ np.square(trial - mean))
-        return mean, max(sd, 0.1 * abs(mean)), float(weights @ np.square(self.sd(np.maximum(trial, 0))))
-
-    def first_guess(self) -> Gaussian:
-        """The plain model's normal approximation, widened by as much as the rows seem to scatter."""
-        logits, logit_sds = ([each] for each in self._mortality_guess()) if self.assay.has_controls else ([], [])
-        mode, covariance = _core.Latent(self.plain.kernel).mode(logits, np.zeros(2))
-        position, steepness = map(float, self.prior.coordinates(*mode))
-        scatter, scatter_sd, variance = self._scatter_guess([position, steepness, *logits])
-        widening = 1.1 + variance / (covariance[0, 0] * min(self.assay.is_treated.sum(), 2 * len(self.assay.levels)))
-        # The derivatives of the position and the steepness by the intercept and the slope.
-        length = math.hypot(self.prior.bend, mode[1])
-        change = np.array([[1, -position * mode[1] / length], [0, 1]]) / length
-        root = np.diag([0, 0, *logit_sds, 0.9 * scatter_sd])
-        root[:2, :2] = change @ np.linalg.cholesky(widening * covariance)
-        return Gaussian(np.array([position, steepness, *logits, scatter]), root)
+def _logit_guess(assay: Assay, rows: Mask) -> tuple[float, float]:
+    """The mode and sd of the mortality's logit, if these rows show nothing else."""
+    dead, total = float(assay.affected @ rows), float(assay.trials @ rows)
+    a, b = MORTALITY.a + dead, MORTALITY.b + total - dead
+    return math.log(a / b), math.sqrt(1 / a + 1 / b)
 
 
-def sample(assay: Assay, settings: Settings, seed: int) -> Draws:
-    """Raises ArithmeticError or LinAlgError unless the draws pass the engine's checks."""
-    density, rng, n_nodes = _Density(assay, settings), seeds.generator(seed, "direct"), _FIRST_NODES
-    guess, tolerance = density.first_guess(), 0.5 / math.sqrt(settings.n_draws)
-    skews = np.array([0, 0, *[1 / 3] * assay.has_controls, 0])
+def _curve_at_mode(density: Density, assay: Assay) -> tuple[Density, Gaussian]:
+    """The normal approximation to the curve without scatter, in a density that is centred on it."""
+    logit, logit_sd = ([each] for each in _logit_guess(assay, ~assay.is_treated)) if assay.has_controls else ([], [])
+    (intercept, slope), covariance = _core.Latent(density.plain.kernel).mode(logit, np.zeros(2))
+    position, steepness = density.prior.coordinates(intercept, slope)
+    # The derivatives of the first two coordinates by the intercept and the slope.
+    length, width = math.hypot(density.prior.bend, slope), math.hypot(POSITION.scale, position)
+    change = np.array([[1 / width, -position * slope / length / width], [0, 1]]) / length
+    root = np.diag([0.0, 0.0, *logit_sd])
+    root[:2, :2] = change @ np.linalg.cholesky(covariance)
+    # A row with none or all affected holds next to no information.
+    n_partial = np.count_nonzero(assay.is_treated & (assay.affected > 0) & (assay.affected < assay.trials))
+    information = 1 / (covariance[0, 0] - covariance[0, 1] ** 2 / covariance[1, 1]) / (n_partial + 1)
+    centred = replace(density, origin=(math.asinh(position / POSITION.scale), steepness), information=information)
+    curve = Gaussian(np.array([0.0, 0.0, *logit]), root)
+    if assay.has_controls:
+        # Low doses tell of the mortality too, and it moves the curve.
+        curve = find_mode(lambda at: centred(_FIRST_NODES, np.insert(at, 3, _SOME_SCATTER, axis=1)), curve, n_logs=1)
+    return centred, curve
+
+
+def _from_mode(density: Density, assay: Assay) -> Start:
+    """For data that pin the curve down. The scatter gets the mean and sd that it has at the curve's mode."""
+    (density, curve), size = _curve_at_mode(density, assay), 3 + assay.has_controls
+    points, root = np.empty((len(_TRIAL_SCATTERS), size)), np.zeros((size, size))
+    points[:, :-1], points[:, -1] = curve.mean, _TRIAL_SCATTERS
+    log_density = density(_FIRST_NODES, points)
+    weights = np.exp(log_density - log_density.max()) * np.abs(_TRIAL_SCATTERS)
+    weights /= weights.sum()
+    mean = np.append(curve.mean, weights @ _TRIAL_SCATTERS)
+    root[-1, -1] = max(math.sqrt(weights @ np.square(_TRIAL_SCATTERS - mean[-1])), 0.05 * abs(mean[-1]))
+    root[:-1, :-1] = 1.07 * curve.root
+    # The posterior leans towards steep curves, so its mean lies beyond its mode.
+    mean[:2] += curve.root[:2] @ curve.root[1] * (1.3 * math.tanh(density.origin[1]))
+    return density, Gaussian(mean, root)
+
+
+def _shows_only_mortality(assay: Assay) -> bool:
+    """Whether one share fits all rows: in their scatter, in the controls, and at the highest dose."""
+    share = (assay.affected.sum() + 0.5) / (assay.trials.sum() + 1)
+    excess, variance = assay.affected - share * assay.trials, assay.trials * share * (1 - share)
+    parts = (~assay.is_treated, assay.dose == assay.levels[-1])
+    is_even = (np.square(excess) / variance).sum() < len(excess) + 3 * math.sqrt(2 * len(excess))
+    return bool(is_even) and all((excess @ rows) ** 2 < 4 * (variance @ rows) for rows in parts)
+
+
+def uniform_side(assay: Assay) -> int:
+    """-1 if the doses seem to have affected no subject, 1 if all, and otherwise 0."""
+    if _shows_only_mortality(assay) if assay.has_controls else not assay.affected.any():
+        return -1
+    return int((assay.affected == assay.trials)[assay.is_treated].all())
+
+
+def _from_prior(density: Density, assay: Assay) -> Start:
+    """For data that only rule some curves out. The posterior is then a piece of the prior, and its mode misleads."""
+    side = uniform_side(assay)
+    mean, sd = [1.15 * side, 0], [0.5 if side else 0.9, 1.9]
+    if assay.has_controls:
+        logit, logit_sd = _logit_guess(assay, ~assay.is_treated | (side < 0))
+        mean, sd = [*mean, logit], [*sd, 1.2 * logit_sd]
+    scatter, scatter_sd = (0.7, 0.55) if density.has_tanks else (0, 1)
+    return density, Gaussian(np.array([*mean, scatter]), np.diag([*sd, scatter_sd]))
+
+
+def _nodes_needed(density: Density, posterior: Posterior, n_nodes: int, n_draws: int) -> int:
+    """Quadrature may add an error of half the Monte Carlo error. The draws without row effects have none."""
+    rows = (posterior.parameters[2] > 0).nonzero()[0]
+    if not len(rows):
+        return n_nodes
+    allowed = 0.5 * math.sqrt(len(posterior.points) / len(rows) / n_draws)
+    checks = density.kernel_points(*posterior.parameters[:, rows[:_N_CHECKS]])
+    choice = quadrature.Probes(density.scattered, checks).fewest_nodes(allowed, n_nodes)
+    if not choice.spread <= allowed:
+        raise RouteError(f"more quadrature nodes change the log density by {choice.spread:.2g}")
+    return choice.n_nodes
+
+
+def _posterior(density: Density, guess: Gaussian, settings: Settings, rng: np.random.Generator) -> Posterior:
+    n_nodes, skews = _FIRST_NODES, np.zeros(len(guess.mean))
+    skews[2:-1] = _MORTALITY_SKEW
     while True:
-        target = Target(partial(density, n_nodes), lambda points: np.ascontiguousarray(points.T), skews)
+        target = Target(partial(density, n_nodes), density.parameters, skews)
         posterior = adaptive_importance(target, guess, settings.n_sampled, rng, [])
         if not posterior.diagnostics.ok:
             raise RouteError("; ".join(posterior.diagnostics.problems))
-        position, steepness, *logit, scatter = posterior.parameters
-        rows = (scatter > 0).nonzero()[0]
-        if not len(rows):
-            break
-        # The error is zero in the draws without row effects. Its mean counts too, because it shifts the models' weights.
-        allowed = tolerance * math.sqrt(len(scatter) / len(rows))
-        checks = density.kernel_points(posterior.points[rows[:_N_CHECKS]])
-        needed, error, _ = quadrature.choose_nodes(density.scattered, checks, allowed, n_nodes)
-        if not error <= allowed:
-            raise RouteError(f"more quadrature nodes change the log density by {error:.2g}")
-        if needed == n_nodes:
-            break
+        if (needed := _nodes_needed(density, posterior, n_nodes, settings.n_draws)) == n_nodes:
+            return posterior
         n_nodes = min(quadrature.finer(needed, 1), quadrature.MOST_NODES[1])
-    zeros = np.zeros(len(scatter))
-    mortality = INVERSE_LINKS["logit"](logit[0]) if logit else zeros
-    return Draws(position, steepness, mortality, density.sd(np.maximum(scatter, 0)), zeros, posterior.diagnostics.ess)
+
+
+def sample(assay: Assay, settings: Settings, seed: int) -> Draws | None:
+    """Draws that pass the engine's checks, if either start leads to some."""
+    density, rng = Density.of(assay, settings), seeds.generator(seed, "direct")
+    for start in (_from_prior, _from_mode) if uniform_side(assay) else (_from_mode, _from_prior):
+        try:
+            posterior = _posterior(*start(density, assay), settings, rng)
+        except (ArithmeticError, np.linalg.LinAlgError):
+            continue
+        (position, steepness, sd, *logit), zeros = posterior.parameters, np.zeros(settings.n_sampled)
+        mortality = INVERSE_LINKS["logit"](logit[0]) if logit else zeros
+        return Draws(position, steepness, mortality, np.maximum(sd, 0), zeros, posterior.diagnostics.ess)
+    return None

@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from reweigh.arrays import Floats
+
+# The probability that a sign of the slope must reach to count as an effect.
+SURE = 0.975
 
 
 @dataclass(frozen=True)
@@ -30,3 +35,8 @@ class Draws:
     """0 in the draws from the model without row effects."""
     block_sd: Floats
     ess: float
+
+    @property
+    def rising(self) -> float:
+        """The probability that the slope is positive."""
+        return int(np.count_nonzero(self.steepness > 0)) / len(self.steepness)

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.dose.curves import Curves
+from reweigh.dose.draws import SURE
 from reweigh.model.families import BinomialWithMortality
 from reweigh.results.summary import interval_ends
 
-# The probability that a sign of the slope must reach to count as an effect.
-SURE = 0.975
 OK, EXTRAPOLATED, UNCLEAR = "ok", "extrapolated", "no clear effect"
 _LINKS = {
     "logit": lambda share: math.log(share / (1 - share)),

@@ -8,8 +8,7 @@ import numpy as np
 from reweigh.arrays import Floats, Mask
 from reweigh.dose import general
 from reweigh.dose.curves import Curve, Curves
-from reweigh.dose.draws import Settings
-from reweigh.dose.estimates import SURE
+from reweigh.dose.draws import SURE, Settings
 from reweigh.dose.prior import curve_prior
 from reweigh.dose.reading import Assays
 

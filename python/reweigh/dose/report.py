@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from reweigh.arrays import Floats, blocks
 from reweigh.dose.curves import Curves
-from reweigh.dose.estimates import SURE, quantiles
+from reweigh.dose.draws import SURE
+from reweigh.dose.estimates import quantiles
 from reweigh.dose.reading import Assays
 from reweigh.model.families import BinomialWithMortality
 
