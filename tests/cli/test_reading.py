@@ -10,7 +10,6 @@ import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from reweigh.cli.reading.columns import Role
 from reweigh.cli.reading.table import Source, read_table
 from reweigh.errors import InputError, collected_warnings
@@ -114,6 +113,7 @@ REFUSED = {
     "line 4: 'dead' is '-', which is not a number": CLEAN.replace("15", "-"),
     "line 6: 'Total' marks a totals row": CLEAN + "Total,,1125,1260\n",
     "line 6: 'Mean' marks a totals row": CLEAN + "Mean,313.5,281,315\n",
+    "line 6: 'Average' marks a totals row": CLEAN + "Average,313.5,281,315\nSD,625,546,590\n",
     "line 4: 'Süd Total' marks a totals row": CLEAN.replace("Lab,2", "Süd Total,,10,40\nLab,2"),
     "line 6: it holds the sums": CLEAN + ",1254.125,1125,1260\n",
     "line 5: 'strain' is 'LAB', but line 4 has 'Lab'.* letter case": CLEAN.replace("Lab,1250", "LAB,1250"),
@@ -182,6 +182,10 @@ def test_new_labels_are_held_against_the_fits(read):
 
 def test_a_label_that_happens_to_be_total_is_data(read):
     assert len(read(CLEAN.replace("Lab", "Total"))[0]) == 4
+    assert len(read("g\nlow\nhigh\naverage\n", {"g": Role.LABEL}, known={"g": ["average"]})[0]) == 3
+    rng = np.random.default_rng(1)
+    lines = [f"{rng.choice(['low', 'average', 'high', 'total'])},{rng.poisson(2)}\n" for _ in range(1000)]
+    assert len(read("g,y\n" + "".join(lines), {"g": Role.LABEL, "y": Role.NUMBER})[0]) == 1000
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)

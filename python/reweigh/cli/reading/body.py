@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from reweigh.arrays import Ints, Mask
 from reweigh.cli.reading.header import Header
 from reweigh.cli.reading.numbers import MISSING, STARTS_AS_NUMBER, is_number
 from reweigh.cli.reading.sheets import Sheet
-from reweigh.cli.reading.text import Cell, as_text, folded
+from reweigh.cli.reading.text import as_text, folded
 from reweigh.errors import InputError, warn
 
 _UNIT = re.compile(r"[(\[].*[)\]]|\w+/\w.*|%|-")
@@ -58,11 +57,12 @@ class Column:
             return {}
         cells = {self.sheet.rows[row][self.position] for row in self.rows.tolist()}
         as_typed = {as_text(cell) for cell in cells if isinstance(cell, str)}
-        return {text: cell for cell in cells if type(cell) in (int, float) and (text := as_text(cell)) not in as_typed}  # type: ignore[misc]
+        return {text: cell for cell in cells if type(cell) in (int, float) and (text := as_text(cell)) not in as_typed}
 
 
-def _column(header: Header, position: int, cells: tuple[Cell, ...]) -> Column:
+def _column(header: Header, position: int) -> Column:
     sheet = header.sheet
+    cells = [row[position] if position < len(row) else "" for row in sheet.rows[header.row + 1 :]]
     # Cells of a workbook become text first, because True and 1 are equal in Python.
     codes, distinct = pd.factorize(np.array(cells if sheet.separator else list(map(as_text, cells)), dtype=object))
     merged, texts = pd.factorize(np.array([as_text(cell) for cell in distinct], dtype=object))
@@ -108,7 +108,7 @@ def _drop_other_rows(header: Header, columns: list[Column], needed: list[int]) -
     """Leaves out empty rows, copies of the header, a row of units below it and notes below the table."""
     sheet, rows = header.sheet, columns[0].rows
     filled = np.array([column.where(list(map(bool, column.texts))) for column in columns])
-    kept = filled.any(axis=0)
+    kept: Mask = np.logical_or.reduce(filled)
 
     def skip(skipped: Mask | Ints | list[int], what: str) -> None:
         if len(rows[skipped]):
@@ -145,8 +145,8 @@ def _drop_other_rows(header: Header, columns: list[Column], needed: list[int]) -
 
 def read_body(header: Header, needed: list[int]) -> list[Column]:
     """Every column of the table. `needed` holds the positions of those that the command uses."""
-    below = header.sheet.rows[header.row :]
-    columns = [_column(header, at, cells[1:]) for at, cells in enumerate(zip_longest(*below, fillvalue=""))]
+    width = max(map(len, header.sheet.rows[header.row :]))
+    columns = [_column(header, position) for position in range(width)]
     _require_aligned(header, columns, needed)
     columns = _drop_other_rows(header, columns, needed)
     if not len(columns[0].rows):

@@ -7,6 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from reweigh.arrays import Floats
 from reweigh.cli.reading import numbers
@@ -17,6 +18,8 @@ from reweigh.errors import warn
 
 _TRUTHS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _QUANTITY = re.compile(r"[<>=≤≥~≈$€£\s]*[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?( .*|[%*])?")
+# Nearly all the distinct numbers in a large file. With exactly three decimals, a point might mark thousands.
+_PLAIN_DECIMAL = re.compile(r"-?\d+\.(\d\d?|\d{4,})")
 _POINT_ZERO = re.compile(r"^(-?\d+)[.,]0+$")
 
 
@@ -50,6 +53,8 @@ def as_numbers(column: Column, role: Role, convention: Convention, decimal: str 
     def read(text: str) -> float:
         if text in typed:
             return typed[text]
+        if _PLAIN_DECIMAL.fullmatch(text) and decimal != ",":
+            return float(text)
         if text.casefold() in MISSING:
             return math.nan
         if role is Role.OUTCOME and text.casefold() in _TRUTHS:
@@ -109,7 +114,7 @@ def as_labels(column: Column, known: Iterable[str], is_exact: bool) -> "pd.Categ
     return pd.Categorical.from_codes(pd.Index(levels).get_indexer(pd.Index(labels))[column.codes], pd.Index(levels))
 
 
-def as_written(column: Column) -> "Floats | np.typing.NDArray[np.object_]":
+def as_written(column: Column) -> Floats | NDArray[np.object_]:
     """A column that is only passed along: numbers where that changes nothing, and otherwise text."""
     values = [numbers.parse(text, ".") if text else math.nan for text in column.texts]
     if all(

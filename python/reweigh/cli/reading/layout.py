@@ -1,16 +1,20 @@
 """Layouts that suit a reader's eye, but would give a wrong result if taken row by row."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 
 from reweigh.arrays import Floats
 from reweigh.cli.reading.body import Column
 
-_TOTAL = r"(grand |sub-? ?)?totals?|totale?|sum|summe|somme|suma|gesamt|totaal|итого|合计|合計|Σ"
-_SUMMARY_WORD = re.compile(rf"({_TOTAL}|mean|average|avg|median|overall|mittelwert|moyenne) ?[:.]?", re.IGNORECASE)
+_TOTAL = r"(grand |sub-? ?)?totals?|totale|sum|summe|somme|suma|gesamt|totaal|overall|итого|合计|合計|Σ"
+_MEAN = r"mean|average|avg|mittelwert|moyenne"
+_SUMMARY_WORD = re.compile(rf"({_TOTAL}|(?P<mean>{_MEAN})|median) ?[:.]?", re.IGNORECASE)
 _WITH_TOTAL = re.compile(rf".* ({_TOTAL}):?|({_TOTAL})[ :].*", re.IGNORECASE)
 _REMEDY = "Delete that row: each row must be one observation."
+# How far a rounded mean may lie from the true one, as a share of its column's range.
+_ROUNDING = 0.02
 
 
 def require_filled_down(column: Column) -> None:
@@ -21,34 +25,49 @@ def require_filled_down(column: Column) -> None:
         raise column.error("", "as it is below most of its values. If the value above applies, fill it down.")
 
 
-def require_no_summary_word(columns: list[Column]) -> None:
-    """Refuses a last row that calls itself a total or a mean."""
+def require_no_summary_word(columns: list[Column], known: set[str]) -> None:
+    """Refuses a last row that calls itself a total or a mean, unless that is one of the `known` labels."""
     for column in columns:
         last = column.texts[column.codes[-1]]
-        if len(column.codes) > 2 and _SUMMARY_WORD.fullmatch(last) and (column.codes == column.codes[-1]).sum() == 1:
+        is_unique = len(column.codes) > 2 and (column.codes == column.codes[-1]).sum() == 1
+        if is_unique and _SUMMARY_WORD.fullmatch(last) and last not in known:
             raise column.sheet.error(column.rows[-1], column.position, f"{last!r} marks a totals row. {_REMEDY}")
 
 
-def _sums(values: Floats, first: int, row: int) -> int:
-    """The number of columns in which `row` holds the sum of several rows, from `first` on."""
-    above = np.nan_to_num(values[:, first:row])
-    return int((np.isclose(above.sum(axis=1), values[:, row], 1e-9, 0) & ((above > 0).sum(axis=1) > 1)).sum())
+def _n_sums(above: Floats, row: Floats) -> int:
+    """The number of columns in which `row` holds the sum of several values `above`."""
+    return int((np.isclose(np.nansum(above, axis=1), row, 1e-9, 0) & ((above > 0).sum(axis=1) > 1)).sum())
+
+
+def _holds_means(above: Floats, row: Floats) -> bool:
+    present = [(values[np.isfinite(values)], value) for values, value in zip(above, row, strict=True)]
+    varying = [(values, value) for values, value in present if len(set(values)) > 2 and np.isfinite(value)]
+    return bool(varying) and all(abs(values.mean() - value) <= _ROUNDING * np.ptp(values) for values, value in varying)
+
+
+def _summarises(text: str, above: Floats, row: Floats) -> bool:
+    """The less plainly `text` calls its row a total, the more columns must add up."""
+    word = _SUMMARY_WORD.fullmatch(text)
+    return _holds_means(above, row) if word and word["mean"] else _n_sums(above, row) >= (1 if word else 2)
 
 
 def require_no_totals(columns: list[Column], numeric: list[Floats]) -> None:
-    """Refuses a row that adds up those above. The less it calls itself a total, the more columns must add up."""
+    """Refuses a row that holds the sums or the means of the block above it."""
     if not numeric:
         return
     values, sheet, rows = np.array(numeric), columns[0].sheet, columns[0].rows
     for column in columns:
-        marked = column.where(
-            [bool(_SUMMARY_WORD.fullmatch(text) or _WITH_TOTAL.fullmatch(text)) for text in column.texts]
-        )
-        first = 0
-        for row in np.flatnonzero(marked):
-            text = column.texts[column.codes[row]]
-            if row - first > 1 and _sums(values, first, row) >= (1 if _SUMMARY_WORD.fullmatch(text) else 2):
-                raise sheet.error(rows[row], column.position, f"{text!r} marks a totals row. {_REMEDY}")
-            first = row + 1
-    if len(rows) > 4 and _sums(values, 0, len(rows) - 1) >= max(2, np.isfinite(values[:, -1]).sum()):
+        is_marked = [bool(_SUMMARY_WORD.fullmatch(text) or _WITH_TOTAL.fullmatch(text)) for text in column.texts]
+        marked = np.flatnonzero(column.where(is_marked)).tolist()
+        texts = {row: column.texts[column.codes[row]] for row in marked}
+        found = [
+            row
+            for before, row in pairwise([-1, *marked])
+            if row - before > 2 and _summarises(texts[row], values[:, before + 1 : row], values[:, row])
+        ]
+        for row in found:
+            # Among many rows with a true label such as "average", a few will match by chance.
+            if 2 * len(found) >= (column.codes == column.codes[row]).sum():
+                raise sheet.error(rows[row], column.position, f"{texts[row]!r} marks a totals row. {_REMEDY}")
+    if len(rows) > 4 and _n_sums(values[:, :-1], values[:, -1]) >= max(2, np.isfinite(values[:, -1]).sum()):
         raise sheet.error(rows[-1], None, f"it holds the sums of the rows above, like a totals row. {_REMEDY}")

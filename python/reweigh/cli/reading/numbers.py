@@ -81,4 +81,6 @@ def why_not(text: str) -> str:
         return "which is a date or a time, not a number. If a spreadsheet changed it, type the number again."
     if re.fullmatch(r"[-+]?[\d.,]+ ?([^\W\d_]|[%°]).*|[$€£] ?[\d.,]+", text):
         return "which has a unit or a remark. Write the number alone, in the same unit on every row."
+    if text.casefold() in ("control", "ctrl", "untreated", "solvent", "blank"):
+        return "which is not a number. For a control, write the dose 0."
     return "which is not a number. Correct it, or write NA if the value is missing."

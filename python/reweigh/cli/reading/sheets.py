@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -21,7 +21,7 @@ WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 @dataclass(frozen=True)
 class Sheet:
     name: str
-    rows: list[list[Cell]]
+    rows: Sequence[Sequence[Cell]]
     lines: list[int]
     """Each row's number, as the user's editor or spreadsheet shows it."""
     separator: str | None = None
@@ -50,11 +50,10 @@ def decode(name: str, content: bytes, encoding: str) -> str:
 
 def split(name: str, text: str, separator: str, most_rows: int | None = None) -> Sheet:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    rows: list[list[Cell]] = []
-    lines = [1]
+    rows, lines = [], [1]
     try:
         for row in islice(reader, most_rows):
-            rows.append(row)  # type: ignore[arg-type]
+            rows.append(tuple(row))  # The garbage collector soon stops visiting tuples of text.
             lines.append(reader.line_num + 1)
     except csv.Error as error:
         if most_rows is None:

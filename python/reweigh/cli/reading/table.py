@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from reweigh.cli.reading.columns import Role, as_labels, as_numbers, as_written,
 from reweigh.cli.reading.header import find_header
 from reweigh.cli.reading.numbers import Convention
 from reweigh.cli.reading.sheets import Sheet
-from reweigh.errors import InputError, warn
+from reweigh.errors import InputError, collected_warnings, warn
 
 MOST_PLACES_NAMED = 5
 
@@ -60,8 +61,18 @@ class UserTable:
     def _place_of(self, match: re.Match[str], column: str | None) -> str:
         return self.place(int(match[1]), column) if int(match[1]) < len(self.frame) else match[0]
 
-    def explain(self, error: InputError) -> InputError:
-        return error if error.row is None else InputError(f"{self.sheet.name}: {self.locate(str(error), error.column)}")
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Errors and warnings that are given inside name the user's lines or cells."""
+        try:
+            with collected_warnings() as messages:
+                yield
+        except InputError as error:
+            if error.row is None:
+                raise
+            raise InputError(f"{self.sheet.name}: {self.locate(str(error), error.column)}") from None
+        for message in messages:
+            warn(self.locate(message))
 
     def with_unused_columns(self) -> pd.DataFrame:
         """Every column that has a name, in the file's order."""
@@ -74,7 +85,7 @@ class UserTable:
     def warn_of_gaps(self) -> None:
         rows, columns = np.nonzero(self.frame.isna().to_numpy())
         names = self.frame.columns[columns[:MOST_PLACES_NAMED]]
-        if places := [f"{name!r} in {self.place(row, name)}" for row, name in zip(rows, names, strict=False)]:
+        if places := [f"{name!r} in {self.place(row, name)}" for row, name in zip(rows.tolist(), names, strict=False)]:
             more = f", and {len(rows) - len(places):,} more" if len(rows) > len(places) else ""
             warn(f"Missing values: {', '.join(places)}{more}.")
 
@@ -92,7 +103,8 @@ def read_table(
     positions = {name: header.position(name) for name in roles if name in required or header.has(name)}
     columns = read_body(header, sorted(set(positions.values())))
     used = {name: columns[position] for name, position in positions.items()}
-    layout.require_no_summary_word(columns)
+    known = known or {}
+    layout.require_no_summary_word(columns, {label for labels in known.values() for label in labels})
     numeric = [name for name, column in used.items() if holds_numbers(column, roles[name])]
     convention = Convention.of(
         text for name in numeric for text in set(used[name].texts) - used[name].typed_numbers().keys()
@@ -104,6 +116,6 @@ def read_table(
         if name in numeric:
             values[name] = as_numbers(column, roles[name], convention, decimal)
         else:
-            values[name] = as_labels(column, (known or {}).get(name, ()), source.exact_labels)
+            values[name] = as_labels(column, known.get(name, ()), source.exact_labels)
     layout.require_no_totals(columns, [values[name] for name in numeric])
     return UserTable(header.sheet, pd.DataFrame(values, index=pd.RangeIndex(len(columns[0].rows))), used, columns)

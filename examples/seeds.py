@@ -1,0 +1,1 @@
+../python/reweigh/demo/seeds.py

@@ -1,0 +1,6 @@
+"""`python -m reweigh`."""
+
+from reweigh.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="reweigh")

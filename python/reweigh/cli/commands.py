@@ -1,0 +1,142 @@
+"""The commands and their options. Each imports its work when it runs, so that --help answers at once."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from reweigh import __version__
+from reweigh.cli import options
+from reweigh.cli.messages import Command
+
+if TYPE_CHECKING:
+    from reweigh.cli.reading.table import Source
+
+
+def _source(given: dict[str, Any]) -> "Source":
+    """Takes the file, and the options on how to read it, out of `given`."""
+    from reweigh.cli.reading.table import Source
+
+    return Source(*(given.pop(name) for name in ("file", "sheet", "encoding", "decimal", "exact_labels")))
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
+@click.version_option(__version__, prog_name="reweigh")
+def main() -> None:
+    """Bayesian dose-response curves, regression and mixed models, from a spreadsheet to a report.
+
+    \b
+      reweigh ld50 assay.xlsx --dose conc --response dead --trials total --by strain --report assay.html
+      reweigh fit seeds.csv "y ~ x1 + x2 + (1 | plate)" --family binomial --trials n --save seeds.fit
+      reweigh predict seeds.fit new.csv --scale outcome --output predictions.csv
+    """
+
+
+@main.command(cls=Command)
+@click.argument("file", type=options.INPUT)
+@click.option("--dose", metavar="COLUMN", required=True, help="The dose. Rows at dose 0 are controls.")
+@click.option("--response", metavar="COLUMN", required=True, help="The number that responded, or yes and no.")
+@options.trials
+@click.option("--by", metavar="COLUMN", multiple=True, help="Fit a curve for each label. Repeat it for combinations.")
+@click.option("--control", metavar="LABEL", help="A --by label, such as the solvent, whose rows all assays share.")
+@click.option("--replicate", metavar="COLUMN", help="Tanks or cups, each at one dose.")
+@click.option("--block", metavar="COLUMN", help="Runs or plates that span doses.")
+@options.choice("--link", "logit probit cloglog", "The shape of the curve.")
+@click.option("--parallel", is_flag=True, help="Give all assays one slope.")
+@click.option("--falling", is_flag=True, help="The response falls with dose, as survival or hatching does.")
+@options.choice("--dose-scale", "log linear", "Use linear for doses that are logarithms already.")
+@click.option(
+    "--percent",
+    type=click.FloatRange(0, 100, min_open=True, max_open=True),
+    metavar="P",
+    multiple=True,
+    default=[50, 90],
+    help="The LD values to give. Repeat it for several.",
+)
+@click.option("--reference", metavar="LABEL", multiple=True, help="Give ratios to this assay: a label for each --by.")
+@click.option("--draws", type=int, default=1000, help="The number of posterior draws of each curve.")
+@options.level
+@options.seed
+@options.scheduler
+@options.output
+@options.report
+@options.reading
+def ld50(**given: Any) -> None:
+    """Estimate LD values from dose-response assays.
+
+    FILE is CSV, TSV or a workbook, or - for standard input.
+    """
+    from reweigh.cli import ld50
+
+    ld50.run(_source(given), **given)
+
+
+@main.command(cls=Command)
+@click.argument("file", type=options.INPUT)
+@click.argument("formula")
+@options.choice("--family", "binomial poisson negative_binomial gaussian", "The response's kind.", required=True)
+@options.choice("--link", "logit probit cloglog log identity", "By default, the family's usual one.", default=False)
+@options.trials
+@click.option(
+    "--prior",
+    "--priors",
+    "priors",
+    metavar="NAME=PRIOR",
+    multiple=True,
+    help='Such as "sd=PC(1, 0.01)" or "x1=Normal(0, 2)". NAME is a parameter, or one of intercept, coefficients, sd, '
+    "correlation, sigma and shape. Repeat it for several.",
+)
+@options.choice("--method", "auto grid normal importance nuts", "auto takes the cheapest that passes its checks.")
+@click.option("--draws", type=int, default=4000, help="The number of posterior draws.")
+@click.option("--axes", metavar="NAME=FROM:TO:COUNT", multiple=True, help="For --method grid, each parameter's values.")
+@options.choice("--proposal", "adaptive normal", "For --method importance.")
+@click.option("--by", metavar="COLUMN", multiple=True, help="Fit the model for each label. Repeat it for combinations.")
+@click.option("--effects", is_flag=True, help="List each group's effects too.")
+@options.level
+@options.seed
+@options.scheduler
+@click.option("--save", type=options.OUTPUT, help="Save the fit, for `reweigh predict` or Python.")
+@options.output
+@options.report
+@options.reading
+def fit(**given: Any) -> None:
+    """Fit a regression or mixed model.
+
+    FILE is CSV, TSV or a workbook, or - for standard input. FORMULA looks like "y ~ x + (1 | group)".
+    """
+    from reweigh.cli import fit
+
+    fit.run(_source(given), **given)
+
+
+@main.command(cls=Command)
+@click.argument("saved", metavar="FIT", type=click.Path(exists=True, dir_okay=False))
+@click.argument("file", type=options.INPUT, required=False)
+@options.choice("--scale", "response link outcome", "The mean, the linear predictor, or a new observation.")
+@options.choice(
+    "--groups",
+    "auto new typical average",
+    "auto: known groups use their own effects. new: all are unseen. typical: no effects. average: over all groups.",
+)
+@options.level
+@click.option("--seed", type=int, help="By default, the fit's own.")
+@options.output
+@options.reading
+def predict(**given: Any) -> None:
+    """Predict from a saved fit.
+
+    FIT comes from `reweigh fit --save`. FILE holds the new rows; without it, the fitted rows are predicted.
+    """
+    from reweigh.cli import predict
+
+    source = _source(given)
+    predict.run(source if source.path else None, **given)
+
+
+@main.command(cls=Command)
+def demo() -> None:
+    """Run two classic analyses, and write their figures to ./figures."""
+    from reweigh.demo import bioassay, seeds
+
+    bioassay.main()
+    click.echo()
+    seeds.main()

@@ -1,0 +1,114 @@
+"""`reweigh fit`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import pandas as pd
+
+import reweigh
+from reweigh.cli import tables
+from reweigh.cli.cluster import executor_at
+from reweigh.cli.messages import in_command_words, say
+from reweigh.cli.reading.columns import Role
+from reweigh.cli.reading.table import Source, UserTable, read_table
+from reweigh.cli.roles import predictor_uses, response_uses, strongest
+from reweigh.cli.values import parse_axes, parse_priors
+from reweigh.cli.writing import require_writable, write_table
+from reweigh.errors import InputError
+from reweigh.model.formula import parse
+
+
+def _read(source: Source, model: dict[str, Any], by: tuple[str, ...]) -> UserTable:
+    formula = parse(model["formula"])
+    is_binary = model["family"] == "binomial" and model["trials"] is None
+    uses = [*response_uses(formula, is_binary), (model["trials"], Role.NUMBER), *predictor_uses(formula)]
+    table = read_table(source, strongest([(name, Role.LABEL) for name in by] + uses))
+    table.warn_of_gaps()
+    return table
+
+
+def _fit_one(
+    table: UserTable,
+    model: dict[str, Any],
+    level: float,
+    *,
+    effects: bool,
+    save: Path | None,
+    output: Path | None,
+    report: Path | None,
+) -> None:
+    with table.locating_errors():
+        fit = reweigh.fit(data=table.frame, **model)
+    summary = fit.summary(effects, level=level).rename_axis("parameter").reset_index()
+    if save:
+        fit.save(save)
+    if output:
+        write_table(summary, output)
+    if report:
+        from reweigh.cli.report.model import model_report
+
+        model_report(fit, summary, table, level).write(report)
+    groups = "".join(f", {count:,} levels of {name}" for name, count in fit.groups.items())
+    click.echo(f"{fit.formula}\n{fit.family}, {fit.link} link; {fit.n_rows:,} rows{groups}\n")
+    tables.show(tables.as_summary(summary[tables.rows_to_show(len(summary), output is not None)]), len(summary))
+    click.echo(f"\n{tables.of_priors(fit.priors)}")
+    click.echo(f"\n{model['draws']:,} draws by {fit.diagnostics.method}, {in_command_words(str(fit.diagnostics))}")
+    if not fit.diagnostics.ok:
+        say("Note: This fit did not pass its checks. Use --method auto.")
+
+
+def _fit_each(
+    table: UserTable,
+    model: dict[str, Any],
+    level: float,
+    *,
+    by: tuple[str, ...],
+    scheduler: str | None,
+    output: Path | None,
+    report: Path | None,
+) -> None:
+    with table.locating_errors(), executor_at(scheduler) as executor:
+        summary: pd.DataFrame = reweigh.fit_each(data=table.frame, by=by, **model, level=level, executor=executor)
+    for name in ("status", "note"):
+        summary[name] = summary[name].map(lambda text: in_command_words(table.locate(text)))
+    if output:
+        write_table(summary, output)
+    if report:
+        from reweigh.cli.report.model import each_report
+
+        each_report(summary, table, model, list(by), level).write(report)
+    shown = summary.drop(columns=[] if summary["note"].any() else ["note"])
+    tables.show(tables.as_summary(shown[tables.rows_to_show(len(shown), output is not None)]), len(shown))
+    if summary["status"].str.startswith("failed").all():
+        raise InputError("No group could be fitted.")
+
+
+def run(
+    source: Source,
+    *,
+    priors: tuple[str, ...],
+    axes: tuple[str, ...],
+    proposal: str,
+    by: tuple[str, ...],
+    effects: bool,
+    level: float,
+    scheduler: str | None,
+    save: Path | None,
+    output: Path | None,
+    report: Path | None,
+    **model: Any,
+) -> None:
+    """`model` holds the arguments that `fit` and `fit_each` share."""
+    require_writable([source.path], save=save, output=output, report=report)
+    for option, is_given in {"save": save, "effects": effects, "axes": axes, "proposal": proposal == "normal"}.items():
+        if by and is_given:
+            raise InputError(f"--{option} is for a single fit, so it cannot be given with --by.")
+    if scheduler and not by:
+        raise InputError("--scheduler spreads many fits over a cluster, so it needs --by.")
+    model["priors"] = parse_priors(priors)
+    if by:
+        _fit_each(_read(source, model, by), model, level, by=by, scheduler=scheduler, output=output, report=report)
+    else:
+        model |= {"axes": parse_axes(axes), "proposal": proposal}
+        _fit_one(_read(source, model, by), model, level, effects=effects, save=save, output=output, report=report)

@@ -1,0 +1,81 @@
+"""How errors and warnings reach a person who has typed a command."""
+
+import io
+import re
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+from reweigh.errors import DataWarning, FitError, InputError
+
+_MOST_LISTED, _MOST_REMARKS = 6, 20
+_OPTIONS = "axes|block|by|control|dose_scale|falling|groups|link|method|parallel|proposal|reference|replicate|trials"
+# An argument as Python code writes it. Text in quotes is the user's own, so it is matched first and left alone.
+_ARGUMENT = re.compile(rf"""(?<!\w)'[^']*'|\b({_OPTIONS})=(?:True|['"]([^'"]*)['"])?""")
+
+
+def in_command_words(message: str) -> str:
+    """Turns the library's advice, such as dose_scale='linear', into --dose-scale linear."""
+
+    def as_option(match: re.Match[str]) -> str:
+        return f"--{match[1].replace('_', '-')} {match[2] or ''}".rstrip() if match[1] else match[0]
+
+    return _ARGUMENT.sub(as_option, message)
+
+
+def listed(names: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    shown = [*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED:,} more"] if len(names) > _MOST_LISTED + 1 else names
+    separator = "; " if any("," in name for name in shown) else ", "
+    return f"{separator.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def gathered(by: Sequence[str], remarks: Iterable[tuple[str, str]]) -> list[str]:
+    """From pairs of a group's name and a remark on it, lines such as "strain A and B: Test higher doses."."""
+    names: dict[str, list[str]] = {}
+    for name, remark in remarks:
+        if remark:
+            names.setdefault(remark, []).append(name)
+    heading = f"{by[0]} " if len(by) == 1 else ""
+    lines = [f"{heading}{listed(each)}: {remark}" if by else remark for remark, each in names.items()]
+    if len(lines) > _MOST_REMARKS:
+        lines[_MOST_REMARKS:] = [f"There are {len(lines) - _MOST_REMARKS:,} more remarks: see the --output table."]
+    return lines
+
+
+def say(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def notes() -> list[str]:
+    """The warnings about the data that this command has given so far."""
+    given: list[str] = click.get_current_context().meta.setdefault("reweigh.notes", [])
+    return given
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: object) -> None:
+    text = in_command_words(str(message))
+    say(f"Note: {text}")
+    if issubclass(category, DataWarning):
+        notes().append(text)
+
+
+class Command(click.Command):
+    """A command whose errors and warnings are plain lines on standard error."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        with warnings.catch_warnings(action="always", category=DataWarning):
+            warnings.showwarning = _show_warning  # type: ignore[assignment]
+            try:
+                return super().invoke(ctx)
+            except (InputError, FitError) as error:
+                raise click.ClickException(in_command_words(str(error))) from None
+            except BrokenPipeError:
+                raise  # click ends quietly when the reader of the output has gone.
+            except OSError as error:
+                raise click.ClickException(str(error)) from None

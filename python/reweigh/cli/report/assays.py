@@ -1,0 +1,93 @@
+"""The report on dose-response assays."""
+
+import numpy as np
+
+from reweigh import progress
+from reweigh.cli.assays import AssayResults
+from reweigh.cli.messages import listed
+from reweigh.cli.reading.table import UserTable
+from reweigh.cli.report import figures, methods
+from reweigh.cli.report.page import MOST_TABLE_ROWS, Part, Picture, Report, Table, Verdict, counted, data_parts
+from reweigh.dose.plot import MOST_OVERLAID
+from reweigh.results.plots import style
+
+MOST_CURVES = 240
+_CURVES_A_PAGE = 20
+_DETAILS = (
+    " Chi-square measures the counts' scatter about the curve, and is near df when chance explains it."
+    " Heterogeneity is the probability that there is more scatter than that."
+)
+
+
+def _verdict(results: AssayResults) -> Verdict:
+    count, n_good = len(results.curves), int(results.has_estimate.sum())
+    if count == 1:
+        headline = (
+            "The assay gives an estimate, and its fit passed the checks." if n_good else "The assay gives no estimate."
+        )
+    elif n_good == count:
+        headline = f"All {count:,} assays give estimates, and their fits passed the checks."
+    else:
+        headline = (
+            f"{count - n_good:,} of the {count:,} assays {'gives' if count - n_good == 1 else 'give'} no estimate."
+        )
+        headline += " The other fits passed the checks." * bool(n_good)
+    parallelism = results.curves.parallelism
+    return Verdict(n_good == count and (parallelism is None or parallelism.supported), headline, results.remarks())
+
+
+def _ranking(results: AssayResults) -> Picture:
+    name, table = next(iter(results.lds.items()))
+    table = table[results.has_estimate].sort_values("estimate", kind="stable")
+    names, ends = [results.names[index] for index in table.index], table[["lower", "estimate", "upper"]].to_numpy()
+    ax = figures.ranking(names, ends, is_log=results.is_log)
+    style.label(ax, f"{name} ({results.model['dose']})", ax.get_ylabel() or ", ".join(results.curves.by))
+    caption = f"The {name} of each assay that has an estimate, with its {100 * results.curves.level:g}% interval."
+    return figures.picture(ax, f"{name} values in order", caption)
+
+
+def _curves(results: AssayResults) -> list[Part]:
+    curves, percent, level = results.curves, results.percents[0], f"{100 * results.curves.level:g}%"
+    caption = (
+        f"Open marks are the observed proportions. The line is the fitted curve, with its {level} band, and the "
+        f"filled mark with its bar is the LD{percent:g} with its {level} interval."
+    )
+    parts: list[Part] = []
+    if len(curves) <= MOST_OVERLAID:
+        ax = figures.single()
+        curves.plot(percent, ax=ax)
+        figures.move_legend_below(ax)
+        parts.append(figures.picture(ax, "Dose-response curves", caption))
+    count = 0 if len(curves) == 1 else min(len(curves), MOST_CURVES)
+    with progress.bar("Drawing", count, "curves") as advance:
+        for first in range(0, count, _CURVES_A_PAGE):
+            panels = figures.panels(min(_CURVES_A_PAGE, count - first), has_titles=True)
+            curves.plot(percent, assays=slice(first, first + len(panels)), ax=panels)
+            figures.share_labels(panels)
+            which = f"Assays {first + 1} to {first + len(panels)}." if count > _CURVES_A_PAGE else "Each assay alone."
+            parts.append(figures.picture(panels[0], which, which if parts else f"{which} {caption}"))
+            advance(len(panels))
+    return parts + [f"Only the first {MOST_CURVES} curves are drawn."] * (len(curves) > MOST_CURVES)
+
+
+def assay_report(results: AssayResults, table: UserTable) -> Report:
+    count, flagged = len(results.curves), np.flatnonzero(~results.has_estimate).tolist()
+    *estimates, details = results.tables(slice(MOST_TABLE_ROWS)).items()
+    explained = details[0] + (_DETAILS.partition(" Heterogeneity")[0] if results.model["replicate"] else _DETAILS)
+    with figures.drawing():
+        ranking = [_ranking(results)] if count > MOST_OVERLAID and results.has_estimate.sum() > 1 else []
+        curves = _curves(results)
+    by = f" by {listed(results.curves.by)}" if results.curves.by else ""
+    subjects = counted(int(results.summary["subjects"].sum()), "dosed subject")
+    return Report(
+        "Dose-response report",
+        table.sheet.name,
+        f"{counted(count, 'assay')}{by}, {subjects}",
+        _verdict(results),
+        {
+            "Results": [*ranking, *(Table.of(text, caption, count, flagged) for caption, text in estimates)],
+            "Curves": [*curves, Table.of(details[1], explained, count, flagged)],
+            "Methods": [methods.of_assays(results)],
+            "Data": data_parts(table),
+        },
+    )

@@ -1,0 +1,52 @@
+"""Which columns a formula uses, and whether as numbers or as labels."""
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from reweigh.cli.reading.columns import Role
+from reweigh.model.formula import Formula
+
+
+def strongest(uses: Iterable[tuple[object, Role]]) -> dict[str, Role]:
+    """Each column's role. Whatever is not a name, such as an option that was not given, is passed over."""
+    roles: dict[str, Role] = {}
+    for name, role in uses:
+        if isinstance(name, str):
+            roles[name] = max(role, roles.get(name, role))
+    return roles
+
+
+def _uses(node: ast.expr, role: Role) -> Iterator[tuple[str, Role]]:
+    match node:
+        case ast.Name(name):
+            yield name, role
+        case ast.Call(ast.Name("C" | "factor"), [first, *_]):
+            yield from _uses(first, Role.LABEL)
+        case ast.Compare(left, [ast.Eq() | ast.NotEq() | ast.In()], [right]):
+            constants = [each.value for each in ast.walk(node) if isinstance(each, ast.Constant)]
+            compared = Role.LABEL if any(isinstance(each, str) for each in constants) else Role.EITHER
+            yield from _uses(left, compared)
+            yield from _uses(right, compared)
+        case ast.expr():
+            called = node.func if isinstance(node, ast.Call) else None
+            for child in ast.iter_child_nodes(node):
+                if isinstance(child, ast.expr) and child is not called:
+                    yield from _uses(child, Role.NUMBER)
+
+
+def predictor_uses(formula: Formula) -> Iterator[tuple[str, Role]]:
+    slopes = [term for group in formula.groups for term in group.terms]
+    for terms, role in (
+        (formula.fixed + slopes, Role.EITHER),
+        ([tuple(formula.offsets)], Role.NUMBER),
+        ([group.by for group in formula.groups], Role.LABEL),
+    ):
+        for expression in (expression for term in terms for expression in term):
+            expression.columns()  # Refuses what a formula may not hold.
+            yield from _uses(expression.tree, role)
+
+
+def response_uses(formula: Formula, is_binary: bool) -> Iterator[tuple[str, Role]]:
+    for expression in filter(None, (formula.response, formula.failures)):
+        expression.columns()
+        yield from _uses(expression.tree, Role.OUTCOME if is_binary and not formula.failures else Role.NUMBER)

@@ -1,0 +1,1 @@
+"""Two classic analyses, as scripts that use only the public interface. `reweigh demo` runs both."""
