@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use criterion::{Criterion, Throughput};
-use reweigh::conditional::Rule;
+use reweigh::conditional::{ROUGH_DECREMENT, Rule};
 use reweigh::effects::{Wanted, effects};
 use reweigh::family::{Family, Rows};
 use reweigh::lanes::*;
@@ -81,7 +81,8 @@ fn many_points(family: &'static str, n_factors: usize, instructions_a_row: usize
     let model = model(family, n_factors);
     let (values, mut out) = (normals(9, N_POINTS * model.n_parameters(), 0.1), vec![0.0; N_POINTS]);
     // Only the number of nodes matters for the time.
-    let rule = Rule { nodes: &[-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0], log_weights: &[0.0; 7] };
+    let rule =
+        Rule { nodes: &[-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0], log_weights: &[0.0; 7], decrement: ROUGH_DECREMENT };
     let work = move || {
         marginal::log_likelihood(&model, Points::Scattered { values: &values, count: N_POINTS }, rule, &mut out)
             .unwrap()

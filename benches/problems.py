@@ -25,7 +25,11 @@ def all_published():
 def _problem(columns, eta, terms, family, rng):
     y = eta + rng.standard_normal(len(eta)) if family == "gaussian" else rng.binomial(1, 1 / (1 + np.exp(-eta)))
     predictors = [name for name in columns if name[0] in "xf"]
-    return {"formula": " + ".join([f"y ~ {predictors[0]}", *predictors[1:], *terms]), "data": pd.DataFrame(columns | {"y": y}), "family": family}
+    return {
+        "formula": " + ".join([f"y ~ {predictors[0]}", *predictors[1:], *terms]),
+        "data": pd.DataFrame(columns | {"y": y}),
+        "family": family,
+    }
 
 
 def _predictors(n_rows, count, rng):
@@ -43,11 +47,19 @@ def grouped(n_rows, *, skewed=False, fixed_levels=0):
     rng = np.random.default_rng(2)
     columns, eta = _predictors(n_rows, 5, rng)
     rows = np.arange(n_rows)
-    group = np.unique(np.where(rows < n_rows // 2, 0, np.where(rows < 0.7 * n_rows, rows // 10, rows)), return_inverse=True)[1] if skewed else rows // 10
+    group = (
+        np.unique(
+            np.where(rows < n_rows // 2, 0, np.where(rows < 0.7 * n_rows, rows // 10, rows)), return_inverse=True
+        )[1]
+        if skewed
+        else rows // 10
+    )
     if fixed_levels:
         level = rng.integers(fixed_levels, size=n_rows)
         columns["f"], eta = pd.Categorical(level), eta + rng.normal(0, 0.5, fixed_levels)[level]
-    return _problem(columns | {"g": group}, eta + rng.standard_normal(group.max() + 1)[group], ["(1 | g)"], "binomial", rng)
+    return _problem(
+        columns | {"g": group}, eta + rng.standard_normal(group.max() + 1)[group], ["(1 | g)"], "binomial", rng
+    )
 
 
 def crossed(n_rows, family):

@@ -12,8 +12,8 @@ use crate::points::Draw;
 
 /// Product rules grow too fast beyond this many effects for each level.
 pub const WIDEST: usize = 3;
-/// Newton's last step is shorter than a tenth of an sd, and leaves an error near its square.
-const CONVERGED_DECREMENT: f64 = 0.01;
+/// Enough for sampling: Newton's last step is shorter than a tenth of an sd, and leaves an error near its square.
+pub const ROUGH_DECREMENT: f64 = 0.01;
 const MOST_NEWTON_STEPS: usize = 200;
 
 /// Evaluates an expression with the constant `Q` set to a width of at most [`WIDEST`].
@@ -44,6 +44,9 @@ pub struct Rule<'a> {
     pub nodes: &'a [f64],
     /// ln(weight) + |node|^2 / 2.
     pub log_weights: &'a [f64],
+    /// The squared length of Newton's last step. Where the search began shows through in the result, in proportion to
+    /// that length and to the rule's own error, so finite differences need a shorter one than sampling does.
+    pub decrement: f64,
 }
 
 pub type Vector<S, const Q: usize> = [Lanes<S>; Q];
@@ -214,7 +217,7 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
 
     /// Finds the standard coordinates for a group under a draw. Each lane backtracks on its own.
     #[inline(always)]
-    pub fn locate(&mut self, group: &Group, draw: Draw<S>) {
+    pub fn locate(&mut self, group: &Group, draw: Draw<S>, converged_decrement: f64) {
         let (simd, zero) = (self.simd, splat(self.simd, 0.0));
         self.normaliser = self.kernel.load(simd, group, &mut self.loaded, draw.prepared);
         self.root.as_flattened_mut().copy_from_slice(&draw.roots[..Q * Q]);
@@ -241,7 +244,7 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
             }
             best = accepted.select(value, best);
             promised = accepted.select(decrement, promised * 0.25);
-            settled |= promised.simd_lt(CONVERGED_DECREMENT) & best.simd_gt(f64::MIN);
+            settled |= promised.simd_lt(converged_decrement) & best.simd_gt(f64::MIN);
             if self.is_normal || settled.all_true() {
                 break;
             }
@@ -280,7 +283,7 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
     /// The logarithm of the group's likelihood with its effects integrated out, by adaptive quadrature.
     #[inline(always)]
     pub fn integrate(&mut self, group: &Group, draw: Draw<S>, rule: Rule) -> Lanes<S> {
-        self.locate(group, draw);
+        self.locate(group, draw, rule.decrement);
         self.clear();
         for (node, &log_weight) in rule.nodes.as_chunks::<Q>().0.iter().zip(rule.log_weights) {
             let mut x = self.mode;

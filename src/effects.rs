@@ -1,6 +1,6 @@
 //! A single factor's effects given each draw of the parameters: exact conditional draws, and means by quadrature.
 
-use crate::conditional::{Conditional, Rule, Vector, with_width};
+use crate::conditional::{Conditional, ROUGH_DECREMENT, Rule, Vector, with_width};
 use crate::family::Group;
 use crate::lanes::*;
 use crate::math::exp;
@@ -36,7 +36,7 @@ fn sample<S: Simd, const Q: usize>(
 ) -> Vector<S, Q> {
     let zero = splat(simd, 0.0);
     let mut state = [zero; Q];
-    conditional.locate(group, draw);
+    conditional.locate(group, draw, ROUGH_DECREMENT);
     if conditional.is_normal {
         for x in &mut state {
             random::fill_normal(stream, x.as_mut_slice());

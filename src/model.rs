@@ -94,7 +94,8 @@ impl Groups {
     }
 }
 
-fn tiles(strata: &[u32], len: usize) -> Vec<Cell> {
+/// Cuts the rows into runs of at most `len`, each within one stratum.
+pub fn tiles(strata: &[u32], len: usize) -> Vec<Cell> {
     let mut first = 0;
     let runs = strata.chunk_by(|a, b| a == b).flat_map(|run| run.chunks(len));
     runs.map(|run| {

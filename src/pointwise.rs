@@ -3,18 +3,27 @@
 use crate::conditional::{Conditional, Rule, with_width};
 use crate::family::{Family, Rows};
 use crate::lanes::*;
-use crate::model::Model;
+use crate::model::{Model, tiles};
 use crate::parallel::{self, Interrupted};
 use crate::points::{Draws, Points, prepare};
 
+/// Rows that the kernel takes at once, so that their long chains of arithmetic overlap.
+const ROWS_AT_ONCE: usize = 8;
+
+/// `eta` is rows x draws, for a few rows of one stratum.
 #[simd]
-fn of_row<S: Simd>(simd: S, family: Family, row: Rows, stratum: usize, prepared: &[Vec<Lanes<S>>], eta: &mut [f64]) {
-    let kernel = family.kernel::<S>();
-    let (constant, first) = (kernel.constant(row.response[0], row.trials[0]), stratum * kernel.traits().n_prepared);
-    for (chunk, prepared) in eta.chunks_mut(LANES).zip(prepared) {
-        let mut value = [load(simd, chunk)];
-        kernel.pointwise(simd, row, &mut value, &prepared[first..]);
-        store(value[0] + constant, chunk);
+fn of_rows<S: Simd>(simd: S, family: Family, rows: Rows, stratum: usize, prepared: &[Vec<Lanes<S>>], eta: &mut [f64]) {
+    let (kernel, n_draws) = (family.kernel::<S>(), eta.len() / rows.response.len());
+    let constants: Vec<f64> = rows.response.iter().zip(rows.trials).map(|(&y, &n)| kernel.constant(y, n)).collect();
+    let mut values = vec![splat(simd, 0.0); constants.len()];
+    for (first, prepared) in (0..n_draws).step_by(LANES).zip(prepared) {
+        for (value, row) in values.iter_mut().zip(eta.chunks(n_draws)) {
+            *value = load(simd, &row[first..]);
+        }
+        kernel.pointwise(simd, rows, &mut values, &prepared[stratum * kernel.traits().n_prepared..]);
+        for ((&value, &constant), row) in values.iter().zip(&constants).zip(eta.chunks_mut(n_draws)) {
+            store(value + constant, &mut row[first..]);
+        }
     }
 }
 
@@ -37,9 +46,12 @@ pub fn row_log_likelihoods<S: Simd>(
             prepared
         })
         .collect();
-    let cost = 2 * eta.len();
-    parallel::for_each(eta.chunks_mut(auxiliary.count()).enumerate(), cost, |(row, eta)| {
-        of_row(simd, family, rows.slice(row..row + 1), strata[row] as usize, &prepared, eta);
+    let (cost, mut rest) = (2 * eta.len(), eta);
+    let tasks = tiles(strata, ROWS_AT_ONCE)
+        .into_iter()
+        .filter_map(|tile| Some((rest.split_off_mut(..tile.rows.len() * auxiliary.count())?, tile)));
+    parallel::for_each(tasks, cost, |(eta, tile)| {
+        of_rows(simd, family, rows.slice(tile.rows), tile.stratum, &prepared, eta)
     })
 }
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 _Floats: TypeAlias = NDArray[np.float64]
 _Codes: TypeAlias = NDArray[np.uint32]
 _Prior: TypeAlias = tuple[str, Sequence[float]]
-# Nodes x width, and ln(weight) + |node|^2 / 2.
-_Rule: TypeAlias = tuple[_Floats, _Floats]
+# Nodes x width, ln(weight) + |node|^2 / 2, and the squared length of the last Newton step in each group.
+_Rule: TypeAlias = tuple[_Floats, _Floats, float]
 # Each row's level, the number of levels, the nest, width x rows, and each block's sd priors and LKJ eta.
 _Factor: TypeAlias = tuple[_Codes, int, int, _Floats, Sequence[tuple[Sequence[_Prior], float]]]
 

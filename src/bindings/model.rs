@@ -18,7 +18,7 @@ use crate::scales::{self, Block, Scales};
 use crate::{marginal, model, pointwise};
 
 type PriorSpec = (String, Vec<f64>);
-type RuleSpec<'py> = (Matrix<'py>, Vector<'py>);
+type RuleSpec<'py> = (Matrix<'py>, Vector<'py>, f64);
 
 #[derive(FromPyObject)]
 pub struct Observations<'py> {
@@ -55,11 +55,11 @@ impl Observations<'_> {
 pub struct Model(pub Arc<model::Model>);
 
 impl Model {
-    fn rule<'a>(&self, (nodes, log_weights): &'a RuleSpec) -> PyResult<Rule<'a>> {
+    fn rule<'a>(&self, (nodes, log_weights, decrement): &'a RuleSpec) -> PyResult<Rule<'a>> {
         let width = self.0.factors.first().map_or(0, Factor::width);
         require(self.0.factors.len() <= 1 && width <= WIDEST, "quadrature needs a single, narrow factor")?;
         require(nodes.shape() == [log_weights.len(), width], "the rule does not fit the factor")?;
-        Ok(Rule { nodes: by_rows(nodes)?, log_weights: log_weights.as_slice()? })
+        Ok(Rule { nodes: by_rows(nodes)?, log_weights: log_weights.as_slice()?, decrement: *decrement })
     }
 
     fn only_factor(&self) -> PyResult<&Factor> {

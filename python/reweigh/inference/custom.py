@@ -24,7 +24,7 @@ _ADVICE = "Check that the density is proper, and write it in coordinates that ar
 
 def _guarded(log_density: Callable[[Floats], Any]) -> LogDensity:
     def guarded(points: Floats) -> Floats:
-        values = as_floats(log_density(points.copy()), "What log_density returns")
+        values = np.atleast_1d(as_floats(log_density(points.copy()), "What log_density returns"))
         if values.shape != (len(points),):
             raise InputError(
                 f"log_density must return one value for each row: from {points.shape} it gave {values.shape}."

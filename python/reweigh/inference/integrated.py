@@ -56,7 +56,9 @@ def _target(model: Model, n_nodes: int) -> Target:
 
 
 def _peak(model: Model, n_nodes: int, guess: Gaussian, precise: bool = False) -> Gaussian:
-    n_scales, log_density = len(model.names) - model.n_coefficients, partial(quadrature.log_posterior, model, n_nodes)
+    """Without scales, the guess is the peak already."""
+    n_scales = len(model.names) - model.n_coefficients
+    log_density = partial(quadrature.log_posterior, model, n_nodes, smooth=True)
     return find_mode(log_density, guess, n_logs=n_scales, precise=precise) if n_scales else guess
 
 

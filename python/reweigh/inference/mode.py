@@ -16,6 +16,7 @@ from reweigh.inference.target import LogDensity, RouteError
 MOST_STEPS = 100
 # A full Hessian needs d^2 / 2 points. Beyond this dimension the differences run along the axes alone.
 WIDEST_HESSIAN = 40
+_MOST_WALLS = 12
 _LENGTHS = np.array([4, 2, 1, 0.5, 0.2, 0.05, 0.01, 0.001])
 
 
@@ -43,13 +44,15 @@ def find_mode(log_density: LogDensity, guess: Gaussian, *, n_logs: int = 0, prec
     """
     point, root, dimension = guess.mean, guess.root, len(guess.mean)
     spacing, tolerance = (0.002, 1e-7) if precise else (0.2, 0.3)
-    offsets = _stencil(dimension)[0] * spacing
+    offsets, n_walls = _stencil(dimension)[0] * spacing, 0
     for _ in range(MOST_STEPS):
         values = log_density(point + offsets @ root.T)
         if not math.isfinite(values[0]):
             raise RouteError("the density is zero, or cannot be computed, at the starting point")
         if not np.isfinite(values).all():
-            root = root / 4
+            root, n_walls = root / 4, n_walls + 1
+            if n_walls == _MOST_WALLS:
+                return Gaussian(point, _reaching(log_density, point, root))
             continue
         gradient, curvature = _differences(values, dimension, spacing)
         curvatures, directions = np.linalg.eigh(curvature)
@@ -60,16 +63,27 @@ def find_mode(log_density: LogDensity, guess: Gaussian, *, n_logs: int = 0, prec
         if n_logs:
             step /= max(1.0, np.abs(step[-n_logs:]).max() / 2)
             root = _narrowed(root, n_logs)
-        if decrement < tolerance and curvatures[0] > 0.2 and curvatures[-1] < 20:
+        is_near = decrement < 4 and curvatures[0] > 0.2 and curvatures[-1] < 20
+        if is_near and decrement < tolerance:
             return Gaussian(point + step, root)
         if not np.abs(root).max() < 1e30 * np.abs(guess.root).max():
             raise RouteError("the density has no peak, so it is probably improper")
         reached = np.fmax(log_density(point + _LENGTHS[:, None] * step), -math.inf)
         if reached.max() > values[0]:
             point = point + _LENGTHS[reached.argmax()] * step
-        elif decrement < 4 and curvatures[0] > 0.2 and curvatures[-1] < 20:
+        if is_near and not reached.max() > values[0] + 0.1 * decrement:
+            # The density does not rise as promised, so what is left is noise.
             break
     return Gaussian(point, root)
+
+
+def _reaching(log_density: LogDensity, point: Floats, root: Floats) -> Floats:
+    """For a peak at the edge of the support, where curvature says nothing: stretches each direction until the density
+    has fallen by a factor of e on both sides."""
+    lengths, least = 2.0 ** np.arange(64), log_density(point[None])[0] - 1
+    sides = ([log_density(point + side * lengths[:, None] * column) for side in (1, -1)] for column in root.T)
+    stretched: Floats = root * [lengths[(np.fmax(*both) > least).argmin()] for both in sides]
+    return stretched
 
 
 def _narrowed(root: Floats, n_logs: int) -> Floats:

@@ -36,11 +36,14 @@ def is_exact(data: Data) -> bool:
 
 
 @cache
-def rule(n_nodes: int, width: int) -> tuple[Floats, Floats]:
-    """The product rule for a standard normal: its nodes, and ln(weight) + |node|^2 / 2."""
+def rule(n_nodes: int, width: int, smooth: bool = False) -> tuple[Floats, Floats, float]:
+    """The product rule for a standard normal: its nodes, ln(weight) + |node|^2 / 2, and how closely to centre it.
+
+    If `smooth`, the result is fit for finite differences, at the price of about two more Newton steps in each group.
+    """
     nodes, weights = np.polynomial.hermite_e.hermegauss(n_nodes)
     picks = np.array(list(product(range(n_nodes), repeat=width)), dtype=np.int64)
-    return nodes[picks], (np.log(weights / weights.sum()) + nodes**2 / 2)[picks].sum(axis=1)
+    return nodes[picks], (np.log(weights / weights.sum()) + nodes**2 / 2)[picks].sum(axis=1), 1e-9 if smooth else 0.01
 
 
 def finer(n_nodes: int, width: int) -> int:
@@ -48,22 +51,25 @@ def finer(n_nodes: int, width: int) -> int:
     return LADDER[min(LADDER.index(n_nodes) + (2 if width < 3 or n_nodes < 5 else 1), len(LADDER) - 1)]
 
 
-def log_likelihood(model: Model, n_nodes: int, points: Floats) -> Floats:
-    chosen, step = rule(n_nodes, width_of(model.data)), 128 * max(_LONG_WORK // model.data.n_rows // n_nodes // 128, 1)
+def log_likelihood(model: Model, n_nodes: int, points: Floats, smooth: bool = False) -> Floats:
+    chosen, step = (
+        rule(n_nodes, width_of(model.data), smooth),
+        128 * max(_LONG_WORK // model.data.n_rows // n_nodes // 128, 1),
+    )
     if len(points) <= step:
         return model.kernel.log_likelihood(np.ascontiguousarray(points), chosen)
     values = np.empty(len(points))
     with progress.bar("Weighing", len(points), "points") as advance:
         for first in range(0, len(points), step):
-            values[first : first + step] = log_likelihood(model, n_nodes, points[first : first + step])
+            values[first : first + step] = log_likelihood(model, n_nodes, points[first : first + step], smooth)
             advance(len(values[first : first + step]))
     return values
 
 
-def log_posterior(model: Model, n_nodes: int, points: Floats) -> Floats:
+def log_posterior(model: Model, n_nodes: int, points: Floats, smooth: bool = False) -> Floats:
     points = np.ascontiguousarray(points)
     log_prior, log_jacobian, _ = model.kernel.prior_table(points)
-    return log_likelihood(model, n_nodes, points) + log_prior + log_jacobian
+    return log_likelihood(model, n_nodes, points, smooth) + log_prior + log_jacobian
 
 
 @dataclass(frozen=True)
@@ -81,6 +87,7 @@ class Probes:
     """A few points at which to compare rules."""
 
     def __init__(self, model: Model, points: Floats) -> None:
+        self._n_levels = model.data.factors[0].n_levels
         self._width, self._at = width_of(model.data), cache(lambda n_nodes: log_likelihood(model, n_nodes, points))
 
     def difference(self, n_nodes: int, more_nodes: int) -> Choice:
@@ -92,6 +99,7 @@ class Probes:
         """The first rule from `least` up whose spread is within `tolerance`, or else the last."""
         for n_nodes in (count for count in LADDER if least <= count <= MOST_NODES[self._width]):
             choice = self.difference(n_nodes, finer(n_nodes, self._width))
-            if choice.spread <= tolerance:
+            # The finer rule corrects the shift, but can be trusted to only where each group's share of it is small.
+            if choice.spread <= tolerance and abs(choice.shift) <= tolerance * math.sqrt(self._n_levels):
                 break
         return choice

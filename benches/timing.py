@@ -1,0 +1,81 @@
+"""Timing, and the lines that the benchmarks print."""
+
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import reweigh as rw
+
+HERE = Path(__file__).parent
+shortfalls = []
+
+
+def seconds(work, repeats=7):
+    """The least of several runs, as for the peers."""
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def fit_seconds(problem, repeats=11):
+    """`rw.fit` and `summary()`. The work depends on the seed, so this is the median over seeds, not the least."""
+    return statistics.median(
+        seconds(lambda seed=seed: rw.fit(**problem, seed=seed).summary(), 1) for seed in range(repeats)
+    )
+
+
+def r_seconds(problem, peers="lme4,glmmTMB", repeats=5):
+    """The faster peer's name and time."""
+    formula = re.sub(r"\bC\(", "factor(", problem["formula"]).replace("**", "^")
+    if trials := problem.get("trials"):
+        formula = re.sub(r"^(\w+)", rf"cbind(\1, {trials} - \1)", formula)
+    with tempfile.TemporaryDirectory() as folder:
+        problem["data"].to_csv(file := Path(folder) / "data.csv", index=False)
+        command = [
+            os.environ.get("RSCRIPT", "Rscript"),
+            HERE / "peers.R",
+            file,
+            formula,
+            problem["family"],
+            peers,
+            str(repeats),
+        ]
+        lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
+    least, peer = min((float(line.split()[1]), line.split()[0]) for line in lines)
+    return peer, least
+
+
+def in_new_process(code):
+    """Runs code that can import the benchmarks' modules. Returns the seconds, and what it printed."""
+    began = time.perf_counter()
+    printed = subprocess.run([sys.executable, "-c", code], cwd=HERE, check=True, capture_output=True, text=True).stdout
+    return time.perf_counter() - began, printed
+
+
+def judge(work, figure, is_met):
+    print(f"{'ok   ' if is_met else 'SHORT'} {work:46} {figure}", flush=True)
+    if not is_met:
+        shortfalls.append(work)
+
+
+def compare(work, ours, peer, theirs, least):
+    ratio = theirs / ours
+    judge(
+        work,
+        f"{1000 * ours:9.2f} ms  {peer:12} {1000 * theirs:10.2f} ms  {ratio:6.2f}x (at least {least:g}x)",
+        ratio >= least,
+    )
+    return ratio
+
+
+def compare_all(work, ratios, least):
+    ratio = statistics.geometric_mean(ratios)
+    judge(f"{work}, geometric mean", f"{ratio:47.2f}x (at least {least:g}x)", ratio >= least)

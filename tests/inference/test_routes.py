@@ -1,0 +1,176 @@
+"""The choice of route, its repairs, and agreement between routes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases import case
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import reweigh as rw
+from reweigh.inference import integrated, nuts, quadrature
+
+NORMAL_PRIORS = rw.Priors(
+    intercept=rw.Normal(1, 2), coefficients=rw.Normal(0, 3), sd=rw.Exponential(1), sigma=rw.Exponential(1)
+)
+
+
+def layout(n_rows, n_a, n_b, seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(
+        {"x": rng.standard_normal(n_rows), "a": np.arange(n_rows) % n_a, "b": rng.permutation(n_rows) % n_b}
+    )
+    return data, 0.5 * data.x + rng.normal(0, 1, n_a)[data.a] + rng.normal(0, 0.7, n_b)[data.b], rng
+
+
+def assert_agree(first, second):
+    a, b = first.summary(effects=True), second.summary(effects=True)
+    assert (np.abs(a["mean"] - b["mean"]) < 4.8 * np.hypot(a["mcse"], b["mcse"])).all()
+    assert_allclose(a["sd"], b["sd"], rtol=0.2)
+    error = np.hypot(first.log_marginal_likelihood_mcse, second.log_marginal_likelihood_mcse)
+    assert abs(first.log_marginal_likelihood - second.log_marginal_likelihood) < 4.5 * error < 0.4
+
+
+def test_reweighting_corrects_a_skewed_posterior():
+    # A flat prior on the log rate gives rate ~ Gamma(4, 3). The mode is off by 0.13.
+    fit = rw.fit("y ~ 1", {"y": [0, 1, 3]}, family="poisson", priors=rw.Priors(intercept=rw.Flat()), seed=7)
+    row = fit.summary().loc["Intercept"]
+    assert abs(row["mean"] - (special.digamma(4) - np.log(3))) < 4 * row["mcse"] < 0.07
+
+
+def test_crossed_gaussian_effects_are_integrated_out_exactly():
+    data, eta, rng = layout(40, 8, 5, seed=1)
+    data["y"] = eta + rng.normal(0, 0.6, 40)
+    fit = rw.fit("y ~ x + (1 | a) + (1 | b)", data, family="gaussian", priors=NORMAL_PRIORS, draws=20_000, seed=1)
+    assert "exactly" in fit.diagnostics.steps[0]
+
+    # By brute force: y is normal given the three sds.
+    axes = [np.linspace(0, 2.2, 31)[1:] ** 2, np.linspace(0, 2.2, 31)[1:] ** 2, np.linspace(0.25, 1.2, 20)]
+    sds = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 3)
+    parts = np.array(
+        [np.equal.outer(data.a.values, data.a.values), np.equal.outer(data.b.values, data.b.values), np.eye(40)]
+    )
+    covariance = np.tensordot(sds**2, parts, 1) + 4 + 9 * np.outer(data.x, data.x)
+    residual = data.y.to_numpy() - 1
+    quadratic = np.linalg.solve(covariance, residual[:, None])[..., 0] @ residual
+    mass = np.exp(-0.5 * (quadratic + np.linalg.slogdet(2 * np.pi * covariance)[1]) - sds.sum(axis=1))
+    mass *= 4 * np.sqrt(sds[:, 0] * sds[:, 1]) * (2.2 / 30) ** 2 * 0.05
+    summary = fit.summary().loc[["sd(a)", "sd(b)", "sigma"]]
+    assert (np.abs(summary["mean"] - mass @ sds / mass.sum()) < 4.5 * summary["mcse"]).all()
+    assert abs(fit.log_marginal_likelihood - np.log(mass.sum())) < 4.5 * fit.log_marginal_likelihood_mcse < 0.06
+
+
+@pytest.mark.parametrize(
+    ("family", "terms"),
+    [
+        ("gaussian", "(1 | a) + (1 | b)"),
+        ("gaussian", "(1 + x + I(x**2) + I(x**3) | a)"),
+        ("gaussian", "(1 + x + I(x**2) | a)"),
+        ("poisson", "(1 + x || a)"),
+        ("negative_binomial", "(0 + x | a)"),
+        ("binomial", "(1 + x | a)"),
+    ],
+)
+def test_importance_sampling_and_nuts_agree(family, terms):
+    data, eta, rng = layout(120, 10, 6, seed=2)
+    responses = {"gaussian": eta + rng.standard_normal(120), "binomial": rng.random(120) < special.expit(eta)}
+    options = {
+        "formula": f"y ~ x + {terms}",
+        "data": data.assign(y=responses.get(family, rng.poisson(np.exp(eta)))),
+        "family": family,
+    }
+    fit = rw.fit(**options, draws=8000, seed=1)
+    assert fit.diagnostics.method == "importance"
+    assert_agree(fit, rw.fit(**options, method="nuts", draws=8000, seed=2))
+
+
+def test_large_crossed_factors_match_the_exact_conditional():
+    # Too much fill for an exact factor. Tight priors pin the sds, so the rest is normal in closed form.
+    data, eta, rng = layout(3000, 400, 300, seed=3)
+    data["y"] = eta + rng.standard_normal(3000)
+    priors = rw.Priors(intercept=rw.Flat(), coefficients=rw.Flat(), sd=rw.Normal(1, 1e-3), sigma=rw.Normal(1, 1e-3))
+    fit = rw.fit("y ~ x + (1 | a) + (1 | b)", data, family="gaussian", priors=priors, draws=2000, seed=1)
+    assert fit.diagnostics.method == "nuts"
+    design = np.column_stack([np.ones(3000), data.x, np.eye(400)[data.a], np.eye(300)[data.b]])
+    covariance = np.linalg.inv(design.T @ design + np.diag([0, 0] + [1] * 700))
+    summary = fit.summary(effects=True).drop(["sd(a)", "sd(b)", "sigma"])
+    assert (np.abs(summary["mean"] - covariance @ design.T @ data.y) < 5.5 * summary["mcse"]).all()
+    assert_allclose(summary["sd"], np.sqrt(covariance.diagonal()), rtol=0.2)
+
+
+def test_conditional_effects_are_exact_where_they_are_far_from_normal():
+    # With a large sd, a group of successes has a wall on one side and the prior's tail on the other.
+    priors = rw.Priors(intercept=rw.Normal(0, 1e-4), sd=rw.Normal(6, 1e-4))
+    fit = rw.fit(
+        "y ~ (1 | g)", {"y": [1, 1, 0, 1], "g": [0, 0, 1, 1]}, family="binomial", priors=priors, draws=100_000, seed=1
+    )
+    u = np.linspace(-20, 40, 6001)
+    mass = stats.norm.pdf(u, 0, 6) * special.expit(u) ** 2
+    cdf = (mass.cumsum() - mass / 2) / mass.sum()
+    assert stats.kstest(fit.effects("g")[0], lambda at: np.interp(at, u, cdf)).statistic < 2.2 / np.sqrt(100_000)
+    assert_allclose(fit.effect_means("g")[0], mass @ u / mass.sum(), rtol=2e-3)
+
+
+def test_too_few_nodes_trip_the_quadrature_check(monkeypatch):
+    monkeypatch.setitem(quadrature.MOST_NODES, 1, 7)
+    diagnostics = rw.fit(**case("toenail"), method="importance", seed=1).diagnostics
+    assert diagnostics.pareto_k < 0.7
+    assert any("quadrature" in problem for problem in diagnostics.problems)
+
+
+def test_auto_changes_route_where_quadrature_cannot_cope(monkeypatch):
+    monkeypatch.setitem(quadrature.MOST_NODES, 1, 4)
+    diagnostics = rw.fit(**case("toenail"), draws=400, seed=1).diagnostics
+    assert (diagnostics.ok, diagnostics.method) == (True, "nuts")
+    assert "quadrature nodes leave an error" in diagnostics.steps[0]
+
+
+def test_nodes_are_added_when_the_draws_need_them(monkeypatch):
+    first_choice = integrated._nodes_and_peak
+    monkeypatch.setattr(
+        integrated, "_nodes_and_peak", lambda *each: (quadrature.Choice(7, 0, 0), first_choice(*each)[1])
+    )
+    diagnostics = rw.fit(**case("toenail"), seed=1).diagnostics
+    assert "At those draws, more nodes changed the density." in diagnostics.steps
+    assert diagnostics.quadrature_error < 0.02
+
+
+def test_long_steps_trip_the_divergence_check_and_are_repaired(monkeypatch):
+    options = {
+        "formula": "y ~ x",
+        "data": {"y": [0, 0, 0, 9], "x": [0, 0, 0, 1]},
+        "family": "poisson",
+        "method": "nuts",
+        "seed": 1,
+    }
+    careless = nuts.Tuning(100, 0.05, 0.001)
+    monkeypatch.setattr(nuts, "TUNINGS", (careless, *nuts.TUNINGS[1:]))
+    repaired = rw.fit(**options).diagnostics
+    assert repaired.ok
+    assert "diverged" in repaired.steps[0]
+    monkeypatch.setattr(nuts, "TUNINGS", (careless,))
+    assert any("diverged" in problem for problem in rw.fit(**options).diagnostics.problems)
+
+
+def test_chains_in_different_modes_trip_rhat_and_end_in_an_error(monkeypatch):
+    positions = nuts.Run.positions
+    monkeypatch.setattr(nuts.Run, "positions", lambda *each: positions(*each) + np.array([0, 0, 0, 1.0])[:, None, None])
+    monkeypatch.setattr(nuts, "TUNINGS", nuts.TUNINGS[:1])
+    with pytest.raises(rw.FitError, match=r"R-hat.*Drop slopes or factors") as caught:
+        rw.fit(**case("salamander"), seed=1)
+    assert caught.value.diagnostics.rhat > 1.01
+
+
+def test_the_joint_normal_approximation_is_flagged():
+    assert not rw.fit(**case("grouseticks"), method="normal", seed=1).diagnostics.ok
+    assert not rw.fit(**case("grouseticks"), method="importance", seed=1).diagnostics.ok
+
+
+def test_a_grid_on_given_axes_includes_the_jacobian_of_a_scale():
+    # Under flat priors, sigma^2 is inverse gamma with shape (n - 2) / 2.
+    y = np.array([0.3, -1.2, 0.8, 2.0, 1.1, -0.4, 0.9, 0.2, 1.6, -0.7])
+    axes = {"sigma": np.linspace(0, 7, 300), "Intercept": np.linspace(-5, 6, 200)}
+    priors = rw.Priors(intercept=rw.Flat(), sigma=rw.Flat())
+    fit = rw.fit("y ~ 1", {"y": y}, family="gaussian", priors=priors, method="grid", axes=axes, draws=40_000, seed=1)
+    assert fit.diagnostics.ok
+    assert stats.kstest(fit.draws["sigma"] ** 2, stats.invgamma(4, scale=5 * y.var()).cdf).statistic < 2.2 / 200

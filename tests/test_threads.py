@@ -1,0 +1,52 @@
+"""Threads, interruption and progress bars."""
+
+import _thread
+import io
+import sys
+import threading
+from functools import partial
+
+import numpy as np
+import pytest
+import tqdm
+from cases import case
+
+import reweigh as rw
+from reweigh import _core, progress
+
+
+@pytest.mark.parametrize("name", ["toenail", "wells", "salamander"])
+def test_draws_do_not_depend_on_the_number_of_threads(name):
+    usual, results = _core.threads(), []
+    try:
+        for count in (1, 3):
+            rw.set_threads(count)
+            results.append(rw.fit(**case(name), draws=400, seed=5).summary(effects=True))
+    finally:
+        rw.set_threads(usual)
+    assert results[0].equals(results[1])
+
+
+def test_ctrl_c_stops_a_kernel():
+    # This one call to the kernel would otherwise run for a quarter of an hour.
+    rng, axis = np.random.default_rng(1), np.linspace(-1, 1, 2000)
+    data = {"x": rng.standard_normal(100_000), "y": rng.random(100_000) < 0.5}
+    grid = partial(rw.log_likelihood_grid, "y ~ x", data, family="binomial", link="probit")
+    grid(axes={"Intercept": [0], "x": [0]})
+    threading.Timer(0.5, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        grid(axes={"Intercept": axis, "x": axis})
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_bars_show_on_terminals_only(monkeypatch, is_terminal):
+    stream, real = io.StringIO(), tqdm.tqdm
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    with progress.bar("Quick", 1, "steps") as advance:
+        advance(1)
+    assert not stream.getvalue()
+    monkeypatch.setattr(tqdm, "tqdm", lambda **options: real(**options | {"delay": 0}))
+    rw.fit(**case("salamander"), draws=100, seed=1)
+    assert ("Sampling" in stream.getvalue()) == is_terminal
