@@ -75,9 +75,7 @@ class Approximation(Printable):
         return as_table(describe(self._posterior.parameters, self._posterior.sources, level), self.names, level)
 
     def _verdict(self) -> str:
-        return (
-            f"{self._posterior.parameters.shape[1]:,} draws by method {self.diagnostics.method!r}, {self.diagnostics}"
-        )
+        return f"{len(self._posterior.points):,} draws by method {self.diagnostics.method!r}, {self.diagnostics}"
 
     def _printout(self) -> list[Part]:
         return ["Approximation to a log density", self.summary(), self._verdict()]
@@ -110,7 +108,7 @@ class Approximation(Printable):
         return ax
 
     def plot_density(self, x: str, y: str, *, ax: "Axes | None" = None) -> "Axes":
-        """The joint density of two parameters, with contours that enclose 20% to 99% of it.
+        """The joint density of two parameters, with contours that enclose stated shares of it.
 
         It is exact for a grid on given axes and for the normal approximation. Otherwise it smooths the draws.
         """

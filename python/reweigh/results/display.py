@@ -31,15 +31,15 @@ def _cell(heading: object, value: Any, spread: float | None) -> str:
     return f"{value:,.0f}" if heading == "ess" else number(value, spread)
 
 
-def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """In a summary, a row's numbers are as precise as its posterior is narrow."""
+def as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """Writes the numbers out. In a summary, each row is as precise as its posterior is narrow."""
     rows = []
-    for row in table.head(MOST_ROWS_SHOWN).to_dict("records"):
+    for row in table.to_dict("records"):
         # A long tail inflates the sd, and would round the quantiles away.
         ends = [value for heading, value in row.items() if str(heading).endswith("%")]
         spread = min(row["sd"], 4 * (ends[1] - ends[0]) or math.inf) if "sd" in row and len(ends) > 1 else None
         rows.append([_cell(heading, value, spread) for heading, value in row.items()])
-    return pd.DataFrame(rows, table.index[:MOST_ROWS_SHOWN], table.columns)
+    return pd.DataFrame(rows, table.index, table.columns)
 
 
 def left_off(count: int) -> list[str]:
@@ -53,7 +53,10 @@ def _shortened(parts: list[Part]) -> list[Part]:
         if isinstance(part, str):
             shown.append(part)
             continue
-        shown.append(_as_text(part) if isinstance(part, pd.DataFrame) else dict(list(part.items())[:MOST_ROWS_SHOWN]))
+        if isinstance(part, pd.DataFrame):
+            shown.append(as_text(part.head(MOST_ROWS_SHOWN)))
+        else:
+            shown.append(dict(list(part.items())[:MOST_ROWS_SHOWN]))
         shown += left_off(len(part))
     return shown
 

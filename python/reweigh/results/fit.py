@@ -241,6 +241,7 @@ class Fit(Approximation):
             # A row's own group has seen its outcome, so sorting by that group's effect would fake a misfit.
             predicted = self.predict(groups="typical").summary()["mean"].to_numpy()
             checks.calibration(ax, observed, replicates, predicted, level)
+            style.label(ax, "predicted probability" + " in a typical group" * bool(self.groups))
         else:
             checks.frequencies(ax, observed, replicates, data.family.is_count, level)
             style.label(ax, self._recipe.formula.response.text)

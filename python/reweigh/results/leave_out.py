@@ -9,19 +9,22 @@ from numpy.typing import NDArray
 from reweigh import progress, seeds
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.errors import FitError, InputError, whole_number
+from reweigh.inference import quadrature
 from reweigh.inference.options import Options
 from reweigh.inference.posterior import effective_size
 from reweigh.inference.routes import infer
 from reweigh.model.data import Data
 from reweigh.model.model import Model
 from reweigh.results.effects import Effects
-from reweigh.results.loo import ESTIMATES, INTEGRATED, REFITTED, REWEIGHTED, Loo, Rows, scaled_exp, smoothed
+from reweigh.results.loo import ESTIMATES, INTEGRATED, REFITTED, REWEIGHTED, Loo, Rows, batches_of, scaled_exp, smoothed
 from reweigh.results.own_group import OwnGroups
 from reweigh.results.predictor import Predictor
 from reweigh.threads import single_threaded_blas
 from reweigh.weights import k_threshold
 
 MOST_REFITS = 10
+# The rows x draws of all rows' groups, up to which integrating for every row takes under a second.
+_CHEAP_CELLS = 60_000_000
 # A log likelihood below this counts as this, so that a draw under which a row is impossible leaves the sums finite.
 _LEAST_LOG_LIKELIHOOD = -1e150
 
@@ -39,7 +42,9 @@ def _spread(log_lik: Floats) -> Floats:
 
 
 def _finest_first(data: Data) -> list[int]:
-    return sorted(range(len(data.factors)), key=lambda index: -data.factors[index].n_levels)
+    """The factors that quadrature can integrate out."""
+    narrow = [index for index, factor in enumerate(data.factors) if len(factor.columns) in quadrature.MOST_NODES]
+    return sorted(narrow, key=lambda index: -data.factors[index].n_levels)
 
 
 class _Scores:
@@ -49,9 +54,10 @@ class _Scores:
         self.effects, self.data, count = effects, effects.model.data, effects.model.data.n_rows
         self.estimates, self.spreads = np.empty(count, ESTIMATES), np.empty(count)
         self.methods, self.threshold = np.full(count, REWEIGHTED), k_threshold(effects.n_draws)
+        self.batches = batches_of(effects.n_draws, effects.posterior.sources)
 
     def _smoothed(self, log_lik: Floats) -> NDArray[Any]:
-        return smoothed(log_lik, lambda likelihoods: _efficiency(self.effects, likelihoods))
+        return smoothed(log_lik, self.batches, lambda likelihoods: _efficiency(self.effects, likelihoods))
 
     def reweight(self) -> None:
         with progress.bar("Leaving out", self.data.n_rows, "rows") as advance:
@@ -60,25 +66,29 @@ class _Scores:
                 self.estimates[rows], self.spreads[rows] = self._smoothed(log_lik), _spread(log_lik)
                 advance(len(rows))
 
-    def _weighs_heavily(self) -> Mask:
+    def _weighs_heavily(self, factor: int, is_first: bool) -> Mask:
         """In normal theory, a row with leverage h has k = h and a spread of at least h^2 / 2.
 
-        The estimate of k is noisy, and lowest just when the draws missed the tail, so the spread counts too.
+        A row whose draws happen to miss its tail looks both safe and well predicted. So choosing by a noisy k, or
+        keeping the best of several estimates, would bias the sum upwards. The choice rests on the spread, and where
+        it costs little, takes nearly every row.
         """
-        k = self.estimates["pareto_k"]
-        is_heavy: Mask = (k > min(0.5, self.threshold)) | ((k > 0.3) & (self.spreads > 0.125)) | (self.spreads > 0.5)
+        sizes = np.bincount(self.data.factors[factor].codes)
+        is_cheap = int(sizes @ sizes) * self.effects.n_draws <= _CHEAP_CELLS
+        least = 1.0 if not is_first else 0.01 if is_cheap else 0.25
+        is_heavy: Mask = (self.spreads > least) | (self.estimates["pareto_k"] > self.threshold)
         return is_heavy
 
-    def integrate(self, factor: int) -> None:
-        heavy = np.flatnonzero(self._weighs_heavily())
+    def integrate(self, factor: int, is_first: bool) -> None:
+        heavy = np.flatnonzero(self._weighs_heavily(factor, is_first))
         if len(heavy) == 0:
             return
         with progress.bar("Integrating", len(heavy), "rows") as advance:
             for rows, log_lik in OwnGroups(self.effects, self.data, factor).log_likelihoods(heavy):
-                estimates, spreads, old = self._smoothed(log_lik), _spread(log_lik), self.estimates[rows]
+                estimates, spreads = self._smoothed(log_lik), _spread(log_lik)
                 # The effective number of parameters compares with the row's fit given its own effects.
-                estimates["lpd"] = old["lpd"]
-                is_better = (spreads < self.spreads[rows]) | (self.methods[rows] == REWEIGHTED)
+                estimates["lpd"] = self.estimates["lpd"][rows]
+                is_better = (spreads < 0.7 * self.spreads[rows]) | (self.methods[rows] == REWEIGHTED)
                 better = rows[is_better]
                 self.estimates[better], self.spreads[better] = estimates[is_better], spreads[is_better]
                 self.methods[better] = INTEGRATED
@@ -94,17 +104,17 @@ class _Scores:
         log_lik = _held_out(effects, self.data, rows)
         shares, log_total = scaled_exp(np.fmax(log_lik, _LEAST_LOG_LIKELIHOOD))
         mcse = shares.std() * math.sqrt(effects.n_draws / _efficiency(effects, shares)[0])
-        self.estimates[row] = (log_total[0] - math.log(effects.n_draws), self.estimates["lpd"][row], mcse, 0.0)
+        self.estimates[row] = (log_total[0] - math.log(effects.n_draws), self.estimates["lpd"][row], mcse, 0, 0)
         self.methods[row] = REFITTED
 
 
 def _held_out(effects: Effects, data: Data, rows: Ints) -> Floats:
-    """The log likelihood of a row of `data` that the fit has not seen, in its least noisy form."""
+    """The log likelihood of a row of `data` that the fit has not seen. Integrating lessens its noise."""
+    for factor in _finest_first(data):
+        for _, log_lik in OwnGroups(effects, data, factor).log_likelihoods(rows):
+            return log_lik
     predictor = Predictor.of_fitted_rows(effects, data)
-    forms = [predictor.log_likelihood(data.observations.take(rows), predictor.eta(rows))]
-    for factor in range(len(data.factors)):
-        forms += [values for _, values in OwnGroups(effects, data, factor).log_likelihoods(rows)]
-    return min(forms, key=lambda log_lik: float(_spread(log_lik)[0]))
+    return predictor.log_likelihood(data.observations.take(rows), predictor.eta(rows))
 
 
 def leave_one_out(effects: Effects, rows: Rows, refits: int) -> Loo:
@@ -113,8 +123,8 @@ def leave_one_out(effects: Effects, rows: Rows, refits: int) -> Loo:
         notes.append("The fit itself failed its checks, so these figures may be off.")
     with single_threaded_blas():
         scores.reweight()
-        for factor in _finest_first(scores.data):
-            scores.integrate(factor)
+        for at, factor in enumerate(_finest_first(scores.data)):
+            scores.integrate(factor, is_first=at == 0)
         k = scores.estimates["pareto_k"]
         worst = np.argsort(-k, kind="stable")[: min(refits, int((k > scores.threshold).sum()))]
         with progress.bar("Refitting", len(worst), "rows") as advance:

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from reweigh import _core
-from reweigh.arrays import Floats, Ints, blocks
+from reweigh.arrays import Codes, Floats, Ints, blocks
 from reweigh.errors import InputError
 from reweigh.results.display import Part, Printable, number
 from reweigh.results.plots import checks, style
@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 
 METHODS = ("reweighted", "integrated", "refitted")
 REWEIGHTED, INTEGRATED, REFITTED = range(3)
-# The estimates for one row. `lpd` is its log predictive density when it is not left out.
-ESTIMATES = np.dtype([(name, np.float64) for name in ("elpd", "lpd", "mcse", "pareto_k")])
+N_BATCHES = 32
+# The estimates for one row. `lpd` is its log predictive density when it is not left out. All rows share the draws, so
+# their errors are correlated: `errors` holds what each independent batch of draws adds, to be summed over rows.
+ESTIMATES = np.dtype([*((name, "f8") for name in ("elpd", "lpd", "mcse", "pareto_k")), ("errors", "f4", N_BATCHES)])
 _MOST_NAMED = 20
 
 
@@ -35,15 +37,21 @@ def scaled_exp(logs: Floats) -> tuple[Floats, Floats]:
     return shares, peak + np.log(totals)
 
 
-def smoothed(log_lik: Floats, efficiency: Callable[[Floats], Floats]) -> NDArray[Any]:
-    """The `ESTIMATES` from rows x draws. `efficiency` takes the likelihoods, each row at any scale, and gives r_eff."""
+def batches_of(n_draws: int, sources: Codes | None) -> Floats:
+    """Draws x batches, with a 1 in each row. Copies of one proposal stay together, as do neighbours in a chain."""
+    return np.eye(N_BATCHES)[np.arange(n_draws) * N_BATCHES // n_draws if sources is None else sources % N_BATCHES]
+
+
+def smoothed(log_lik: Floats, batches: Floats, efficiency: Floats | Callable[[Floats], Floats]) -> NDArray[Any]:
+    """The `ESTIMATES` from rows x draws. `efficiency` is each row's r_eff, or finds it from the likelihoods."""
     estimates, (likelihoods, log_totals) = np.empty(len(log_lik), ESTIMATES), scaled_exp(log_lik)
-    r_eff = efficiency(likelihoods)
+    r_eff = efficiency(likelihoods) if callable(efficiency) else efficiency
     log_weights, estimates["pareto_k"], _ = _core.psis(np.negative(log_lik, out=likelihoods).T, r_eff)
     errors, estimates["elpd"] = scaled_exp(np.add(log_lik, log_weights, out=likelihoods))
     # The delta method for a ratio of weighted sums.
     errors -= np.exp(log_weights, out=log_weights)
     estimates["mcse"] = np.sqrt(np.einsum("rn,rn->r", errors, errors) / r_eff)
+    estimates["errors"] = errors @ batches
     estimates["lpd"] = log_totals - math.log(log_lik.shape[1])
     return estimates
 
@@ -78,12 +86,15 @@ class Loo(Printable):
     """The largest k that is reliable with this many draws."""
     rows: Rows
     _methods: Ints
+    _mcse: float
     notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, estimates: NDArray[Any], methods: Ints, n_draws: int, rows: Rows, notes: tuple[str, ...] = ()) -> "Loo":
         elpd, lpd, mcse, pareto_k = (estimates[name].copy() for name in ("elpd", "lpd", "mcse", "pareto_k"))
-        return cls(elpd, pareto_k, mcse, float((lpd - elpd).sum()), k_threshold(n_draws), rows, methods, notes)
+        error = np.linalg.norm([*estimates["errors"].sum(axis=0, dtype=np.float64), *mcse[methods == REFITTED]])
+        p_loo = float((lpd - elpd).sum())
+        return cls(elpd, pareto_k, mcse, p_loo, k_threshold(n_draws), rows, methods, float(error), notes)
 
     @property
     def elpd_loo(self) -> float:
@@ -105,8 +116,8 @@ class Loo(Printable):
 
     @property
     def mcse(self) -> float | None:
-        """The Monte Carlo error of `elpd_loo`, taking the rows' errors as independent. None if some k is too high."""
-        return float(np.linalg.norm(self.pointwise_mcse)) if self.ok else None
+        """The Monte Carlo error of `elpd_loo`. None if some k is too high."""
+        return self._mcse if self.ok else None
 
     def summary(self) -> pd.DataFrame:
         """One line a row, indexed by its position in the data."""
@@ -152,7 +163,7 @@ def loo(log_lik: ArrayLike, r_eff: ArrayLike = 1.0) -> Loo:
     n_draws, n_rows = matrix.shape
     if efficiency.shape not in ((), (n_rows,)) or not (np.isfinite(efficiency) & (efficiency > 0)).all():
         raise InputError("r_eff must be finite and positive: one number, or one for each row.")
-    estimates, efficiency = np.empty(n_rows, ESTIMATES), np.full(n_rows, efficiency)
+    estimates, efficiency, batches = np.empty(n_rows, ESTIMATES), np.full(n_rows, efficiency), batches_of(n_draws, None)
     for run in blocks(n_rows, 2 * n_draws):
         block = np.ascontiguousarray(matrix[:, run].T)
         if not np.isfinite(block).all():
@@ -160,5 +171,5 @@ def loo(log_lik: ArrayLike, r_eff: ArrayLike = 1.0) -> Loo:
             raise InputError(
                 f"log_lik is not finite in some draws of row {row}, so that row cannot be scored.", row=row
             )
-        estimates[run] = smoothed(block, lambda _, run=run: efficiency[run])
+        estimates[run] = smoothed(block, batches, efficiency[run])
     return Loo.of(estimates, np.full(n_rows, REWEIGHTED), n_draws, Rows(None, np.arange(n_rows), n_rows))

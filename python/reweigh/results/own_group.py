@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from reweigh.arrays import BLOCK_CELLS, Floats, Ints, Mask
+from reweigh.arrays import BLOCK_CELLS, Floats, Ints
 from reweigh.inference import quadrature
 from reweigh.model.data import Data
 from reweigh.model.model import Model
@@ -21,7 +21,7 @@ from reweigh.results.predictor import Predictor
 MOST_GROUP_CELLS = 20_000_000
 _N_PROBES = 16
 # In the log likelihood of a row: what more nodes may change, and beyond what the result is not used.
-_TOLERANCE, _WORST_ERROR = 0.003, 0.03
+_TOLERANCE, _WORST_ERROR = 0.0005, 0.03
 
 
 class OwnGroups:
@@ -36,10 +36,6 @@ class OwnGroups:
         scales = [points[:, run] for index, _, _, run in model.blocks() if index == factor]
         self._points = np.hstack([*scales, points[:, len(model.names) - len(data.auxiliary_names) :]])
         self._width = len(data.factors[factor].columns)
-
-    def can_integrate(self, rows: Ints) -> Mask:
-        fits = self._sizes[self._codes[rows]] * self._effects.n_draws <= MOST_GROUP_CELLS
-        return fits & (self._width in quadrature.MOST_NODES)
 
     def _members(self, levels: Ints) -> tuple[Ints, Ints]:
         """The rows of each level in turn, and for each row, its level's position in `levels`."""
@@ -88,7 +84,7 @@ class OwnGroups:
 
     def log_likelihoods(self, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
         """Blocks of rows with their rows x draws. Rows that cannot be integrated accurately are passed over."""
-        rows = rows[self.can_integrate(rows)]
+        rows = rows[self._sizes[self._codes[rows]] * self._effects.n_draws <= MOST_GROUP_CELLS]
         rows = rows[np.argsort(self._codes[rows], kind="stable")]
         block_of = self._sizes[self._codes[rows]].cumsum() * self._effects.n_draws // BLOCK_CELLS
         for block in np.split(rows, np.flatnonzero(np.diff(block_of)) + 1) if len(rows) else ():

@@ -18,8 +18,8 @@ from reweigh.model.recipe import Recipe
 from reweigh.model.table import Table, as_frame
 from reweigh.results.display import MOST_ROWS_SHOWN, Part, Printable, left_off
 from reweigh.results.effects import Effects
+from reweigh.results.plots import bands, style
 from reweigh.results.plots import predictions as plots
-from reweigh.results.plots import style
 from reweigh.results.pmf import count_masses
 from reweigh.results.predictor import GroupRows, Predictor
 from reweigh.results.summary import QUANTILES, as_table, describe, describe_blocks, gathered
@@ -221,7 +221,7 @@ class Prediction(Printable):
         intervals. `labels` names the rows, and `observed` marks a value for each, on this prediction's scale.
 
         With `x`, there is a curve for each combination of the columns `by`. By default these are the other predictors
-        that vary, if they have up to 8 combinations.
+        that vary, if they have few combinations.
         """
         if x is not None:
             return self._plot_band(x, by, level, ax)
@@ -243,12 +243,14 @@ class Prediction(Printable):
         return plots.distributions(self.pmf().to_numpy(), rows, self._recipe.formula.response.text, None, panels)
 
     def _plot_band(self, x: str, by: str | Sequence[str] | None, level: float, ax: "Axes | None") -> "Axes":
-        rows, observations = self._table.to_frame(), self._effects.model.data.observations
-        by = plots.curve_columns(rows, x, by, needed_columns(self._recipe, self.groups))
+        rows = self._table.to_frame()[list(dict.fromkeys(needed_columns(self._recipe, self.groups)))]
+        by, observations = bands.curve_columns(rows, x, by), self._effects.model.data.observations
+        if self.scale == "outcome":
+            rows["(trials)"] = self.trials
         observed = None if self.scale == "link" and not self._recipe.family.is_normal else observations.response
         if self.scale == "response":
             observed = observations.response / np.where(observations.trials > 0, observations.trials, np.nan)
         ends, ax = self.summary(level).iloc[:, QUANTILES].to_numpy(), style.axes(ax)
-        plots.band(rows, ends, x, by, self._recipe.table.to_frame(), observed, ax)
+        bands.band(ax, rows, ends, x, by, self._recipe.table.to_frame(), observed)
         style.label(ax, x, self.quantity)
         return ax

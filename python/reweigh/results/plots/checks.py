@@ -50,7 +50,7 @@ def frequencies(ax: "Axes", observed: Floats, replicates: Blocks, is_count: bool
 
 
 def calibration(ax: "Axes", observed: Floats, replicates: Blocks, predicted: Floats, level: float) -> None:
-    """For a binary response, whose frequencies any model gets right: the share of successes by predicted probability."""
+    """The share of successes by predicted probability. Any model gets a binary response's frequencies right."""
     cuts = np.quantile(predicted, np.linspace(0, 1, int(np.clip(len(predicted) // 20, 2, 12)) + 1)[1:-1])
     bins = np.unique(np.searchsorted(cuts, predicted), return_inverse=True)[1]
     sizes = np.bincount(bins)
@@ -59,7 +59,7 @@ def calibration(ax: "Axes", observed: Floats, replicates: Blocks, predicted: Flo
     simulated = _simulated(ax, x, totals / sizes[:, None], level)
     (points,) = ax.plot(x, np.bincount(bins, observed) / sizes, "x", color=style.INK, markersize=6, zorder=4)
     style.legend(ax, [(points, "observed"), simulated])
-    style.label(ax, "predicted probability", "share of successes")
+    style.label(ax, y="share of successes")
 
 
 def pareto_k(ax: "Axes", rows: Ints, values: Floats, kinds: dict[str, Mask], threshold: float) -> None:
@@ -76,6 +76,7 @@ def pareto_k(ax: "Axes", rows: Ints, values: Floats, kinds: dict[str, Mask], thr
         if shown[at] > threshold:
             ax.annotate(str(rows[at]), (rows[at], shown[at]), (4, 2), textcoords="offset points", fontsize="x-small")
     ax.margins(y=0.15)
-    style.legend(ax, [*entries, (line, f"limit ({threshold:.2g})")])
+    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4, "columnspacing": 1, "handletextpad": 0.3}
+    style.legend(ax, [*entries, (line, f"limit ({threshold:.2g})")], None, **above)
     style.label(ax, "row", "Pareto k")
     style.whole_ticks(ax.xaxis)

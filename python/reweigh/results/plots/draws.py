@@ -16,7 +16,6 @@ from reweigh.weights import as_floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-CONTOUR_SHARES = (0.99, 0.95, 0.8, 0.5, 0.2)
 MOST_NAMED_INTERVALS = 60
 _MOST_DOTS = 10_000
 
@@ -46,13 +45,12 @@ def scatter(ax: "Axes", x: Floats, y: Floats) -> None:
 
 
 def contours(ax: "Axes", surface: Surface, named: bool = True) -> None:
-    """A density on a mesh, with contours that enclose the shares of its mass in `CONTOUR_SHARES`."""
     from matplotlib.colors import to_rgba
     from matplotlib.patches import Patch
 
-    x, y, height, heights = surface.x, surface.y, surface.height, surface.enclosing_heights(CONTOUR_SHARES).tolist()
-    shares = dict(zip(heights, (f"{share:.0%}" for share in CONTOUR_SHARES), strict=True))
-    shades = [to_rgba(style.COLOURS[0], alpha) for alpha in np.linspace(0.07, 0.62, len(shares))]
+    x, y, height, heights = surface.x, surface.y, surface.height, surface.contour_heights().tolist()
+    shares = dict(zip(heights, (f"{share:.0%}" for share in surface.shares), strict=True))
+    shades = [to_rgba(style.COLOURS[0], alpha) for alpha in (0.07, 0.2, 0.34, 0.48, 0.62)[-len(shares) :]]
     ax.contourf(x, y, height, [*shares, 2 * height.max()], colors=shades)
     lines = ax.contour(x, y, height, list(shares), colors=style.COLOURS[0], linewidths=0.7)
     if ax.get_autoscale_on():
@@ -76,7 +74,7 @@ def contours(ax: "Axes", surface: Surface, named: bool = True) -> None:
 
 def pairs(names: Sequence[str], draws: Floats, level: float, ax: Any) -> style.AxesArray:
     """Marginals on the diagonal, draws below it and contours above."""
-    size = len(names)
+    size, titles = len(names), [name.replace("|", "|\n") if len(name) > 18 else name for name in names]
     panels = style.panels(ax, size * size, size, (1.8, 1.7)).reshape(size, size)
     for row, column in np.ndindex(size, size):
         panel = panels[row, column]
@@ -89,8 +87,9 @@ def pairs(names: Sequence[str], draws: Floats, level: float, ax: Any) -> style.A
         panel.set_xlim(visible_range(draws[column]))
         if row != column:
             panel.set_ylim(visible_range(draws[row]))
-        panel.tick_params(labelbottom=row == size - 1, labelleft=column == 0)
-        style.label(panel, names[column] if row == size - 1 else None, names[row] if column == 0 else None)
+        has_heights = column == 0 < row
+        panel.tick_params(labelbottom=row == size - 1, labelleft=has_heights)
+        style.label(panel, titles[column] if row == size - 1 else None, titles[row] if has_heights else None)
     return panels
 
 

@@ -1,4 +1,4 @@
-"""Plots of predictions: a few rows' distributions, and a band over a predictor."""
+"""Plots of predictions: a few rows' distributions, or many rows' intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from reweigh.arrays import Floats
-from reweigh.errors import InputError, suggestion
+from reweigh.errors import InputError
 from reweigh.results.plots import draws, style
 from reweigh.weights import as_floats
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_OVERLAID = len(style.COLOURS)
-MOST_CURVES = 40
 _MASS_SHOWN = 0.9995
 
 
@@ -88,64 +87,3 @@ def distributions(values: Floats, rows: Rows, quantity: str, level: float | None
         line = panels[at].axvline(rows.observed[at], color=tint, linestyle="--", linewidth=1.1)
         style.legend(panels[at], [(line, f"observed, {rows.names[at]}" if needs_name else "observed")])
     return np.array(panels, dtype=object) if is_apart else panels[0]
-
-
-def curve_columns(rows: pd.DataFrame, x: str, by: str | Sequence[str] | None, predictors: list[str]) -> list[str]:
-    if by is None:
-        by = [name for name in dict.fromkeys(predictors) if name != x and rows[name].nunique() > 1]
-        by = by if len(rows[by].drop_duplicates()) <= MOST_OVERLAID else []
-    by = [by] if isinstance(by, str) else list(by)
-    for name in (x, *by):
-        if name not in rows:
-            raise InputError(f"These predictions use no column {name!r}. {suggestion(name, rows)}", column=name)
-    return by
-
-
-def _curve(ax: "Axes", x: Floats, ends: Floats, tint: str, is_band: bool) -> Any:
-    order = np.argsort(x, kind="stable")
-    x, (lower, middle, upper) = x[order], ends[order].T
-    if is_band:
-        ax.fill_between(x, lower, upper, color=tint, alpha=style.BAND_ALPHA, linewidth=0)
-        return ax.plot(x, middle, color=tint, linewidth=1.5)[0]
-    ax.vlines(x, lower, upper, color=tint, linewidth=1.4, alpha=0.6, rasterized=len(x) > 5000)
-    return ax.plot(x, middle, "D", color=tint, markersize=4, rasterized=len(x) > 5000)[0]
-
-
-def _names(frame: pd.DataFrame, by: list[str]) -> "pd.Series[str]":
-    """Each row's combination of `by`, written so that 1 and 1.0 agree."""
-    parts = [[f"{each:.12g}" if isinstance(each, float) else str(each) for each in frame[name]] for name in by]
-    return pd.Series([", ".join(each) for each in zip(*parts, strict=True)] if by else [""] * len(frame), dtype=object)
-
-
-def band(
-    rows: pd.DataFrame, ends: Floats, x: str, by: list[str], data: pd.DataFrame, observed: Floats | None, ax: "Axes"
-) -> None:
-    """Medians and intervals over `x`, with a curve for each combination of `by`. `observed` belongs to `data`."""
-    curves, of_data = _names(rows, by), _names(data, by)
-    names = list(curves.unique())
-    if len(names) > MOST_CURVES:
-        raise InputError(f"by= gives {len(names):,} curves, and the limit is {MOST_CURVES}. Predict for fewer.")
-    is_numeric = all(pd.api.types.is_any_real_numeric_dtype(frame[x]) for frame in (rows, data))
-    if is_numeric:
-        places, data_places = rows[x].to_numpy(np.float64), data[x].to_numpy(np.float64)
-    else:
-        ticks = pd.Index(_names(rows.sort_values(x), [x]).unique())
-        places, data_places = (ticks.get_indexer(pd.Index(_names(frame, [x]))).astype(float) for frame in (rows, data))
-        data_places[data_places < 0] = np.nan
-        ax.set_xticks(range(len(ticks)), [style.plain(each) for each in ticks])
-        ax.set_xlim(-0.6, len(ticks) - 0.4)
-    entries, is_drawn = [], np.zeros(len(data), bool)
-    for at, name in enumerate(names):
-        mine, own_data = (curves == name).to_numpy(), (of_data == name).to_numpy()
-        dodge = 0.0 if is_numeric else 0.6 * ((at + 0.5) / len(names) - 0.5)
-        n_points = len(np.unique(np.column_stack([places[mine], ends[mine]]), axis=0))
-        is_band = is_numeric and n_points == len(np.unique(places[mine])) > 2
-        entries.append((_curve(ax, places[mine] + dodge, ends[mine], style.colour(at), is_band), name))
-        if observed is not None:
-            beside = 0.0 if is_numeric else dodge + 0.15 / len(names)
-            style.dots(ax, data_places[own_data] + beside, observed[own_data], style.colour(at) if by else style.INK)
-        is_drawn |= own_data
-    if observed is not None and not is_drawn.all():
-        style.dots(ax, data_places[~is_drawn], observed[~is_drawn], style.FAINT)
-    if 1 < len(names) <= MOST_OVERLAID:
-        style.legend(ax, entries, ", ".join(by))

@@ -29,7 +29,9 @@ def _smoothed(columns: list[Floats], n_bins: int, padding: float) -> tuple[list[
     counts, edges = np.histogramdd(columns, n_bins, ranges)
     widths = np.array([(high - low) / n_bins for low, high in ranges])
     spreads = np.array([np.subtract(*np.quantile(each, [0.75, 0.25])) / 1.349 for each in columns])
-    bandwidths = 1.1 * spreads * len(columns[0]) ** (-1 / (4 + len(columns)))
+    # Scott's rule, in which copies of one draw count once.
+    copies = np.unique(columns[0], return_counts=True)[1]
+    bandwidths = 1.1 * spreads * (copies.sum() ** 2 / (copies @ copies)) ** (-1 / (4 + len(columns)))
     density = gaussian_filter(counts, np.maximum(bandwidths / widths, 1)) / (len(columns[0]) * widths.prod())
     return [(each[1:] + each[:-1]) / 2 for each in edges], density
 
@@ -47,12 +49,13 @@ class Surface:
     y: Floats
     height: Floats
     mass: Floats
+    shares: tuple[float, ...] = (0.99, 0.95, 0.8, 0.5, 0.2)
+    """Of the mass, for its contours to enclose."""
 
-    def enclosing_heights(self, shares: tuple[float, ...]) -> Floats:
-        """The heights whose contours enclose these shares of the mass."""
+    def contour_heights(self) -> Floats:
         order = np.argsort(self.height, axis=None)[::-1]
         enclosed = self.mass.ravel()[order].cumsum()
-        heights: Floats = self.height.ravel()[order[np.searchsorted(enclosed, np.multiply(shares, enclosed[-1]))]]
+        heights: Floats = self.height.ravel()[order[np.searchsorted(enclosed, np.multiply(self.shares, enclosed[-1]))]]
         return heights
 
     @property
@@ -64,9 +67,10 @@ def density_surface(x: Floats, y: Floats) -> Surface:
     """The mesh is sheared along y's trend, so that smoothing does not widen a narrow ridge."""
     (x_variance, covariance), (_, y_variance) = np.cov(x, y)
     trend = covariance / x_variance if covariance**2 > 0.1 * x_variance * y_variance else 0.0
-    centres, density = _smoothed([x, y - trend * x], 140, 0.1)
+    centres, density = _smoothed([x, y - trend * x], 180, 0.25)
     across, rest = np.meshgrid(*centres, indexing="ij")
-    return Surface(across, rest + trend * across, density, density)
+    # Too few draws lie near a 99% contour to place it.
+    return Surface(across, rest + trend * across, density, density, Surface.shares[1:])
 
 
 def normal_surface(mean: Floats, covariance: Floats) -> Surface:

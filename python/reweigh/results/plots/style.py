@@ -70,7 +70,7 @@ def label(ax: "Axes", x: object = None, y: object = None) -> None:
         ax.set_ylabel(plain(y))
 
 
-def legend(ax: "Axes", entries: Sequence[tuple[Any, object]], title: object = None) -> None:
+def legend(ax: "Axes", entries: Sequence[tuple[Any, object]], title: object = None, **place: Any) -> None:
     """Adds artists with their names to the legend, so that several calls can draw on one Axes."""
     if (old := ax.get_legend()) is not None:
         kept = list(zip(old.legend_handles, (text.get_text() for text in old.get_texts()), strict=True))
@@ -79,7 +79,7 @@ def legend(ax: "Axes", entries: Sequence[tuple[Any, object]], title: object = No
     named = {name: artist for artist, name in kept} | {plain(name): artist for artist, name in entries}
     if named:
         heading = None if title is None else plain(title)
-        ax.legend(list(named.values()), list(named), frameon=False, fontsize="small", title=heading)
+        ax.legend(list(named.values()), list(named), frameon=False, fontsize="small", title=heading, **place)
 
 
 def without_heights(ax: "Axes") -> None:
