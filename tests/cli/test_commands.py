@@ -120,6 +120,11 @@ def test_predict_reads_new_rows_as_a_fit_from_python_holds_them(run, groups):
     assert_same(pd.read_csv("out.csv")["mean"], expected["mean"])
 
 
+def test_a_column_can_be_both_a_trend_and_a_group(run):
+    run("fit cbpp.csv 'incidence ~ period + (1 | period)' --family poisson --draws 400 -o out.csv")
+    assert pd.read_csv("out.csv")["parameter"].tolist() == ["Intercept", "period", "sd(period)"]
+
+
 def test_fit_takes_a_grids_axes_and_says_when_it_fails(run):
     result = run("fit seeds.csv 'y ~ 1' --family binomial --trials n --method grid --axes Intercept=0:0.05:20 -o a.csv")
     assert 0 < pd.read_csv("a.csv")["mean"][0] < 0.05

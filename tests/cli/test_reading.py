@@ -89,7 +89,7 @@ def test_ordinary_files_give_the_clean_values_quietly(read, name):
 NOTED = {
     "Skipped line 2: units": CLEAN.replace("total\n", "total\n,mg/L,-,-\n"),
     "Skipped line 4: the header again": CLEAN.replace("Lab,2", "strain,conc,dead,total\nLab,2"),
-    "Skipped line 7: a note": CLEAN + "\nScored after 24 h\n",
+    "Skipped line 7: text alone": CLEAN + "\nScored after 24 h\n",
     "2 sheets have these columns": workbook(monday=[HEADER, *ROWS], tuesday=[HEADER, ROWS[0]]),
 }
 
@@ -122,6 +122,9 @@ REFUSED = {
     "line 2: it has 5 cells, but the header has 4": CLEAN.replace("0.5,1,", "0,5,1,"),
     "line 2: it has 6 cells, but the header has 5": WITH_NOTES.replace("0.5,1,", "0,5,1,"),
     "line 3: a quotation mark is left open": WITH_NOTES.replace("9,20,", '9,20,"cloudy'),
+    "line 5: its cells are not separated by ';'": GERMAN.replace("Lab;1250,5;1100;1200", "Lab,8,19,20"),
+    "line 3: 'conc' is 'Strain B', which stands alone": "conc,dead,total,strain\n1,2,9,a\nStrain B\n1,3,9,a\n",
+    "line 4: 'dead' is '75%', which is a percentage": CLEAN.replace("15", "75%"),
     "line 1: a second column is named 'dead'": WITH_NOTES.replace("note", "dead"),
     "no column 'conc'. Did you mean 'concn'": "Title\n" + CLEAN.replace("conc", "concn"),
     "not utf-8 text.*--encoding": CLEAN.encode("cp1252"),
@@ -165,6 +168,10 @@ def test_a_bare_predictor_never_turns_into_categories_through_one_bad_cell(read)
             read(f"x\n{cells}\n", {"x": Role.EITHER})
 
 
+def test_a_last_row_that_holds_one_number_is_data(read):
+    assert read(CLEAN + ",8,,\n")[0] == [*ROWS, [None, 8, None, None]]
+
+
 def test_yes_and_no_in_any_case_are_an_outcome(read):
     assert read("y\nYes\nyes\nNO\nNA\nTRUE\n", {"y": Role.OUTCOME})[0] == [[1], [1], [0], [None], [1]]
     assert read(workbook(data=[["y"], [True], [1], [False]]), {"y": Role.OUTCOME})[0] == [[1], [1], [0]]
@@ -202,11 +209,13 @@ def test_numbers_in_any_convention_are_read_rightly(read, values, separator, mar
     np.testing.assert_allclose(np.ravel(read(text.getvalue(), {"x": Role.NUMBER})[0]), values, rtol=1e-9)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.lists(st.sampled_from([*',,;\n\n\r" 0123.-e#', "a", "A", "x", "NA", "Total", "\0"]), max_size=30))
-def test_no_text_crashes_the_reader(read, pieces):
+@pytest.mark.parametrize("header", ["x", "g,x", "g;x;note"])
+def test_no_text_crashes_the_reader(read, header, pieces):
+    roles = {name: role for name, role in {"g": Role.LABEL, "x": Role.EITHER}.items() if name in header}
     try:
-        rows, _ = read("g,x\n" + "".join(pieces), {"g": Role.LABEL, "x": Role.EITHER})
+        rows, _ = read(f"{header}\n{''.join(pieces)}", roles)
     except InputError as error:
         rows = str(error)
     assert rows

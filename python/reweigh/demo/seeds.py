@@ -75,7 +75,7 @@ def predict_new_experiment(fit: rw.Fit, sown: int) -> Figure:
     show(f"The number of seeds that germinate, of {sown}", count.summary()[SHOWN])
 
     figure = Figure(figsize=(7, 4.8), layout="constrained")
-    upper, lower = figure.subplots(2, 2, sharex="row", sharey="row", gridspec_kw={"hspace": 0.08})
+    upper, lower = figure.subplots(2, 2, sharex="row", sharey="row", gridspec_kw={"hspace": 0.08, "wspace": 0.06})
     probability.plot(ax=upper)
     count.plot_pmf(ax=lower)
     for above, below in zip(upper, lower, strict=True):

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from reweigh.arrays import Ints, Mask
 from reweigh.cli.reading.header import Header
 from reweigh.cli.reading.numbers import MISSING, STARTS_AS_NUMBER, is_number
-from reweigh.cli.reading.sheets import Sheet
+from reweigh.cli.reading.sheets import SEPARATORS, Sheet
 from reweigh.cli.reading.text import as_text, folded
 from reweigh.errors import InputError, warn
 
+_ANY_SEPARATOR = re.compile(f"[{SEPARATORS}]")
 _UNIT = re.compile(r"[(\[].*[)\]]|\w+/\w.*|%|-")
 
 
@@ -70,17 +71,26 @@ def _column(header: Header, position: int) -> Column:
     return Column(sheet, position, name, np.arange(header.row + 1, len(sheet.rows)), merged[codes], texts.tolist())
 
 
-def _require_aligned(header: Header, columns: list[Column], needed: list[int]) -> None:
-    """Refuses lines of text whose cells may have slipped into the wrong columns, or into one cell."""
+def _is_row_of_data(line: str, width: int) -> bool:
+    cells = _ANY_SEPARATOR.split(line)
+    return len(cells) >= width > 1 and any(is_number(cell.strip()) for cell in cells[1:])
+
+
+def _require_split(header: Header, columns: list[Column]) -> None:
+    """Refuses a text in which a whole row of data has fallen into one cell."""
     sheet, width = header.sheet, len(header.names)
-    if sheet.separator is None:
-        return
-    for column in columns:
-        for text in (text for text in column.texts if text.count(sheet.separator.replace("\t", " ")) >= width - 1):
-            row = column.first_row(text)
-            swallowed = str(sheet.rows[row][column.position]).split("\n")[1:]
-            if any(line.count(sheet.separator) >= width - 1 and re.search(r"\d", line) for line in swallowed):
-                raise sheet.error(row, None, "a quotation mark is left open, so the next lines fall into one cell.")
+    for row in columns[0].rows.tolist():
+        cells = sheet.rows[row]
+        if len(cells) == 1 and _is_row_of_data(str(cells[0]), width):
+            raise sheet.error(row, None, f"its cells are not separated by {sheet.separator!r}, as the header's are.")
+        spans_lines = sheet.lines[row + 1] - sheet.lines[row] > 1
+        if spans_lines and any(_is_row_of_data(line, width) for cell in cells for line in str(cell).split("\n")[1:]):
+            raise sheet.error(row, None, "a quotation mark is left open, so the next lines fall into one cell.")
+
+
+def _require_aligned(header: Header, columns: list[Column], needed: list[int]) -> None:
+    """Refuses a text whose cells may have slipped into the wrong columns."""
+    sheet, width = header.sheet, len(header.names)
     if len(columns) <= width:
         return
     lengths = np.array([len(sheet.rows[row]) for row in columns[0].rows])
@@ -131,15 +141,17 @@ def _drop_other_rows(header: Header, columns: list[Column], needed: list[int]) -
             skip([first], "units, or more of the header")
     is_lone = kept & (filled.sum(axis=0) == 1)
     if len(needed) > 1 and (kept & ~is_lone).any():
-        is_below = np.arange(len(rows)) > np.flatnonzero(kept & ~is_lone)[-1]
-        leftmost = columns[int(filled.any(axis=1).argmax())]
-        is_comment = leftmost.where([text.startswith("# ") for text in leftmost.texts])
-        skip(is_lone & (is_below | is_comment), "a note, not a row of data")
-        if leftmost.position not in needed:
-            for text in leftmost.take(is_lone & kept).texts:
-                if text and not is_number(text) and (leftmost.values() == text).sum() == 1:
-                    warn(f"{text[:60]!r} stands alone in {leftmost.place(text)}. Headings do not divide the table.")
-                    break
+        last, notes = np.flatnonzero(kept & ~is_lone)[-1], []
+        for index in np.flatnonzero(is_lone).tolist():
+            column = columns[int(filled[:, index].argmax())]
+            text = column.texts[column.codes[index]]
+            if is_number(text) or text.casefold() in MISSING:
+                continue
+            if index > last or text.startswith("# "):
+                notes.append(index)
+            elif column.position in numeric:
+                raise column.error(text, "which stands alone, like a heading. Give such labels a column of their own.")
+        skip(notes, "text alone, not a row of data")
     return columns if kept.all() else [column.take(kept) for column in columns]
 
 
@@ -147,7 +159,9 @@ def read_body(header: Header, needed: list[int]) -> list[Column]:
     """Every column of the table. `needed` holds the positions of those that the command uses."""
     width = max(map(len, header.sheet.rows[header.row :]))
     columns = [_column(header, position) for position in range(width)]
-    _require_aligned(header, columns, needed)
+    if header.sheet.separator is not None:
+        _require_split(header, columns)
+        _require_aligned(header, columns, needed)
     columns = _drop_other_rows(header, columns, needed)
     if not len(columns[0].rows):
         raise InputError(f"{header.sheet.name} has a header in {header.sheet.place(header.row)}, but no data below it.")

@@ -26,9 +26,9 @@ _POINT_ZERO = re.compile(r"^(-?\d+)[.,]0+$")
 class Role(IntEnum):
     """How a command uses a column. Of two uses, the greater decides how it is read."""
 
-    EITHER = 1
-    """Numbers or labels, whichever it holds."""
-    LABEL = 2
+    LABEL = 1
+    EITHER = 2
+    """Numbers or labels, whichever it holds. So year is a number in `year + (1 | year)`."""
     OUTCOME = 3
     """Counts, or yes and no."""
     NUMBER = 4
@@ -60,7 +60,7 @@ def as_numbers(column: Column, role: Role, convention: Convention, decimal: str 
         if role is Role.OUTCOME and text.casefold() in _TRUTHS:
             return _TRUTHS[text.casefold()]
         if role is Role.EITHER and text[0] == "0" and text[1:].isdecimal():
-            raise column.error(text, f"which may be a code. For numbers, drop the leading zeros.{as_categories}")
+            raise column.error(text, f"which may be a code. For numbers, write I({column.name}).{as_categories}")
         marks = decimal or ".,"
         if decimal is None and (mark := numbers.ambiguous_mark(text)):
             marks = convention.decimal_mark(mark, is_point_usual) or ""

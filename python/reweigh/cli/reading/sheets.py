@@ -23,7 +23,7 @@ class Sheet:
     name: str
     rows: Sequence[Sequence[Cell]]
     lines: list[int]
-    """Each row's number, as the user's editor or spreadsheet shows it."""
+    """Each row's number, as the user's editor or spreadsheet shows it. In a text, that of the next line follows."""
     separator: str | None = None
     """None in a workbook."""
 

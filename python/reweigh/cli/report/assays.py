@@ -13,27 +13,26 @@ from reweigh.results.plots import style
 
 MOST_CURVES = 240
 _CURVES_A_PAGE = 20
-_DETAILS = (
-    " Chi-square measures the counts' scatter about the curve, and is near df when chance explains it."
-    " Heterogeneity is the probability that there is more scatter than that."
-)
+_CHI_SQUARE = " Chi-square measures the counts' scatter about the curve, and is near df when chance explains it."
+_HETEROGENEITY = " Heterogeneity is the probability that there is more scatter than that."
+
+
+def _headline(count: int, n_good: int) -> str:
+    if count == 1:
+        return (
+            "The assay gives an estimate, and its fit passed the checks." if n_good else "The assay gives no estimate."
+        )
+    if n_good == count:
+        return f"{'Both' if count == 2 else f'All {count:,}'} assays give estimates, and their fits passed the checks."
+    lacking = f"{count - n_good:,} of the {count:,} assays {'gives' if count - n_good == 1 else 'give'} no estimate."
+    return f"{lacking} The rest passed the checks." if n_good else lacking
 
 
 def _verdict(results: AssayResults) -> Verdict:
     count, n_good = len(results.curves), int(results.has_estimate.sum())
-    if count == 1:
-        headline = (
-            "The assay gives an estimate, and its fit passed the checks." if n_good else "The assay gives no estimate."
-        )
-    elif n_good == count:
-        headline = f"All {count:,} assays give estimates, and their fits passed the checks."
-    else:
-        headline = (
-            f"{count - n_good:,} of the {count:,} assays {'gives' if count - n_good == 1 else 'give'} no estimate."
-        )
-        headline += " The other fits passed the checks." * bool(n_good)
     parallelism = results.curves.parallelism
-    return Verdict(n_good == count and (parallelism is None or parallelism.supported), headline, results.remarks())
+    is_good = n_good == count and (parallelism is None or parallelism.supported)
+    return Verdict(is_good, _headline(count, n_good), results.remarks())
 
 
 def _ranking(results: AssayResults) -> Picture:
@@ -73,7 +72,7 @@ def _curves(results: AssayResults) -> list[Part]:
 def assay_report(results: AssayResults, table: UserTable) -> Report:
     count, flagged = len(results.curves), np.flatnonzero(~results.has_estimate).tolist()
     *estimates, details = results.tables(slice(MOST_TABLE_ROWS)).items()
-    explained = details[0] + (_DETAILS.partition(" Heterogeneity")[0] if results.model["replicate"] else _DETAILS)
+    explained = details[0] + _CHI_SQUARE + ("" if results.model["replicate"] else _HETEROGENEITY)
     with figures.drawing():
         ranking = [_ranking(results)] if count > MOST_OVERLAID and results.has_estimate.sum() > 1 else []
         curves = _curves(results)
@@ -87,7 +86,7 @@ def assay_report(results: AssayResults, table: UserTable) -> Report:
         {
             "Results": [*ranking, *(Table.of(text, caption, count, flagged) for caption, text in estimates)],
             "Curves": [*curves, Table.of(details[1], explained, count, flagged)],
-            "Methods": [methods.of_assays(results)],
+            "Methods": [" ".join(methods.of_assays(results))],
             "Data": data_parts(table),
         },
     )

@@ -2,9 +2,11 @@
 
 import base64
 import io
+import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -30,11 +32,14 @@ def drawing() -> Iterator[None]:
         yield
 
 
+def _figure(ax: Axes) -> Figure:
+    return cast(Figure, ax.figure)
+
+
 def picture(ax: Axes, description: str, caption: str) -> Picture:
     """The whole figure that `ax` belongs to."""
-    content, figure = io.BytesIO(), ax.get_figure(root=True)
-    assert figure is not None
-    figure.savefig(content, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
+    content = io.BytesIO()
+    _figure(ax).savefig(content, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     return Picture(base64.b64encode(content.getvalue()).decode(), description, caption)
 
 
@@ -52,7 +57,7 @@ def panels(count: int, *, has_titles: bool) -> list[Axes]:
     """Laid out by fixed margins, which takes half the time of measuring their text."""
     n_columns = count if count < 4 else 3 if count in (5, 6, 9) else 4
     n_rows, width = -(-count // n_columns), min(PAGE_WIDTH, 3.2 * n_columns)
-    plot, above, below, left = (1.25, 0.45, 0.5, 0.55) if has_titles else (1.35, 0.1, 0.6, 0.2)
+    plot, above, below, left = (1.25, 0.45, 0.5, 0.55) if has_titles else (1.35, 0.1, 0.65, 0.2)
     gap = above + below - 0.15 * has_titles
     height = n_rows * plot + (n_rows - 1) * gap + above + below
     figure = Figure((width, height))
@@ -87,11 +92,19 @@ def share_labels(axes: list[Axes]) -> None:
         ax.set_title(f"{_shortened(name, _LONGEST_TITLE)}\n{rest}", fontsize="small", y=1)
 
 
+def wrap_labels(axes: list[Axes]) -> None:
+    """Long names take two lines, so that they stay under their own panel."""
+    for ax in axes:
+        name = _shortened(ax.get_xlabel(), 2 * _LONGEST_TITLE - 2).replace(r"\$", "$")
+        lines = textwrap.wrap(name, _LONGEST_TITLE)
+        ax.set_xlabel(style.plain("\n".join(lines)), fontsize="small")
+
+
 def move_legend_below(ax: Axes) -> None:
     """Where it can hide no data."""
     if (legend := ax.get_legend()) is not None:
         names = [_shortened(text.get_text(), 2 * _LONGEST_NAME) for text in legend.get_texts()]
-        ax.get_figure(root=True).set_figheight(PLOT_SIZE[1] + 0.2 * len(names))  # type: ignore[union-attr]
+        _figure(ax).set_figheight(PLOT_SIZE[1] + 0.2 * len(names))
         legend.set_loc("upper center")
         legend.set_bbox_to_anchor((0.5, -0.16))
         for text, name in zip(legend.get_texts(), names, strict=True):
@@ -101,7 +114,7 @@ def move_legend_below(ax: Axes) -> None:
 def fit_height_to_ticks(ax: Axes) -> None:
     if names := [_shortened(text.get_text(), _LONGEST_NAME // 2) for text in ax.get_yticklabels()]:
         ax.set_yticks(ax.get_yticks(), names)
-        ax.get_figure(root=True).set_figheight(0.9 + 0.16 * max(len(names), 5))  # type: ignore[union-attr]
+        _figure(ax).set_figheight(0.9 + 0.16 * max(len(names), 5))
 
 
 def ranking(names: list[str], ends: Floats, *, is_log: bool) -> Axes:

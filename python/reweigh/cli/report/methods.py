@@ -1,13 +1,15 @@
-"""Methods paragraphs, written to be pasted into a paper."""
+"""Methods paragraphs, written to be pasted into a paper. Each comes in pieces, to be joined by spaces."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reweigh import __version__
 from reweigh.cli.assays import AssayResults
 from reweigh.cli.messages import listed
 from reweigh.cli.report.page import counted
+from reweigh.inference.posterior import Diagnostics
 from reweigh.model.families import family_named
+from reweigh.model.priors import Prior
 from reweigh.results.fit import Fit
 
 MOST_PRIORS_NAMED = 12
@@ -26,8 +28,8 @@ def _software(seed: int) -> str:
     return f"The analysis used reweigh {__version__}, with seed {seed}."
 
 
-def _priors(priors: Mapping[str, str]) -> str:
-    if len(priors) > MOST_PRIORS_NAMED:
+def _priors(priors: Mapping[str, str], most: int = MOST_PRIORS_NAMED) -> str:
+    if len(priors) > most:
         return "The priors are listed in the table below."
     stated: list[str] = []
     defaults: list[str] = []
@@ -46,72 +48,75 @@ def _model(formula: str, family: str, link: str, trials: str | int | None) -> st
     return f"the Bayesian {_FAMILIES.get(family, family)} model {formula} ({link} link{out_of})"
 
 
-def of_fit(fit: Fit, level: float) -> str:
-    checks = fit.diagnostics
-    groups = listed([f"{count:,} levels of {name}" for name, count in fit.groups.items()])
+def _intervals(level: float) -> str:
+    return f"central {100 * level:g}% credible intervals"
+
+
+def _checks(checks: Diagnostics) -> str:
     figures = {
         "smallest effective sample size {:,.0f}": checks.ess,
         "Pareto k {:.2f}": checks.pareto_k,
         "largest R-hat {:.3f}": checks.rhat,
         "{} divergent transitions": checks.divergences,
     }
-    measured = ", ".join(text.format(value) for text, value in figures.items() if value is not None)
-    sentences = [
-        f"We fitted {_model(fit.formula, fit.family, fit.link, fit.trials)} to {counted(fit.n_rows, 'observation')}"
-        + (f" in {groups}. Group effects were normally distributed." if groups else "."),
-        f"We left out {counted(fit.n_dropped, 'row')} with missing values." * bool(fit.n_dropped),
-        _priors(fit.priors),
-        f"We took {len(fit.draws):,} posterior draws by {_METHODS[checks.method]} ({measured}).",
-        "The computation failed its checks, so the results are not reliable." * (not checks.ok),
-        f"Intervals are central {100 * level:g}% credible intervals.",
-        _software(fit.seed),
-    ]
-    return " ".join(filter(None, sentences))
+    return ", ".join(text.format(value) for text, value in figures.items() if value is not None)
 
 
-def of_each(model: Mapping[str, Any], by: list[str], count: int, level: float) -> str:
-    link, given = family_named(model["family"], model["link"]).link, dict(vars(model["priors"]))
-    named = given.pop("named")
-    stated = {name: repr(prior) for name, prior in (given | named).items() if prior is not None}
-    defaults = "were the software's weakly informative defaults, scaled to each group's data."
-    return " ".join(
-        [
-            f"We fitted {_model(model['formula'], model['family'], link, model['trials'])} separately to each of "
-            f"{counted(count, 'group')}, defined by {listed(by)}.",
-            f"{_priors(stated)} Any others {defaults}" if stated else f"The priors {defaults}",
-            f"For each, we took {model['draws']:,} posterior draws by {_METHODS[model['method']]}.",
-            f"Intervals are central {100 * level:g}% credible intervals.",
-            _software(model["seed"]),
-        ]
-    )
+def of_fit(fit: Fit, level: float) -> Iterator[str]:
+    checks, model = fit.diagnostics, _model(fit.formula, fit.family, fit.link, fit.trials)
+    yield f"We fitted {model} to {counted(fit.n_rows, 'observation')}."
+    if fit.n_dropped:
+        yield f"We left out {counted(fit.n_dropped, 'row')} with missing values."
+    if fit.groups:
+        groups = listed([f"{name} ({count:,} levels)" for name, count in fit.groups.items()])
+        yield f"The effects of {groups} were normally distributed."
+    yield _priors(fit.priors)
+    yield f"We took {len(fit.draws):,} posterior draws by {_METHODS[checks.method]} ({_checks(checks)})."
+    if not checks.ok:
+        yield "The computation failed its checks, so the results are not reliable."
+    yield f"We report {_intervals(level)}."
+    yield _software(fit.seed)
 
 
-def of_assays(results: AssayResults) -> str:
-    model, curves = results.model, results.curves
-    dose = f"ln({model['dose']})" if results.is_log else model["dose"]
-    curve = f"F(a + b {dose})"
-    if has_controls := bool(results.summary["controls"].any()):
-        share = f"(1 - c) (1 - {curve})" if model["falling"] else f"c + (1 - c) {curve}"
-    else:
-        share = f"1 - {curve}" if model["falling"] else curve
-    effects = [f"each {model[name]}" for name in ("replicate", "block") if model[name]]
-    separately = (
-        "with a slope common to the assays" if model["parallel"] else f"separately for each {listed(curves.by)}"
-    )
-    sentences = [
-        f"We analysed the response ({model['response']}) with a Bayesian binomial model, p = {share}, where F is the "
-        f"inverse of the {model['link']} link" + (f", {separately}." if curves.by else "."),
-        "Natural mortality, c, was estimated from the controls together with the curve, and LD values exclude it."
-        * has_controls,
-        f"The controls labelled {model['control']} were shared between assays." * bool(model["control"]),
-        f"A normally distributed effect was added for {listed(effects)}; LD values are for a typical one."
-        * bool(effects),
-        "To allow for overdispersion, models with and without a normally distributed effect for each row of counts "
-        "were averaged by their marginal likelihoods." * (not model["replicate"]),
-        _priors(curves.priors),
-        f"Estimates are posterior medians with central {100 * curves.level:g}% credible intervals, from "
-        f"{model['draws']:,} draws for each curve.",
-        f"Ratios to {results.reference_name} were computed draw by draw." * bool(results.reference),
-        _software(curves.seed),
-    ]
-    return " ".join(filter(None, sentences))
+def of_each(model: Mapping[str, Any], by: list[str], count: int, level: float) -> Iterator[str]:
+    link = family_named(model["family"], model["link"]).link
+    described = _model(model["formula"], model["family"], link, model["trials"])
+    yield f"We fitted {described} separately to each of {counted(count, 'group')}, defined by {listed(by)}."
+    given = {**vars(model["priors"]), **model["priors"].named}
+    stated = {name: repr(prior) for name, prior in given.items() if isinstance(prior, Prior)}
+    yield f"{_priors(stated, most=len(stated))} Any others" if stated else "The priors"
+    yield "were the software's weakly informative defaults, scaled to each group's data."
+    yield f"For each group, we took {model['draws']:,} posterior draws by {_METHODS[model['method']]}."
+    yield f"We report {_intervals(level)}."
+    yield _software(model["seed"])
+
+
+def _curve(results: AssayResults, has_controls: bool) -> str:
+    dose = results.model["dose"]
+    curve = f"F(a + b {f'ln({dose})' if results.is_log else dose})"
+    if results.model["falling"]:
+        return f"(1 - c) (1 - {curve})" if has_controls else f"1 - {curve}"
+    return f"c + (1 - c) {curve}" if has_controls else curve
+
+
+def of_assays(results: AssayResults) -> Iterator[str]:
+    model, curves, has_controls = results.model, results.curves, bool(results.summary["controls"].any())
+    yield f"We analysed the response ({model['response']}) with a Bayesian binomial model,"
+    yield f"p = {_curve(results, has_controls)}, where F is the inverse of the {model['link']} link."
+    if curves.by:
+        slope = "the curves shared one slope" if model["parallel"] else "these were fitted separately"
+        yield f"Each {' and '.join(curves.by)} had its own curve, and {slope}."
+    if has_controls:
+        yield "Natural mortality, c, was estimated from the controls together with the curve, and LD values exclude it."
+    if model["control"]:
+        yield f"The controls labelled {model['control']} were shared between assays."
+    if effects := [f"each {model[name]}" for name in ("replicate", "block") if model[name]]:
+        yield f"A normally distributed effect was added for {listed(effects)}; LD values are for a typical one."
+    if not model["replicate"]:
+        yield "To allow for overdispersion, models with and without a normally distributed effect for each row of"
+        yield "counts were averaged by their marginal likelihoods."
+    yield _priors(curves.priors)
+    yield f"We report posterior medians with {_intervals(curves.level)}, from {model['draws']:,} draws of each curve."
+    if results.reference:
+        yield f"Ratios to {results.reference_name} were computed draw by draw."
+    yield _software(curves.seed)

@@ -46,6 +46,7 @@ def _plots(fit: Fit, level: float) -> list[Part]:
     names = fit.names if len(fit.names) <= MOST_PANELS else fit.names[: MOST_PANELS - 4] + fit.names[-4:]
     panels = figures.panels(len(names), has_titles=False)
     fit.plot(names, level=level, ax=panels)
+    figures.wrap_labels(panels)
     which = "each parameter" if names == fit.names else f"{len(names)} of the {len(fit.names):,} parameters"
     parts: list[Part] = [
         figures.picture(panels[0], "Posterior densities", f"The posterior of {which}, with its median and {interval}.")
@@ -72,7 +73,7 @@ def model_report(fit: Fit, summary: pd.DataFrame, table: UserTable, level: float
         {
             "Results": [_estimates(summary, level, [])],
             "Plots": plots,
-            "Methods": [methods.of_fit(fit, level), *priors],
+            "Methods": [" ".join(methods.of_fit(fit, level)), *priors],
             "Data": data_parts(table),
         },
     )
@@ -110,7 +111,7 @@ def each_report(
         {
             "Results": [_estimates(summary.drop(columns=["status", "note"]), level, np.flatnonzero(is_bad).tolist())],
             "Plots": plots,
-            "Methods": [methods.of_each(model, by, count, level)],
+            "Methods": [" ".join(methods.of_each(model, by, count, level))],
             "Data": data_parts(table),
         },
     )
