@@ -132,7 +132,7 @@ class Groups:
 
 @dataclass(frozen=True)
 class _Outcome:
-    names: list[str | None]
+    names: list[str]
     rows: Floats
     status: str
     note: str
@@ -145,7 +145,7 @@ def _fit_group(formula: str, options: dict[str, Any], level: float, job: tuple[T
             fitted = fit(formula, job[0], seed=job[1], **options)
         except (InputError, FitError) as error:
             refusal = error if isinstance(error, InputError) else None
-            return _Outcome([None], np.full((1, 7), np.nan), f"failed: {error}", " ".join(notes), refusal)
+            return _Outcome([""], np.full((1, 7), np.nan), f"failed: {error}", " ".join(notes), refusal)
     problems = "; ".join(fitted.diagnostics.problems)
     status = f"not reliable: {problems}" if problems else "ok"
     return _Outcome(list(fitted.names), fitted.summary(level=level).to_numpy(), status, " ".join(notes))
@@ -155,7 +155,8 @@ def _columns_used(text: str, trials: object) -> list[str]:
     formula = parse(text)
     responses = [each for each in (formula.response, formula.failures) if each is not None]
     terms = [term for group in formula.groups for term in (*group.terms, group.by)]
-    return columns_of(responses, *formula.fixed, formula.offsets, *terms) + [trials] * isinstance(trials, str)  # type: ignore[operator]
+    totals = [trials] if isinstance(trials, str) else []
+    return columns_of(responses, *formula.fixed, formula.offsets, *terms) + totals
 
 
 def fit_each(

@@ -4,8 +4,8 @@ A point holds coordinates for the position, the steepness, the mortality if ther
 whose prior is symmetric. The rows' sd is 0 for a negative scatter, and grows with a positive one. So each model has a
 prior probability of one half, and draws fall in each in proportion to its marginal likelihood.
 
-The coordinates are chosen to make the density near normal. The position and the sd are sinh's of theirs, as the slope is
-of the steepness, which turns heavy tails into light ones.
+The coordinates are chosen to make the density near normal. The position and the sd are sinh's of theirs, as the slope
+is of the steepness, which turns heavy tails into light ones.
 """
 
 import math

@@ -48,7 +48,8 @@ def _curve_at_mode(density: Density, assay: Assay) -> tuple[Density, Gaussian]:
     # A row with none or all affected holds next to no information.
     n_partial = np.count_nonzero(assay.is_treated & (assay.affected > 0) & (assay.affected < assay.trials))
     information = 1 / (covariance[0, 0] - covariance[0, 1] ** 2 / covariance[1, 1]) / (n_partial + 1)
-    centred = replace(density, origin=(math.asinh(position / POSITION.scale), steepness), information=information)
+    origin = math.asinh(position / POSITION.scale), float(steepness)
+    centred = replace(density, origin=origin, information=information)
     curve = Gaussian(np.array([0.0, 0.0, *logit]), root)
     if assay.has_controls:
         # Low doses tell of the mortality too, and it moves the curve.

@@ -1,6 +1,7 @@
 """LD values and their ratios from curves' draws, on the scale of the fit. Arrays are assays x draws."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -14,7 +15,7 @@ from reweigh.model.families import BinomialWithMortality
 from reweigh.results.summary import interval_ends
 
 OK, EXTRAPOLATED, UNCLEAR = "ok", "extrapolated", "no clear effect"
-_LINKS = {
+_LINKS: dict[str, Callable[[float], float]] = {
     "logit": lambda share: math.log(share / (1 - share)),
     "probit": NormalDist().inv_cdf,
     "cloglog": lambda share: math.log(-math.log1p(-share)),

@@ -11,7 +11,7 @@ from reweigh import seeds
 from reweigh.arrays import require_room
 from reweigh.dose.curves import Curves, fit_curve
 from reweigh.dose.draws import Settings
-from reweigh.dose.parallel import MOST_PARALLEL, share_slope
+from reweigh.dose.parallel import require_few, share_slope
 from reweigh.dose.reading import Layout, read_assays
 from reweigh.dose.result import HEADINGS, DoseResponse
 from reweigh.errors import InputError, require_choice, whole_number
@@ -33,9 +33,8 @@ def _check_layout(layout: Layout) -> None:
     if not isinstance(layout.trials, str | None):
         whole_number("trials, if it is not the name of a column,", layout.trials, 1, int(LARGEST_COUNT))
     names = [layout.dose, layout.response, layout.trials, *layout.by]
-    for name in names:
-        if isinstance(name, str) and names.count(name) > 1:
-            raise InputError(f"{name!r} can be only one of dose, response, trials and by.", column=name)
+    if twice := [name for name in names if isinstance(name, str) and names.count(name) > 1]:
+        raise InputError(f"{twice[0]!r} can be only one of dose, response, trials and by.", column=twice[0])
 
 
 def dose_response(
@@ -98,8 +97,8 @@ def dose_response(
         raise InputError("parallel=True shares a slope between assays, so it needs by.")
     settings = Settings(link, replicate is not None, whole_number("draws", draws, FEWEST_DRAWS, MOST_DRAWS))
     seed, assays = seeds.resolve(seed), read_assays(data, layout)
-    if parallel and len(assays) > MOST_PARALLEL:
-        raise InputError(f"At most {MOST_PARALLEL} assays can share a slope, but there are {len(assays):,}.")
+    if parallel:
+        require_few(assays)
     # A draw takes half the room of a number.
     require_room(len(assays), settings.n_draws // 2, "The curves' draws", "Ask for fewer draws, or split the table.")
 

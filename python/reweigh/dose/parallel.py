@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reweigh.arrays import Floats, Mask
+from reweigh.arrays import Mask
 from reweigh.dose import general
 from reweigh.dose.curves import Curve, Curves
 from reweigh.dose.draws import SURE, Settings
 from reweigh.dose.prior import curve_prior
 from reweigh.dose.reading import Assays
+from reweigh.errors import FitError, InputError
 
-MOST_PARALLEL = 100
+# Each assay's mortality is one more parameter that the engine must find the scale of, which is far slower.
+_MOST_ASSAYS, _MOST_WITH_CONTROLS = 200, 50
 _SIGNIFICANT = 0.05
 _PROBABLE = 0.9
 
@@ -40,18 +42,41 @@ class Parallelism:
         return f"The data do NOT support parallel curves ({test}). Fit them without parallel=True."
 
 
-def _sharers(assays: Assays, curves: Curves, steepness: Floats) -> Mask:
-    """An assay joins if it shows the effect by itself, or has a partial response that allows the others' slope.
+def require_few(assays: Assays) -> None:
+    has_controls = not assays.rows.is_treated.all()
+    if len(assays) > (most := _MOST_WITH_CONTROLS if has_controls else _MOST_ASSAYS):
+        raise InputError(
+            f"At most {most} assays{' with controls' * has_controls} can share a slope, but there are {len(assays):,}. "
+            "Split the table, or leave out parallel=True."
+        )
 
-    So one that is plainly flat, or runs the wrong way, cannot spoil the rest.
+
+def _join(assays: Assays, curves: Curves, spread: float, settings: Settings, seed: int) -> Mask:
+    """Fits the assays that can share a slope together, and returns which they are.
+
+    One joins if it probably shows the effect by itself, or has a partial response at its only dose. So one that is
+    flat, or runs the wrong way, cannot spoil the rest. If the doubtful ones upset the sampler, they are left out too.
     """
-    rising, (affected, treated) = curves.records["rising"], assays.treated_totals()
-    is_clear = rising >= SURE
-    if not is_clear.any():
-        return is_clear
-    allows_it = (steepness > np.median(steepness[is_clear])).mean(axis=1) > 1 - SURE
-    shared: Mask = is_clear | ((affected > 0) & (affected < treated) & (allows_it | (rising > _PROBABLE)))
-    return shared
+    records, (affected, treated) = curves.records, assays.treated_totals()
+    is_clear, has_one_dose = records["rising"] >= SURE, records["highest"] == records["lowest"]
+    is_doubtful = ~is_clear & (affected > 0) & (affected < treated) & (has_one_dose | (records["rising"] > _PROBABLE))
+    shared: Mask = is_clear | is_doubtful
+    while is_clear.any() and len(members := np.flatnonzero(shared).tolist()) > 1:
+        joined = [assays[index] for index in members]
+        try:
+            draws = general.sample(joined, spread, settings, seed)
+        except FitError as error:
+            if (shared == is_clear).all():
+                advice = "Fit the curves without parallel=True, or fewer at a time."
+                raise FitError(f"The joint posterior is {error.diagnostics}. {advice}", error.diagnostics) from None
+            shared = is_clear
+            continue
+        # Ratios need the same draws of every curve.
+        kept = slice(None, None, settings.n_sampled // settings.n_draws)
+        for index, assay, each in zip(members, joined, draws, strict=True):
+            curves.keep(index, Curve.of(assay, spread, each, kept))
+        return shared
+    return np.zeros_like(shared)
 
 
 def share_slope(assays: Assays, curves: Curves, settings: Settings, seed: int) -> Parallelism:
@@ -60,16 +85,11 @@ def share_slope(assays: Assays, curves: Curves, settings: Settings, seed: int) -
 
     has_slope, slopes = curves.records["highest"] > curves.records["lowest"], curves.lines(slice(None))[1]
     spread = float(np.median(curves.records["spread"][has_slope])) if has_slope.any() else 1.0
-    # Posteriors are nearer to normal on this scale than on the slope's own.
-    steepness = curve_prior(settings.link).coordinates(slopes, slopes * spread)[1]
-    shared = _sharers(assays, curves, steepness)
-    if len(members := np.flatnonzero(shared).tolist()) < 2:
-        return Parallelism(math.nan, 0, math.nan, shared & False)
-    joined, every = [assays[index] for index in members], slice(None, None, settings.n_sampled // settings.n_draws)
-    for index, assay, draws in zip(members, joined, general.sample(joined, spread, settings, seed), strict=True):
-        curves.keep(index, Curve.of(assay, spread, draws, every))
-
-    alone = steepness[shared & has_slope]
-    means, precisions, df = alone.mean(axis=1), 1 / alone.var(axis=1), len(alone) - 1
+    shared = _join(assays, curves, spread, settings, seed)
+    if (df := int((shared & has_slope).sum()) - 1) < 1:
+        return Parallelism(math.nan, 0, math.nan, shared)
+    # Posteriors are nearer to normal for the steepness than for the slope itself.
+    alone = curve_prior(settings.link).coordinates(slopes, slopes * spread)[1][shared & has_slope]
+    means, precisions = alone.mean(axis=1), 1 / alone.var(axis=1)
     chi_square = float(precisions @ np.square(means - np.average(means, weights=precisions)))
-    return Parallelism(chi_square, df, float(chdtrc(df, chi_square)) if df else math.nan, shared)
+    return Parallelism(chi_square, df, float(chdtrc(df, chi_square)), shared)

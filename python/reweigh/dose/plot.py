@@ -27,7 +27,7 @@ _N_POINTS = 150
 
 def _mark_log_doses(ax: "Axes", low: float, high: float, control: float | None) -> None:
     """Plain numbers at round doses. Controls get the tick 0, beyond a break in the axis."""
-    from matplotlib.ticker import LogLocator, MaxNLocator
+    from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter
 
     def inside(locator: Any) -> list[float]:
         return [float(tick) for tick in locator.tick_values(low, high) if low <= tick <= high]
@@ -39,7 +39,8 @@ def _mark_log_doses(ax: "Axes", low: float, high: float, control: float | None) 
     else:
         ticks = inside(MaxNLocator(4))
     labels = [f"{tick:g}" for tick in ticks]
-    ax.set_xticks(inside(LogLocator(subs=range(1, 10), numticks=12)), [], minor=True)
+    ax.xaxis.set_minor_locator(FixedLocator(inside(LogLocator(subs=range(1, 10), numticks=12))))
+    ax.xaxis.set_minor_formatter(NullFormatter())
     if control is not None:
         ticks, labels = [control, *ticks], ["0", *labels]
         on_axis: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False, "zorder": 5}
@@ -82,15 +83,15 @@ class Plot:
         return str(status).partition(":")[0] if text == "-" else f"LD{self.percent:g} {'= ' * (status == OK)}{text}"
 
     def _range(self, indices: list[int]) -> tuple[float, float]:
-        """The doses tested, and the estimates that are not far beyond them, on the scale of the fit."""
+        """The doses tested, and the LD values and their ends that are not far beyond them, on the scale of the fit."""
         levels = [level for index in indices for level in self.assays[index].levels] or [0.0]
         width = max(levels) - min(levels) or 2.0
-        estimates = (self._ld(index)[0] for index in indices)
-        shown = levels + [each for each in estimates if min(levels) - width < each < max(levels) + width]
+        ends = [end for ld in map(self._ld, indices) if not math.isnan(ld[0]) for end in ld.tolist()]
+        shown = levels + [each for each in ends if min(levels) - width / 2 < each < max(levels) + width / 2]
         return min(shown) - _MARGIN * width, max(shown) + _MARGIN * width
 
-    def _draw_assay(self, ax: "Axes", index: int, order: int, grid: Floats, control: float) -> Any:
-        """Returns its entry for a legend. `control` is where the controls go."""
+    def _draw_assay(self, ax: "Axes", index: int, order: int, control: float, reach: float) -> Any:
+        """Returns its entry for a legend. The controls go at `control`, with a band that has this `reach` each way."""
         assay, falling, tint = self.assays[index], self.layout.falling, style.colour(order)
         to_doses, marker, shares = self.layout.to_doses, _MARKERS[order % len(_MARKERS)], assay.affected / assay.trials
         sizes = 22 * np.sqrt(assay.trials / assay.trials.max(initial=1)).clip(0.3)
@@ -98,29 +99,28 @@ class Plot:
         points = ax.scatter(doses, observed, sizes, marker=marker, facecolors="none", edgecolors=tint, lw=0.9, zorder=3)
         if index in self.curves.failures:
             return points
+        grid = np.linspace(*self._range([index]), _N_POINTS)
         band = responses(self.curves, slice(index, index + 1), np.append(-math.inf, grid), falling, self.level)[0]
         (estimate, lower, upper), natural = self._ld(index), band[0, 0]
         ax.fill_between(to_doses(grid), band[1:, 1], band[1:, 2], color=tint, alpha=style.BAND_ALPHA, linewidth=0)
         (line,) = ax.plot(to_doses(grid), band[1:, 0], color=tint, linestyle="--" if math.isnan(estimate) else "-")
         if assay.has_controls:
-            beside = to_doses(control + (grid[-1] - grid[0]) * np.array([-0.025, 0.025]))
+            beside = to_doses(control + np.array([-reach, reach]))
             ax.fill_between(beside, band[0, 1], band[0, 2], color=tint, alpha=style.BAND_ALPHA, linewidth=0)
             ax.plot(beside, [natural] * 2, color=tint)
         if not math.isnan(estimate):
             height = natural + ((0 if falling else 1) - natural) * self.percent / 100
-            ax.plot(
-                to_doses(np.clip([lower, upper], grid[0], grid[-1])), [height] * 2, color=style.INK, lw=1.2, zorder=4
-            )
+            ax.plot(to_doses(np.clip([lower, upper], grid[0], grid[-1])), [height] * 2, color=tint, lw=2, zorder=4)
             if grid[0] <= estimate <= grid[-1]:
                 ax.plot(to_doses(estimate), height, marker, color=tint, mec=style.INK, markersize=5.5, zorder=5)
         return line, points
 
     def _draw_panel(self, ax: "Axes", indices: list[int]) -> list[Any]:
         low, high = self._range(indices)
-        grid, control = np.linspace(low, high, _N_POINTS), low - _GAP * (high - low)
+        control, reach = low - _GAP * (high - low), 0.04 * (high - low) / max(len(indices), 1.6)
         # The controls of overlaid assays stand side by side.
-        shifts = (np.arange(len(indices)) - (len(indices) - 1) / 2) * 0.06 * (high - low) / len(indices)
-        entries = [self._draw_assay(ax, index, at, grid, control + shifts[at]) for at, index in enumerate(indices)]
+        places = control + reach * (2 * np.arange(len(indices)) + 1 - len(indices))
+        entries = [self._draw_assay(ax, index, at, places[at], reach) for at, index in enumerate(indices)]
         has_controls = any(self.assays[index].has_controls for index in indices)
         first, middle, last = self.layout.to_doses(np.array([control - 0.07 * (high - low), low, high])).tolist()
         if self.layout.is_log:
@@ -139,7 +139,9 @@ class Plot:
         if not panels:
             only = style.axes(ax)
             names = [f"{groups.name(index)}{': ' * bool(groups.columns)}{self._caption(index)}" for index in chosen]
-            style.legend(only, list(zip(self._draw_panel(only, chosen), names, strict=True)))
+            style.legend(
+                only, list(zip(self._draw_panel(only, chosen), names, strict=True)), ", ".join(groups.columns) or None
+            )
             return only
         axes = style.panels(ax, len(chosen), size=(2.9, 2.4))
         for panel, index in zip(axes, chosen, strict=True):

@@ -14,11 +14,15 @@ _MOST_NAMED = 5
 _SCATTERED = 0.9
 
 
+def _short(value: float, spread: float) -> str:
+    return f"{value:.2e}" if 1e6 <= spread < math.inf else number(value, spread)
+
+
 def interval_text(estimate: float, lower: float, upper: float, least: float = -math.inf) -> str:
     """An estimate with its interval, or the bound that stands in for it. `least` is the end that bounds nothing."""
     if not math.isnan(estimate):
         # Enough digits to tell the ends of a narrow interval apart.
-        shown = [number(each, min(abs(each), 10 * (upper - lower))) for each in (estimate, lower, upper)]
+        shown = [_short(each, min(abs(each), 10 * (upper - lower))) for each in (estimate, lower, upper)]
         return "{} ({}, {})".format(*shown)
     return f"> {number(lower)}" if lower > least else f"< {number(upper)}" if upper < math.inf else "-"
 
@@ -47,9 +51,9 @@ def _table(summary: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
 def _remarks(summary: pd.DataFrame, layout: Layout, assays: Assays, parallelism: Parallelism | None) -> list[str]:
     """Each is said once, with the assays that it is about."""
-    status = summary["status"]
-    texts = ((status + ". ").where(status.str.startswith("failed"), "").str.replace("..", ".") + summary["note"]).str
-    about = {text: np.flatnonzero(texts.strip() == text) for text in texts.strip().unique()[:MOST_ROWS_SHOWN] if text}
+    failures = (summary["status"] + ". ").where(summary["status"].str.startswith("failed"), "")
+    texts = (failures + summary["note"]).str.strip()
+    about = {text: np.flatnonzero(texts == text) for text in texts.unique()[:MOST_ROWS_SHOWN] if text}
     if not layout.replicate:
         scattered = np.flatnonzero(summary["heterogeneity"] >= _SCATTERED)
         about["The counts scatter more than the binomial allows. The intervals allow for that."] = scattered

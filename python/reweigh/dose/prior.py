@@ -2,7 +2,7 @@
 
 The predictor is a + b z, where z is the dose less its mean, over its sd. Independent priors on a and b give the LD50,
 -a / b, a density that grows with |b|. That favours steep curves, and small assays then get intervals that are too
-narrow. So the priors are on b and on a curve's position u. With its steepness v, they are easy to sample:
+narrow. So the priors are on b and on a curve's position u. A curve's steepness v stands for b:
 
     b = s sinh(v),    a = u s cosh(v).
 
@@ -27,8 +27,8 @@ _UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7}
 _BEND = 1.5
 POSITION = StudentT(4, 0, 2)
 MORTALITY = Beta(0.5, 1)
-# For an assay without controls in a joint model, where every assay has a mortality: 1e-12, give or take a fifth.
-NO_MORTALITY = Beta(25, 25e12)
+# For an assay without controls in a joint model, where every assay has a mortality: one in a million.
+NO_MORTALITY = Beta(9, 9e6)
 
 
 def log_shape(prior: StudentT, values: Floats) -> Floats:
@@ -55,14 +55,14 @@ class CurvePrior:
         return StudentT(4, 0, 6 * self.unit)
 
     @cached_property
-    def group_sd(self) -> StudentT:
-        """Of tanks or blocks, which the user expects to differ. Like `row_sd`, it is cut off at zero."""
-        return StudentT(3, 0, self.unit)
+    def block_sd(self) -> StudentT:
+        """Like `row_sd`, it is cut off at zero."""
+        return StudentT(4, 0, self.unit)
 
     @cached_property
     def row_sd(self) -> StudentT:
         """Rows that share a dose are vessels, declared or not. Otherwise rows can only depart from the curve."""
-        return self.group_sd if self.has_replicates else StudentT(2, 0, 0.35 * self.unit)
+        return StudentT(4, 0, (1.5 if self.has_replicates else 0.45) * self.unit)
 
     def coefficients(self, position: Floats, steepness: Floats) -> tuple[Floats, Floats]:
         """The intercept a and the slope b."""
@@ -75,7 +75,7 @@ class CurvePrior:
     def stand_in(self, data: Data, intercepts: list[StudentT], slope: StudentT, mortality: list[Prior]) -> Model:
         """The model with independent priors on the coefficients, which is the kind that the engine's kernels know."""
         size, start = len(intercepts) + 1, [math.log(self.unit / 2)]
-        sds = [self.row_sd if factor.name == "row" else self.group_sd for factor in data.factors]
+        sds = [self.row_sd if factor.name == "row" else self.block_sd for factor in data.factors]
         prior = JointPrior(
             basis=np.eye(size),
             aliased=[],
@@ -103,7 +103,7 @@ class CurvePrior:
             "position": f"{POSITION}; for a steep curve, the LD50's distance from the central dose, in those sds",
             "control mortality": f"{MORTALITY}; 0 without controls",
             "sd of tanks" if has_tanks else "sd of rows": f"half {replicated}" if has_tanks else rows,
-            "sd of blocks": f"half {self.group_sd}",
+            "sd of blocks": f"half {self.block_sd}",
         }
 
 

@@ -128,7 +128,7 @@ def _pooled(owners: Ints, rows: Assay, units: Ints) -> tuple[Ints, Assay]:
     differs = np.logical_or.reduce([key[order[1:]] != key[order[:-1]] for key in keys])
     starts = np.flatnonzero(np.append(True, differs))
     affected, trials = (np.add.reduceat(values[order], starts) for values in (rows.affected, rows.trials))
-    owners, dose, blocks = (values[order[starts]] for values in (owners, rows.dose, rows.blocks))
+    owners, dose, blocks = owners[order[starts]], rows.dose[order[starts]], rows.blocks[order[starts]]
     order = np.lexsort([affected, trials, blocks, dose, owners])
     order = order[trials[order] > 0]
     return owners[order], Assay(dose, affected, trials, blocks).take(order)
@@ -141,8 +141,8 @@ def _warn_of_controls(assays: Assays, layout: Layout, is_unmatched: Mask) -> Non
         raise InputError(f"No subject had a dose in {layout.dose!r}, so there is no curve to fit.", column=layout.dose)
     if is_undosed.any():
         warn(
-            f"{names.name(int(is_undosed.argmax()))!r} has nothing but dose 0, so it has no curve, and no assay uses its "
-            "rows. If they are controls that the assays share, name that label with control=."
+            f"{names.name(int(is_undosed.argmax()))!r} has nothing but dose 0, so it has no curve, and no assay uses "
+            "its rows. If they are controls that the assays share, name that label with control=."
         )
     if is_unmatched.any():
         warn(f"{names.name(int(is_unmatched.argmax()))!r} has no rows of control={layout.control!r} to share.")

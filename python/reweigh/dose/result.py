@@ -143,7 +143,7 @@ class DoseResponse(Printable):
         return self._table("percent", [percent], numbers[:, None], status[:, None]).drop(columns="percent")
 
     def predict(self, doses: ArrayLike, *, level: float | None = None) -> pd.DataFrame:
-        """The share that `response` is expected to count at each dose, natural mortality included, with its interval."""
+        """The share that `response` counts at each dose, natural mortality included, with its interval."""
         given = _vector(doses, "doses")
         if self._layout.is_log and given.min() < 0:
             raise InputError(f"A dose cannot be negative, but one is {given.min():g}.")

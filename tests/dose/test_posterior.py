@@ -1,0 +1,139 @@
+"""Both routes against brute force, which shares no code with them, and intervals against simulated truths."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import reweigh as rw
+from cases import DATA
+from reweigh.dose import direct
+from scipy import special, stats
+
+CDFS = {"logit": special.expit, "probit": special.ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(np.minimum(eta, 50)))}
+UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7}
+LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
+
+
+def brute_force(dose, dead, total, link, size=120_000):
+    """Weighs draws from the documented prior by the likelihood. Returns the weights, LD50s, slopes and sds."""
+    rng, unit, is_dosed = np.random.default_rng(0), UNITS[link], dose > 0
+    x = np.log(dose[is_dosed])
+    slope, sd = 6 * unit * rng.standard_t(4, size), 0.45 * unit * np.maximum(rng.standard_t(4, size), 0)
+    intercept = 2 * rng.standard_t(4, size) * np.hypot(1.5 * unit, slope)
+    natural = rng.beta(0.5, 1, size) * (not is_dosed.all())
+    weights = np.ones(size)
+    for y in dead[~is_dosed]:
+        weights *= stats.binom.pmf(y, total, natural)
+    nodes, masses = special.roots_hermitenorm(15)
+    for z, y in zip((x - x.mean()) / x.std(), dead[is_dosed], strict=True):
+        p = natural + (1 - natural) * CDFS[link](intercept + slope * z + nodes[:, None] * sd)
+        weights *= masses @ (p**y * (1 - p) ** (total - y))
+    halfway = np.log(np.log(2)) if link == "cloglog" else 0
+    ld50 = x.mean() + x.std() * (halfway - intercept) / np.maximum(slope, 1e-12)
+    return weights / weights.sum(), np.exp(ld50.clip(-50, 50)), slope / x.std(), sd
+
+
+@pytest.mark.parametrize(
+    ("dead", "total", "link"),
+    [
+        ([0, 1, 3, 4, 5], 5, "logit"),
+        ([0, 0, 0, 7, 7], 7, "logit"),
+        ([0, 3, 1, 5, 5], 5, "probit"),
+        ([1, 1, 0, 3, 4, 4], 4, "cloglog"),
+    ],
+)
+def test_both_routes_match_brute_force(table, monkeypatch, dead, total, link):
+    data = table(total, a=dead)
+    weights, ld50, slope, sd = brute_force(data.dose.to_numpy(), data.dead.to_numpy(), total, link)
+    for _ in ("the direct route", "the general one"):
+        curves = rw.dose_response(data, trials="total", link=link, draws=4000, seed=1)
+        summary, draws = curves.summary().iloc[0], curves.ld_draws().to_numpy()
+        error = 4.5 * np.sqrt(1 / 2000 + weights @ weights)
+        below = weights @ (ld50[:, None] < np.quantile(draws, LEVELS, method="nearest"))
+        assert (np.abs(below - LEVELS) < error * np.sqrt(LEVELS * (1 - LEVELS))).all()
+        assert weights @ (slope < summary.slope) == pytest.approx(0.5, abs=error / 2)
+        assert weights @ (sd > 0) == pytest.approx(summary.heterogeneity, abs=error / 2)
+        monkeypatch.setattr(direct, "sample", lambda *_: None)
+
+
+def covered(data, ld50, **options):
+    rows = rw.dose_response(data, trials="total", by="assay", seed=1, **options).ld()
+    return ((rows.lower <= ld50) & (ld50 <= rows.upper)).mean()
+
+
+def test_small_assays_are_covered(simulate):
+    # The standard error is 0.009.
+    assert 0.91 < covered(*simulate(600, 7, slope=4)) < 0.99
+
+
+def test_tanks_are_covered_whether_or_not_they_are_declared(simulate):
+    # The standard error is 0.015. A plain binomial model covers about 0.8.
+    data, ld50 = simulate(300, 15, runs=4, row_sd=0.8)
+    assert covered(data, ld50, replicate="run") > 0.885
+    assert covered(data, ld50) > 0.86
+
+
+def test_runs_that_differ_widen_the_interval_as_they_should(simulate):
+    data, _ = simulate(1, 200, runs=6, run_sd=0.8, seed=3)
+    curves = rw.dose_response(data, trials="total", block="run", seed=1)
+    row = curves.summary().iloc[0]
+    # So many subjects fix each run's own LD50, which makes the typical one the mean of a normal sample.
+    logs = np.log(rw.dose_response(data, trials="total", by="run", seed=1).ld().estimate)
+    lower, upper = stats.t.interval(0.95, len(logs) - 1, logs.mean(), stats.sem(logs))
+    assert np.log([row.ld50_lower, row.ld50_upper]) == pytest.approx([lower, upper], abs=0.2 * (upper - lower))
+    assert row.block_sd == pytest.approx(2.5 * logs.std(), rel=0.4)
+    assert row.heterogeneity < 0.7
+
+
+def test_scattered_counts_get_the_weight_and_wider_intervals():
+    data = pd.read_csv(DATA / "dose" / "selenium.csv").query("type in (1, 3)")
+    curves = rw.dose_response(data, "conc", "dead", "total", by="type", seed=1)
+    summary = curves.summary()
+    assert (summary.heterogeneity > 0.9).all()
+    assert (summary.chi_square > stats.chi2.ppf(0.999, summary.df)).all()
+    assert "scatter more" in str(curves)
+    # The binomial model's intervals span factors of 1.25 and 1.3.
+    assert (summary.ld50_upper / summary.ld50_lower > 1.8).all()
+
+
+def test_a_large_clean_assay_loses_nothing_to_the_averaging(table):
+    dead = np.rint(100_000 * special.expit(2 * np.log(np.array([1, 2, 4, 8, 16]) / 4)))
+    row = rw.dose_response(table(100_000, a=dead), trials="total", seed=1).summary().iloc[0]
+    standard_error = 1 / (2 * np.sqrt((dead * (1 - dead / 100_000)).sum()))
+    assert row.heterogeneity < 0.05
+    assert np.log(row.ld50_upper / row.ld50_lower) == pytest.approx(2 * 1.96 * standard_error, rel=0.15)
+
+
+def test_earthworms_have_a_high_natural_loss():
+    data = pd.read_csv(DATA / "dose" / "earthworms.csv")
+    row = rw.dose_response(data, "dose", "number", "total", falling=True, seed=1).summary().iloc[0]
+    # 12 of the 30 controls are gone.
+    assert row.control_mortality == pytest.approx(0.4, abs=0.04)
+    assert (row.status, row.controls, row.doses) == ("ok", 30, 6)
+
+
+def test_parallel_curves_share_a_slope_and_sharpen_it(simulate):
+    data, ld50 = simulate(5, 40)
+    alone, joint = (rw.dose_response(data, trials="total", by="assay", parallel=each, seed=1) for each in (False, True))
+    summary, widths = joint.summary(), [each.summary().eval("slope_upper - slope_lower") for each in (alone, joint)]
+    assert alone.parallelism is None
+    assert joint.parallelism.supported
+    assert summary.slope.nunique() == 1
+    assert widths[1][0] / widths[0].mean() == pytest.approx(5**-0.5, rel=0.3)
+    assert np.allclose(summary.ld50, ld50, rtol=0.3)
+
+
+def test_unequal_slopes_are_pointed_out(table):
+    data = table(400, shallow=[100, 146, 200, 254, 300], steep=[2, 25, 200, 375, 398])
+    curves = rw.dose_response(data, trials="total", by="assay", parallel=True, seed=1)
+    assert curves.parallelism.p_value < 0.001
+    assert "NOT support" in str(curves)
+
+
+def test_parallel_curves_leave_out_what_has_no_slope_and_mix_controls_with_none(table):
+    data = table(a=[6, 20, 50, 80, 94], b=[20, 25, 36, 60, 84, 95], c=[0] * 5, d=[94, 80, 50, 20, 6])
+    curves = rw.dose_response(data, trials="total", by="assay", parallel=True, seed=1)
+    summary = curves.summary()
+    assert curves.parallelism.shared.tolist() == [True, True, False, False]
+    assert summary.status.tolist() == ["ok", "ok", "no clear effect", "falls with dose"]
+    assert summary.ld50[:2].tolist() == pytest.approx([4, 4], rel=0.06)
+    assert summary.control_mortality[:2].tolist() == [0, pytest.approx(0.2, abs=0.02)]

@@ -1,0 +1,142 @@
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import Executor, ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import reweigh as rw
+from distributed import Client, LocalCluster
+from pandas.testing import assert_frame_equal
+from reweigh import _core, many
+
+N_ASSAYS = 120
+
+
+def assays():
+    assay, step = np.indices((N_ASSAYS, 6)).reshape(2, -1)
+    dead = np.random.default_rng(0).binomial(20, np.take([0.05, 0.1, 0.25, 0.5, 0.8, 0.95], step))
+    return pd.DataFrame({"assay": assay, "dose": np.take([0, 1, 2, 4, 8, 16], step), "dead": dead})
+
+
+def curves(executor=None):
+    return rw.dose_response(assays(), trials=20, by="assay", seed=1, executor=executor).summary()
+
+
+def models(executor=None):
+    options = {"family": "binomial", "trials": 20, "seed": 1, "executor": executor}
+    return rw.fit_each("dead ~ 1 + (1 | dose)", assays()[:60], "assay", **options)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    with ThreadPoolExecutor(1) as pool:
+        return curves(pool), models(pool)
+
+
+@pytest.fixture
+def eager_workers(monkeypatch):
+    """Makes even a short run worth two worker processes."""
+    monkeypatch.setattr(many, "_SECONDS_A_BATCH", 0.0)
+    monkeypatch.setattr(many, "_SECONDS_WORTH_WORKERS", 0.0)
+    before = _core.threads()
+    rw.set_threads(2)
+    yield
+    rw.set_threads(before)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def run(work, jobs, count, executor=None):
+    found = {}
+    many.run_each(work, jobs, count, found.__setitem__, executor=executor, unit="jobs")
+    return [found[position] for position in range(count)]
+
+
+def test_short_work_stays_in_this_process():
+    assert run(lambda _: os.getpid(), [None], 1) == [os.getpid()]
+
+
+def test_long_work_moves_to_workers_with_one_thread_each(eager_workers):
+    places = run(lambda job: (job, os.getpid(), _core.threads()), range(20), 20)
+    assert [job for job, _, _ in places] == list(range(20))
+    assert all(pid != os.getpid() and threads == 1 for _, pid, threads in places[1:])
+    assert not [child for child in multiprocessing.active_children() if "Loky" in child.name]
+
+
+def test_local_workers_and_threads_give_the_same_results(eager_workers, expected):
+    assert_frame_equal(curves(), expected[0], check_exact=True)
+    with ThreadPoolExecutor(3) as pool:
+        assert_frame_equal(curves(pool), expected[0], check_exact=True)
+
+
+def test_jobs_are_made_only_as_they_are_needed():
+    made, leads = [], []
+    jobs = (made.append(job) or job for job in range(300_000))
+    with ThreadPoolExecutor(2) as pool:
+        many.run_each(abs, jobs, 300_000, lambda *_: leads.append(len(made) - len(leads)), executor=pool, unit="jobs")
+    assert len(leads) == 300_000
+    assert max(leads) <= many._MOST_PENDING * many._LARGEST_BATCH < 300_000
+
+
+def test_an_error_in_a_worker_reaches_the_caller(eager_workers):
+    with pytest.raises(ZeroDivisionError):
+        run(lambda job: 1 / (job - 5), range(20), 20)
+
+
+def test_a_script_needs_no_main_guard_and_a_pool_worker_no_children(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import multiprocessing, os, reweigh\n"
+        "from reweigh import many\n"
+        "many._SECONDS_A_BATCH = many._SECONDS_WORTH_WORKERS = 0\n"
+        "reweigh.set_threads(2)\n"
+        "def uses_workers():\n"
+        "    pids = set()\n"
+        "    many.run_each(lambda _: os.getpid(), range(9), 9, lambda _, pid: pids.add(pid), executor=None, unit='')\n"
+        "    return len(pids) > 1\n"
+        "print(uses_workers())\n"
+        "with multiprocessing.get_context('fork').Pool(1) as pool:\n"
+        "    print(pool.apply(uses_workers))\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=100, check=True)
+    assert done.stdout.split() == ["True", "False"]
+
+
+def test_a_dask_cluster_gives_the_same_results(client, expected):
+    assert_frame_equal(curves(client.get_executor()), expected[0], check_exact=True)
+    assert_frame_equal(models(client.get_executor()), expected[1], check_exact=True)
+    with pytest.raises(rw.InputError, match="get_executor"):
+        curves(client)
+
+
+class Doomed(Executor):
+    """Passes work on, but the first worker to take up one of the tasks is killed in it."""
+
+    def __init__(self, executor, marker):
+        self.executor, self.marker, self.n_tasks = executor, marker, 0
+
+    def submit(self, task):
+        marker, self.n_tasks = self.marker, self.n_tasks + 1
+
+        def fatal():
+            if not marker.exists():
+                marker.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return task()
+
+        return self.executor.submit(fatal if self.n_tasks == N_ASSAYS // 2 else task)
+
+
+def test_a_worker_that_is_killed_during_the_run_changes_nothing(client, expected, tmp_path):
+    executor = Doomed(client.get_executor(), tmp_path / "killed")
+    assert_frame_equal(curves(executor), expected[0], check_exact=True)
+    assert executor.marker.exists()
