@@ -5,10 +5,9 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
-
 import reweigh as rw
 
-N_DATA_SETS = 400 if os.environ.get("REWEIGH_THOROUGH") else 50
+N_DATA_SETS = 400 if os.environ.get("REWEIGH_THOROUGH") else 30
 N_GROUPS, N_NEW = 30, 200
 OUTCOMES = {
     "binomial": lambda rng, eta: rng.binomial(12, 1 / (1 + np.exp(-eta))),

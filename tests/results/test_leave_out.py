@@ -5,10 +5,9 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+import reweigh as rw
 from cases import EXACT, case, small_counts
 from scipy import special, stats
-
-import reweigh as rw
 
 IS_THOROUGH = bool(os.environ.get("REWEIGH_THOROUGH"))
 
@@ -66,8 +65,8 @@ def test_effective_number_of_parameters_counts_the_effects():
 
 
 def test_monte_carlo_error_matches_the_spread_between_seeds():
-    arguments = case("sleepstudy")
-    loos = [rw.fit(**arguments, seed=seed).loo() for seed in range(40)]
+    arguments = case("cbpp")
+    loos = [rw.fit(**arguments, draws=2000, seed=seed).loo() for seed in range(60)]
     assert 1 / 1.6 < np.std([loo.elpd_loo for loo in loos], ddof=1) / np.mean([loo.mcse for loo in loos]) < 1.6
 
 

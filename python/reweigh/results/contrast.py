@@ -51,7 +51,8 @@ def _scenario(recipe: Recipe, given: Any, groups: str) -> Any:
 
 
 def _average(prediction: Prediction) -> Floats:
-    return np.asarray(sum(values.sum(axis=0, keepdims=True) for _, values in prediction.blocks())) / len(prediction)
+    total = sum(values.sum(axis=0, keepdims=True) for _, values in prediction.blocks())
+    return np.asarray(total / len(prediction))
 
 
 class Contrast(Printable):

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from reweigh.arrays import BLOCK_CELLS, Floats, Ints
+from reweigh import arrays
+from reweigh.arrays import Floats, Ints
 from reweigh.inference import quadrature
 from reweigh.model.data import Data
 from reweigh.model.model import Model
@@ -29,7 +30,7 @@ class OwnGroups:
 
     def __init__(self, effects: Effects, data: Data, factor: int) -> None:
         self._effects, self._data, self._factor = effects, data, factor
-        self._predictor, self._codes = Predictor.of_fitted_rows(effects, data), data.factors[factor].codes
+        self._predictor, self._codes = Predictor.of_fitted_rows(effects, data), data.factors[factor].codes.astype(int)
         self._sizes = np.bincount(self._codes)
         self._by_level, self._starts = np.argsort(self._codes, kind="stable"), self._sizes.cumsum() - self._sizes
         model, points = effects.model, effects.posterior.points
@@ -86,7 +87,7 @@ class OwnGroups:
         """Blocks of rows with their rows x draws. Rows that cannot be integrated accurately are passed over."""
         rows = rows[self._sizes[self._codes[rows]] * self._effects.n_draws <= MOST_GROUP_CELLS]
         rows = rows[np.argsort(self._codes[rows], kind="stable")]
-        block_of = self._sizes[self._codes[rows]].cumsum() * self._effects.n_draws // BLOCK_CELLS
+        block_of = self._sizes[self._codes[rows]].cumsum() * self._effects.n_draws // arrays.BLOCK_CELLS
         for block in np.split(rows, np.flatnonzero(np.diff(block_of)) + 1) if len(rows) else ():
             sound, values = self._of_block(block)
             if len(sound):

@@ -11,7 +11,8 @@ from reweigh.model.priors import Normal
 def _coefficients(names: list[str], prior: JointPrior) -> list[str]:
     """Defaults are independent normals on orthonormal columns, so each coefficient shows the marginal they imply."""
     weights = prior.basis @ np.linalg.inv(prior.combinations)
-    is_default = np.isin(names, prior.defaults)
+    is_normal = np.array([isinstance(each, Normal) for each in prior.coefficients], dtype=bool)
+    is_default = np.isin(names, prior.defaults) & is_normal
     normals = [each for each, default in zip(prior.coefficients, is_default, strict=True) if default]
     means, sds = (np.array([getattr(each, field) for each in normals]) for field in ("mean", "sd"))
     texts = []
@@ -30,16 +31,17 @@ def _coefficients(names: list[str], prior: JointPrior) -> list[str]:
 
 def _block(factor: Factor, columns: slice, prior: BlockPrior) -> list[str]:
     size = len(prior.sds)
+    n_pairs = size * (size - 1) // 2
     if np.array_equal(prior.basis, np.eye(size)):
-        return [*map(repr, prior.sds), *[repr(prior.correlation)] * (size * (size - 1) // 2)]
-    # Such a prior holds for effects that the data make uncorrelated. Each one's rate scales with its column.
-    has_intercept, texts = factor.columns[columns][0] == "Intercept", []
-    for at, (sd, unit) in enumerate(zip(prior.sds, np.abs(prior.basis.diagonal()), strict=True)):
-        text = f"{type(sd).__name__}({sd.kernel()[1][-1] / unit:.4g})"
-        where = " at the predictors' means" if has_intercept and at == 0 else " with later slopes adjusted for it"
-        texts.append(text if at == size - 1 else text + where)
-    where = " at the predictors' means" if has_intercept else " for the adjusted slopes"
-    return texts + [f"{prior.correlation!r}{where}"] * (size * (size - 1) // 2)
+        return [*map(repr, prior.sds), *[repr(prior.correlation)] * n_pairs]
+    # These are defaults, for the effects of orthogonal columns. Each exponential's rate scales with its column.
+    names, texts = factor.columns[columns], []
+    centred, adjusted = " at the predictors' means", " with the columns made orthogonal"
+    for name, sd, row, unit in zip(names, prior.sds, prior.basis, np.abs(prior.basis.diagonal()), strict=True):
+        where = "" if np.count_nonzero(row) == 1 else centred if name == "Intercept" else adjusted
+        texts.append(f"{type(sd).__name__}({sd.kernel()[1][-1] / unit:.4g}){where}")
+    where = centred if names[0] == "Intercept" and size == 2 else adjusted
+    return texts + [f"{prior.correlation!r}{where}"] * n_pairs
 
 
 def describe_priors(model: Model) -> dict[str, str]:

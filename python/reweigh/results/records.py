@@ -98,6 +98,12 @@ def _floats(array: Any, shape: tuple[int, ...], what: str, finite: bool = True) 
     return np.ascontiguousarray(array, np.float64)
 
 
+def _invertible(array: Any, size: int) -> Floats:
+    matrix = _floats(array, (size, size), "the priors")
+    _require(np.isfinite(np.linalg.inv(matrix)).all(), "the priors")
+    return matrix
+
+
 def _codes(array: Any, count: int, end: int, what: str) -> Any:
     _require(array.shape == (count,) and array.dtype.kind in "iu" and 0 <= array.min() <= array.max() < end, what)
     return array.astype(np.int64)
@@ -126,14 +132,14 @@ def _priors(records: list[list[Any]], count: int) -> list[priors.Prior]:
 def _joint_prior(record: Record, data: Data) -> JointPrior:
     def block(block: Record, columns: slice) -> BlockPrior:
         size = columns.stop - columns.start
-        basis, start = _floats(block["basis"], (size, size), "the priors"), [float(each) for each in block["start"]]
+        basis, start = _invertible(block["basis"], size), [float(each) for each in block["start"]]
         return BlockPrior(_priors(block["sds"], size), priors.LKJ(block["lkj"]), basis, start)
 
     size = len(data.coefficient_names)
     return JointPrior(
-        basis=_floats(record["basis"], (size, size), "the priors"),
+        basis=_invertible(record["basis"], size),
         aliased=[int(each) for each in record["aliased"]],
-        combinations=_floats(record["combinations"], (size, size), "the priors"),
+        combinations=_invertible(record["combinations"], size),
         coefficients=_priors(record["coefficients"], size),
         blocks=[
             [block(*each) for each in zip(blocks, factor.blocks, strict=True)]

@@ -28,8 +28,9 @@ def _log_factors(effects: Effects) -> Floats:
     elif posterior.log_density is not None:
         log_likelihood = posterior.log_density - log_prior - log_jacobian
     else:
-        is_exact = quadrature.is_exact(model.data)
-        n_nodes = 1 if is_exact else quadrature.choose_nodes(model, posterior.points[:: effects.n_draws // 20], 0.05)[0]
+        n_nodes = 1
+        if not quadrature.is_exact(model.data):
+            n_nodes = quadrature.Probes(model, posterior.points[:: effects.n_draws // 20]).fewest_nodes(0.05).n_nodes
         log_likelihood = quadrature.log_likelihood(model, n_nodes, posterior.points)
     return np.array([log_prior, log_likelihood])
 

@@ -77,7 +77,7 @@ def pairs(names: Sequence[str], draws: Floats, level: float, ax: Any) -> style.A
     size, titles = len(names), [name.replace("|", "|\n") if len(name) > 18 else name for name in names]
     panels = style.panels(ax, size * size, size, (1.8, 1.7)).reshape(size, size)
     for row, column in np.ndindex(size, size):
-        panel = panels[row, column]
+        panel: Any = panels[row, column]
         if row == column:
             density(panel, draws[row], level)
         elif row > column:

@@ -85,6 +85,6 @@ def grid_surface(grid: GridMass, first: int, second: int) -> Surface:
     widths, mass = [np.gradient(axis) for axis in grid.axes], grid.density
     for width in np.meshgrid(*widths, indexing="ij", sparse=True):
         mass = mass * width
-    mass = np.einsum(mass, range(mass.ndim), [first, second])
+    mass = np.moveaxis(mass, (first, second), (0, 1)).sum(axis=tuple(range(2, mass.ndim)))
     x, y = np.meshgrid(grid.axes[first], grid.axes[second], indexing="ij")
     return Surface(x, y, mass / np.outer(widths[first], widths[second]), mass)

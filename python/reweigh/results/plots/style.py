@@ -11,7 +11,7 @@ from reweigh.errors import InputError
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-AxesArray: TypeAlias = NDArray[np.object_]
+AxesArray: TypeAlias = NDArray[Any]
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C6D31", "#666666")
@@ -72,11 +72,10 @@ def label(ax: "Axes", x: object = None, y: object = None) -> None:
 
 def legend(ax: "Axes", entries: Sequence[tuple[Any, object]], title: object = None, **place: Any) -> None:
     """Adds artists with their names to the legend, so that several calls can draw on one Axes."""
+    named: dict[str, Any] = {}
     if (old := ax.get_legend()) is not None:
-        kept = list(zip(old.legend_handles, (text.get_text() for text in old.get_texts()), strict=True))
-    else:
-        kept = []
-    named = {name: artist for artist, name in kept} | {plain(name): artist for artist, name in entries}
+        named.update(zip((text.get_text() for text in old.get_texts()), old.legend_handles, strict=True))
+    named.update((plain(name), artist) for artist, name in entries)
     if named:
         heading = None if title is None else plain(title)
         ax.legend(list(named.values()), list(named), frameon=False, fontsize="small", title=heading, **place)

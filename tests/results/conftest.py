@@ -1,0 +1,21 @@
+import matplotlib
+import pytest
+import reweigh as rw
+from cases import case
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(scope="session")
+def seeds():
+    return rw.fit(**case("seeds"), seed=1)
+
+
+@pytest.fixture(scope="session")
+def sleepstudy():
+    return rw.fit(**case("sleepstudy"), seed=1)
+
+
+@pytest.fixture(scope="session")
+def salamander():
+    return rw.fit(**case("salamander"), seed=1)

@@ -1,0 +1,230 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import reweigh as rw
+from cases import EXACT, case, small_counts
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from reweigh import arrays
+from scipy import special, stats
+
+D = small_counts()
+GROUPS = ["auto", "new", "typical", "average"]
+
+
+def poisson(formula, data=D, **options):
+    return rw.fit(formula, data, family="poisson", seed=1, **options)
+
+
+def same(first, second):
+    assert_allclose(first, second, rtol=1e-9, atol=1e-9)
+
+
+@pytest.fixture(scope="module", params=["auto", "nuts"])
+def grouped(request):
+    return poisson("y ~ x + (1 | g)", method=request.param)
+
+
+def test_levels_match_by_label():
+    fit = poisson("y ~ f")
+    whole = fit.predict(D).draws
+    same(fit.predict({"f": ["mid"]}).draws[:, 0], whole[:, 1])
+    same(fit.predict(D.assign(f=pd.Categorical(D["f"], ["mid", "lo", "hi"]))).draws, whole)
+    same(fit.predict(pl.DataFrame({"f": D["f"].tolist()})).draws, whole)
+    with pytest.raises(rw.InputError, match=r"'f' is 'top' in row 1"):
+        fit.predict({"f": ["lo", "top"]})
+
+
+@pytest.mark.parametrize("term", ["scale(x)", "center(x)", "poly(x, 2)", "bs(x, df=4)", "scale(x):f", "(scale(x) | g)"])
+def test_transforms_keep_what_they_learned(term):
+    fit = poisson(f"y ~ {term}", draws=400)
+    alone = fit.predict(D.iloc[[4]]).draws
+    assert alone.shape == (400, 1)
+    same(alone[:, 0], fit.predict(D).draws[:, 4])
+    same(alone[:, 0], fit.predict().draws[:, 4])
+
+
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(st.lists(st.integers(0, 17), min_size=1, max_size=8), st.sampled_from(GROUPS))
+def test_a_row_never_depends_on_the_others(seeds, rows, groups):
+    new = seeds.data.iloc[:18].assign(plate=[*range(1, 10), *[50, 51, 52] * 3])
+    same(seeds.predict(new.iloc[rows], groups=groups).draws, seeds.predict(new, groups=groups).draws[:, rows])
+
+
+@pytest.mark.parametrize("groups", GROUPS)
+@pytest.mark.parametrize("scale", ["link", "response", "outcome"])
+def test_blocks_do_not_change_the_draws(grouped, monkeypatch, scale, groups):
+    new = D.assign(g=[1, 99, 2, 98] * 3)
+    whole = grouped.predict(new, scale, groups).draws
+    monkeypatch.setattr(arrays, "BLOCK_CELLS", 8000)
+    same(grouped.predict(new, scale, groups).draws, whole)
+
+
+def test_offsets_come_from_the_new_data():
+    fit = poisson("y ~ offset(log(t))", {"t": [1, 2, 4, 8], "y": [20, 41, 79, 160]})
+    draws = fit.predict({"t": [1, 10]}).draws
+    same(draws[:, 1], 10 * draws[:, 0])
+    with pytest.raises(rw.InputError, match="'t'"):
+        fit.predict({"x": [1, 2, 3, 4]})
+
+
+def test_trials_come_from_the_new_data_and_only_where_needed(seeds):
+    new = {"x1": [0] * 21, "x2": 1, "plate": 7}
+    assert seeds.predict(new).draws.shape == (4000, 21)
+    for needs_trials in (lambda: seeds.predict(new, scale="outcome"), seeds.predict(new).pmf):
+        with pytest.raises(rw.InputError, match="no column 'n'"):
+            needs_trials()
+    outcomes = seeds.predict(new | {"n": [0, 1, 1000] * 7}, scale="outcome").draws
+    assert outcomes[:, :2].max(axis=0).tolist() == [0, 1]
+    assert outcomes[:, 2].mean() == pytest.approx(1000 * seeds.predict(new).draws.mean(), abs=1.5)
+
+
+def test_new_groups_get_fresh_effects(grouped):
+    eta, draws = grouped.predict({"x": 3, "g": [98, 98, 99]}, scale="link").draws, grouped.draws
+    same(eta[:, 0], eta[:, 1])
+    standard = (eta[:, 1:].T - (draws["Intercept"] + 3 * draws["x"]).to_numpy()) / draws["sd(g)"].to_numpy()
+    assert_allclose(standard.mean(axis=1), 0, atol=0.08)
+    assert_allclose(np.cov(standard), np.eye(2), atol=0.1)
+
+
+@pytest.mark.parametrize("ids", [[10.0], ["10"], pd.Categorical([10.0]), np.array([10], np.uint8)])
+def test_ids_may_change_type(grouped, ids):
+    prediction = grouped.predict({"x": [3], "g": ids}, scale="link")
+    same(prediction.draws[:, 0], grouped.draws["Intercept"] + 3 * grouped.draws["x"] + grouped.effects("g")[10])
+    assert prediction.summary()["unseen"].tolist() == [""]
+    assert grouped.effects("g").columns.tolist() == [1, 2, 10, 11]
+
+
+def test_an_unseen_id_is_one_group_whatever_its_type(grouped):
+    same(grouped.predict({"x": 3, "g": "99"}).draws, grouped.predict({"x": 3, "g": 99.0}).draws)
+
+
+def test_a_missing_group_column_names_the_remedy(grouped):
+    with pytest.raises(rw.InputError, match="groups='new'"):
+        grouped.predict({"x": [1]})
+    with pytest.raises(rw.InputError, match="'g' is missing in row 1"):
+        grouped.predict({"x": [1, 2], "g": [1, None]})
+
+
+def test_new_slopes_have_the_fitted_covariance(sleepstudy):
+    eta, draws = sleepstudy.predict({"Days": [0, 1], "Subject": 1}, scale="link").draws, sleepstudy.draws
+    first = (eta[:, 0] - draws["Intercept"]) / draws["sd(Subject)"]
+    second = (eta[:, 1] - eta[:, 0] - draws["Days"]) / draws["sd(Days|Subject)"]
+    cor = draws["cor(Intercept,Days|Subject)"]
+    assert_allclose(np.cov(first, (second - cor * first) / np.sqrt(1 - cor**2)), np.eye(2), atol=0.1)
+
+
+def test_rows_old_in_one_factor_and_new_in_another(salamander):
+    male, female = salamander.effects("Male").columns[0], salamander.effects("Female").columns[0]
+    new = {"Cross": "RR", "Male": [male, male, 999, 999], "Female": [female, 999, female, 999]}
+    prediction = salamander.predict(new, scale="link")
+    parts = prediction.components()
+    same(sum(parts.values()), prediction.draws)
+    same(parts["Male"][:, 1], salamander.effects("Male")[male])
+    same(parts["Female"][:, 2], salamander.effects("Female")[female])
+    fresh = [parts[name][:, 3] / salamander.draws[f"sd({name})"] for name in ("Male", "Female")]
+    assert_allclose(np.cov(fresh), np.eye(2), atol=0.1)
+    assert prediction.summary()["unseen"].tolist() == ["", "Female", "Male", "Male, Female"]
+
+
+def test_a_nested_level_is_the_pair_of_values():
+    fit = poisson("y ~ (1 | site/plate)", D.assign(site=np.repeat(list("ABC"), 4), plate=[1, 1, 2, 2] * 3), draws=400)
+    prediction = fit.predict({"site": ["B", "B", "Z", "A"], "plate": [1, 3, 1, 3]})
+    plates = prediction.components()["site:plate"]
+    same(plates[:, 0], fit.effects("site:plate")["B:1"])
+    assert not np.allclose(plates[:, 1], plates[:, 3])
+    assert prediction.summary()["unseen"].tolist() == ["", "site:plate", "site, site:plate", "site:plate"]
+
+
+def test_components_keep_a_predictor_apart_from_the_factor_of_its_name():
+    prediction = poisson("y ~ g + offset(log(x)) + (1 | g)", draws=400).predict(scale="link")
+    assert list(prediction.components()) == ["Intercept", "g", "offset", "1|g"]
+    same(sum(prediction.components().values()), prediction.draws)
+
+
+@pytest.mark.parametrize(
+    ("link", "inverse"),
+    [("logit", special.expit), ("probit", special.ndtr), ("cloglog", lambda eta: -np.expm1(-np.exp(eta)))],
+)
+def test_typical_and_average_groups(link, inverse):
+    fit = rw.fit(**case("cbpp"), link=link, draws=400, seed=1)
+    eta, sd = fit.draws["Intercept"].to_numpy(), fit.draws["sd(herd)"].to_numpy()
+    nodes, weights = np.polynomial.hermite_e.hermegauss(150)
+    same(fit.predict({"period": 1}, groups="typical").draws[:, 0], inverse(eta))
+    average = weights @ inverse(eta + sd * nodes[:, None]) / weights.sum()
+    assert_allclose(fit.predict({"period": 1}, groups="average").draws[:, 0], average, rtol=1e-6)
+
+
+def test_groups_new_ignores_what_was_fitted(seeds):
+    new = {"x1": 0, "x2": 0, "plate": [7, 7, 8]}
+    prediction = seeds.predict(new, scale="link", groups="new")
+    assert prediction.summary()["unseen"].tolist() == ["plate"] * 3
+    assert_allclose(prediction.summary()["sd"], 0.38, atol=0.03)
+    same(prediction.draws[:, 0], prediction.draws[:, 1])
+
+
+def test_pmf_matches_brute_force_integration(seeds):
+    pmf = seeds.predict({"x1": 0, "x2": [1, 0, 0], "plate": [7, 7, 50], "n": 74}).pmf().to_numpy()
+    exact = [EXACT["seeds"]["pmf_74_trials"][key] for key in ("observed", "old_plate", "new_plate")]
+    assert_allclose(pmf.cumsum(axis=1), np.cumsum(exact, axis=1), atol=0.045)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_pmf_and_outcomes_of_unbounded_counts(family):
+    fit = rw.fit("y ~ x", D, family=family, seed=1)
+    new = pd.DataFrame({"x": [1, 15]}, index=["near", "far"])
+    pmf, mean = fit.predict(new).pmf(), fit.predict(new).draws
+    counts = np.arange(40)[:, None, None]
+    if family == "poisson":
+        expected = stats.poisson.pmf(counts, mean)
+    else:
+        shape = fit.draws[["shape"]].to_numpy()
+        expected = stats.nbinom.pmf(counts, shape, shape / (shape + mean))
+    assert_allclose(pmf.to_numpy()[:, :40], expected.mean(axis=1).T, atol=1e-8)
+    assert_allclose(pmf.sum(axis=1), 1, atol=1e-7)
+    assert pmf.index.tolist() == ["near", "far"]
+    outcomes = fit.predict(new, scale="outcome").draws
+    assert_allclose((outcomes <= counts).mean(axis=1).T, pmf.to_numpy().cumsum(axis=1)[:, :40], atol=0.035)
+
+
+def test_pmf_refuses_what_it_cannot_give(sleepstudy):
+    with pytest.raises(rw.InputError, match="not a count"):
+        sleepstudy.predict().pmf()
+    with pytest.raises(rw.InputError, match="limit is 100,000"):
+        poisson("y ~ x").predict({"x": 500}).pmf()
+
+
+def test_identical_rows_have_independent_outcomes(seeds):
+    new = {"x1": 0, "x2": 0, "plate": [7, 7], "n": 50}
+    noise = seeds.predict(new, scale="outcome").draws - 50 * seeds.predict(new).draws
+    assert abs(np.corrcoef(noise.T)[0, 1]) < 0.08
+
+
+def test_seeds_of_predictions(seeds):
+    new = {"x1": 0, "x2": 0, "plate": 99, "n": 50}
+    first = seeds.predict(new, scale="outcome").draws
+    assert_array_equal(first, seeds.predict(new, scale="outcome", seed=seeds.seed).draws)
+    assert (first != seeds.predict(new, scale="outcome", seed=0).draws).any()
+
+
+def test_summary_matches_numpy_and_keeps_row_order(seeds):
+    prediction = seeds.predict(seeds.data.iloc[::-1])
+    summary, draws = prediction.summary(0.8), prediction.draws
+    assert summary.index.tolist() == list(range(20, -1, -1))
+    same(draws, seeds.predict().draws[:, ::-1])
+    same(summary.iloc[:, :5].T, [draws.mean(0), draws.std(0, ddof=1), *np.quantile(draws, [0.1, 0.5, 0.9], axis=0)])
+
+
+def test_later_changes_to_the_table_do_not_reach_a_prediction(seeds):
+    new = pd.DataFrame({"x1": [0.0], "x2": 0.0, "plate": 7, "n": 10.0})
+    expected, prediction = seeds.predict(new, groups="typical").pmf(), seeds.predict(new, groups="typical")
+    new.loc[0] = 1
+    same(prediction.pmf(), expected)
+
+
+@pytest.mark.parametrize("options", [{"scale": "mean"}, {"groups": None}, {"seed": -1}, {"new": 3}, {"new": {}}])
+def test_bad_options(seeds, options):
+    with pytest.raises(rw.InputError):
+        seeds.predict(**options)
