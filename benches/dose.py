@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
-from timing import HERE, compare, judge, shortfalls
-
 import reweigh as rw
+from timing import HERE, compare, judge, shortfalls
 
 DOSES, TOTAL = [1, 2, 4, 8, 16, 32], 20
 LEAST_RATIO, MOST_BYTES = 3, 1e9

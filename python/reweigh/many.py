@@ -2,9 +2,9 @@
 
 import multiprocessing
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, TypeVar
@@ -66,7 +66,7 @@ def _local_workers(count: int) -> Iterator[Executor]:
 
 def _on_executor(
     executor: Executor, work: Callable[[Job], Result], jobs: Iterator[tuple[int, Job]], size: int, most_pending: int
-) -> Iterator[tuple[int, Result]]:
+) -> Generator[tuple[int, Result], None, None]:
     pending: set[Future[list[tuple[int, Result]]]] = set()
     try:
         while True:
@@ -84,7 +84,7 @@ def _on_executor(
 
 def _locally(
     work: Callable[[Job], Result], jobs: Iterator[tuple[int, Job]], count: int
-) -> Iterator[tuple[int, Result]]:
+) -> Generator[tuple[int, Result], None, None]:
     """Starts here, and moves to workers once the pace shows that they will pay."""
     began = time.perf_counter()
     # A worker of multiprocessing's Pool may not have children.
@@ -119,7 +119,8 @@ def run_each(
     else:
         size = min(1 + count // _MOST_PENDING, _LARGEST_BATCH)
         results = _on_executor(executor, work, numbered, size, _MOST_PENDING)
-    with single_threaded_blas(), progress.bar("Fitting", count, unit) as advance:
+    # Closing stops the workers at once after Ctrl-C, even if a notebook keeps the traceback.
+    with closing(results), single_threaded_blas(), progress.bar("Fitting", count, unit) as advance:
         for position, result in results:
             keep(position, result)
             advance(1)

@@ -17,7 +17,7 @@ def brute_force(dose, dead, total, link, size=120_000):
     """Weighs draws from the documented prior by the likelihood. Returns the weights, LD50s, slopes and sds."""
     rng, unit, is_dosed = np.random.default_rng(0), UNITS[link], dose > 0
     x = np.log(dose[is_dosed])
-    slope, sd = 6 * unit * rng.standard_t(4, size), 0.45 * unit * np.maximum(rng.standard_t(4, size), 0)
+    slope, sd = 6 * unit * rng.standard_t(4, size), 0.4 * unit * np.maximum(rng.standard_t(4, size), 0)
     intercept = 2 * rng.standard_t(4, size) * np.hypot(1.5 * unit, slope)
     natural = rng.beta(0.5, 1, size) * (not is_dosed.all())
     weights = np.ones(size)
@@ -137,3 +137,14 @@ def test_parallel_curves_leave_out_what_has_no_slope_and_mix_controls_with_none(
     assert summary.status.tolist() == ["ok", "ok", "no clear effect", "falls with dose"]
     assert summary.ld50[:2].tolist() == pytest.approx([4, 4], rel=0.06)
     assert summary.control_mortality[:2].tolist() == [0, pytest.approx(0.2, abs=0.02)]
+
+
+@pytest.mark.parametrize("block", [None, "run"])
+def test_subjects_with_their_own_doses_get_no_row_effects(block):
+    rng = np.random.default_rng(0)
+    dose = np.exp(rng.normal(1, 1, 200))
+    data = {"dose": dose, "dead": rng.random(200) < dose**2 / (9 + dose**2), "run": np.arange(200) % 4}
+    row = rw.dose_response(data, block=block, seed=1).summary().iloc[0]
+    # The standard errors are about 0.1 and 0.3.
+    assert (np.log(row.ld50), row.slope) == (pytest.approx(np.log(3), abs=0.4), pytest.approx(2, abs=1.2))
+    assert row.heterogeneity == 0

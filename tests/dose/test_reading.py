@@ -98,6 +98,7 @@ def test_controls_need_no_tank(table):
     ("column", "value", "message"),
     [
         ("dose", -1, "dose_scale='linear'"),
+        ("dose", 1e-99, "Write 0"),
         ("dose", np.inf, "finite"),
         ("dose", "high", "must be a number"),
         ("dead", 101, "more successes"),

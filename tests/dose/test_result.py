@@ -39,7 +39,7 @@ def test_assays_that_only_give_a_bound_say_so_and_spoil_nothing(table):
     rows = curves.ld().set_index("assay")
     assert rows.status.tolist() == ["ok", "no clear effect", "no clear effect", "ok"]
     assert rows.estimate[["dead", "none"]].isna().all()
-    assert rows.loc[["dead", "none"], ["lower", "upper"]].to_numpy().ravel() == pytest.approx([0, 1, 16, np.inf])
+    assert rows.loc[["dead", "none"], ["lower", "upper"]].to_numpy().tolist() == [[0, 1], [16, np.inf]]
     assert 4 < rows.lower["step"] < rows.upper["step"] < 8
     pd.testing.assert_frame_equal(curves.ld()[:1], fit(table(a=PLAIN)).ld())
     assert "Every subject was affected" in str(curves)

@@ -54,6 +54,11 @@ class Assay:
         return int(self.is_treated.sum()) > len(self.levels)
 
     @property
+    def can_scatter(self) -> bool:
+        """One subject's outcome cannot vary more than the binomial allows."""
+        return bool(self.trials[self.is_treated].max() > 1)
+
+    @property
     def has_blocks(self) -> bool:
         treated = self.blocks[self.is_treated]
         return bool((treated != treated[0]).any())

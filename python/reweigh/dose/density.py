@@ -35,6 +35,7 @@ class Density:
 
     prior: CurvePrior
     has_tanks: bool
+    can_scatter: bool
     plain: Model
     scattered: Model
     origin: tuple[float, float] = (0, 0)
@@ -48,11 +49,11 @@ class Density:
             prior.stand_in(each, [prior.slope], prior.slope, mortality)
             for each in (data, replace(data, factors=[row_factor(data)]))
         )
-        return cls(prior, settings.has_tanks, plain, scattered)
+        return cls(prior, settings.has_tanks, settings.has_tanks or assay.can_scatter, plain, scattered)
 
     def _unfolded(self, points: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The position's coordinate, the steepness, the sd with the scatter's sign, and the stretch."""
-        sd = self.prior.row_sd.scale * np.sinh(points[:, -1])
+        sd = self.prior.row_sd.scale * np.sinh(points[:, -1] if self.can_scatter else -np.abs(points[:, -1]))
         stretch = np.sqrt(1 + self.information * np.square(np.maximum(sd, 0)))
         return self.origin[0] + stretch * points[:, 0], self.origin[1] + stretch * points[:, 1], sd, stretch
 
@@ -70,9 +71,9 @@ class Density:
         position, values = POSITION.scale * np.sinh(place), np.full(len(points), -math.inf)
         at, bent = self.kernel_points(position, steepness, sd, *logits), np.array([place, steepness, scatter])
         is_sane = np.abs(bent).max(axis=0) < _FARTHEST
-        if len(rows := (is_sane & (scatter > 0)).nonzero()[0]):
+        if len(rows := (is_sane & (sd > 0)).nonzero()[0]):
             values[rows] = quadrature.log_likelihood(self.scattered, n_nodes, at.T.take(rows, axis=1).T)
-        if not self.has_tanks and len(rows := (is_sane & (scatter < 0)).nonzero()[0]):
+        if not self.has_tanks and len(rows := (is_sane & (sd < 0)).nonzero()[0]):
             without_sd = at.T[[0, 1, 3][: 2 + len(logits)]]
             values[rows] = quadrature.log_likelihood(self.plain, 1, without_sd.take(rows, axis=1).T)
         values += log_shape(POSITION, position) + log_shape(self.prior.slope, at[:, 1])

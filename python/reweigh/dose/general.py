@@ -96,7 +96,8 @@ def sample(assays: list[Assay], spread: float, settings: Settings, seed: int) ->
     mortality = mortality[: len(data.auxiliary_names)]
     intercepts, slope = _stand_ins(prior, data, mortality)
     blocks = [block_factor(assays, data)] if any(assay.has_blocks for assay in assays) else []
-    choices = [[*blocks, row_factor(data)]] + ([] if settings.has_tanks else [blocks])
+    choices = [[*blocks, row_factor(data)]] if settings.has_tanks or any(each.can_scatter for each in assays) else []
+    choices += [] if settings.has_tanks else [blocks]
     models = [prior.stand_in(replace(data, factors=factors), intercepts, slope, mortality) for factors in choices]
     named, ess = _averaged(models, prior, [*intercepts, slope], settings, seed)
     zeros = np.zeros(settings.n_sampled)
@@ -104,7 +105,7 @@ def sample(assays: list[Assay], spread: float, settings: Settings, seed: int) ->
         Draws(
             *prior.coordinates(named[data.coefficient_names[at]], named["slope"]),
             mortality=named[data.auxiliary_names[at]] if assay.has_controls else zeros,
-            row_sd=named["sd(row)"],
+            row_sd=named.get("sd(row)", zeros),
             block_sd=named.get("sd(block)", zeros),
             ess=ess,
         )

@@ -62,7 +62,7 @@ class CurvePrior:
     @cached_property
     def row_sd(self) -> StudentT:
         """Rows that share a dose are vessels, declared or not. Otherwise rows can only depart from the curve."""
-        return StudentT(4, 0, (1.5 if self.has_replicates else 0.45) * self.unit)
+        return StudentT(4, 0, (1.5 if self.has_replicates else 0.4) * self.unit)
 
     def coefficients(self, position: Floats, steepness: Floats) -> tuple[Floats, Floats]:
         """The intercept a and the slope b."""

@@ -13,7 +13,7 @@ from reweigh.errors import InputError, warn
 from reweigh.fitting_each import Groups, complete_rows
 from reweigh.model.families import Binomial, check_counts
 from reweigh.model.labels import Labels
-from reweigh.model.table import Table, finite_column
+from reweigh.model.table import LARGEST_NUMBER, Table, finite_column
 
 _TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
@@ -110,6 +110,8 @@ def _doses(table: Table, layout: Layout, is_shared: Mask) -> Floats:
     if layout.is_log:
         problem = "but a dose cannot be negative. If the doses are logarithms already, use dose_scale='linear'."
         dosed.require(layout.dose, doses, doses >= 0, problem)
+        problem = f"which is below the limit of {1 / LARGEST_NUMBER:g}. Write 0 for a control."
+        dosed.require(layout.dose, doses, (doses == 0) | (doses >= 1 / LARGEST_NUMBER), problem)
         given = table.columns[layout.dose][is_shared]
         if ((given.numbers() if isinstance(given, Labels) else given) > 0).any():
             warn(f"Some rows of control={layout.control!r} have doses above 0. They all count as untreated controls.")

@@ -90,7 +90,7 @@ class DoseResponse(Printable):
         return labels.assign(**columns, status=np.broadcast_to(status, numbers.shape[:2]).ravel())
 
     def _ld(self, percents: list[float], level: float | None) -> tuple[Floats, Any]:
-        """Assays x percents of intervals on the scale of the fit, and of statuses."""
+        """Assays x percents of intervals in the user's units, and of statuses."""
         require_room(len(self), 3 * len(percents), "This table", "Ask for fewer percents.")
         curves, numbers = self._curves, np.empty((len(self), len(percents), 3))
         for block in blocks(*curves.shape):
@@ -99,7 +99,11 @@ class DoseResponse(Printable):
         status = effect_statuses(curves, self._layout.falling)[:, None].repeat(len(percents), axis=1)
         records, estimates = curves.records[:, None], numbers[..., 0]
         status[(estimates < records["lowest"]) | (estimates > records["highest"])] = EXTRAPOLATED
-        return numbers, status
+        doses, is_bound = self._layout.to_doses(numbers), np.isnan(estimates)[..., None] & np.isfinite(numbers)
+        if self._layout.is_log:
+            # A bound at a dose tested must be that dose, and not what its logarithm gives back.
+            doses[is_bound] = [float(f"{bound:.13g}") for bound in doses[is_bound]]
+        return doses, status
 
     def ld(self, percent: ArrayLike = 50, *, level: float | None = None) -> pd.DataFrame:
         """The doses that affect each `percent` of subjects: posterior medians and central intervals, with a status.
@@ -108,7 +112,7 @@ class DoseResponse(Printable):
         """
         percents = _percents(percent)
         numbers, status = self._ld(percents, level)
-        return self._table("percent", percents, self._layout.to_doses(numbers), status)
+        return self._table("percent", percents, numbers, status)
 
     def ld_draws(self, percent: float = 50) -> pd.DataFrame:
         """Draws x assays of one LD value, which are NaN for an assay without an estimate."""
@@ -168,7 +172,7 @@ class DoseResponse(Printable):
         """
         numbers, status = self._ld([50], level)
         return self._assays.groups.frame(np.arange(len(self))).assign(
-            **dict(zip(_LD50, self._layout.to_doses(numbers[:, 0]).T, strict=True)),
+            **dict(zip(_LD50, numbers[:, 0].T, strict=True)),
             **report.columns(self._assays, self._curves, self._level(level)),
             status=status[:, 0],
             note=report.notes(self._assays, self._curves, self._layout.falling),
