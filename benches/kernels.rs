@@ -18,7 +18,7 @@ use reweigh::precision::Pattern;
 use reweigh::prior::{CoefficientPrior, Prior};
 use reweigh::resample::{Scheme, resample};
 use reweigh::scales::{Block, Scales};
-use reweigh::whitening::{Normal, Whitening};
+use reweigh::whitening::{Funnel, Normal, Whitening};
 use reweigh::{laplace, marginal, parallel, psis, random, summary, whitened};
 
 const N_ROWS: usize = 2000;
@@ -108,7 +108,9 @@ fn crossed() -> [Loop; 2] {
     let (pattern, a_row) = (Pattern::new(&model), 2 * N_COLUMNS + 4 + EXP + LN + 12);
     let start = vec![0.0; pattern.layout.n_latent];
     let scales = Normal { mean: vec![-1.0; 2], root_columns: vec![vec![0.2, 0.0], vec![0.0, 0.2]] };
-    let whitening = Arc::new(Whitening::new(model.clone(), &pattern, scales, &start).expect("a mode"));
+    let unit = |column| (0..N_COLUMNS).map(|row| f64::from(row == column)).collect();
+    let funnel = Funnel { rotation_columns: (0..N_COLUMNS).map(unit).collect(), shares: Vec::new() };
+    let whitening = Arc::new(Whitening::new(model.clone(), &pattern, scales, funnel, &start).expect("a mode"));
     let (position, mut gradient) = (normals(9, whitening.dimension(), 1.0), vec![0.0; whitening.dimension()]);
     let mut density = whitened::density(whitening);
     let start = laplace::approximate(&model, &pattern, &[-1.0; 2], &start).expect("a mode").mode;

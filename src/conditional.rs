@@ -147,6 +147,8 @@ pub struct Conditional<S: Simd, const Q: usize> {
     mode: Vector<S, Q>,
     factor: Factor<S, Q>,
     normaliser: Lanes<S>,
+    /// The log density at the mode, on the scale of `log_densities`.
+    pub peak: Lanes<S>,
     /// The last draw's log likelihood, as a quadratic about u = 0. It gives the next draw's first guess.
     previous: Quadratic<S, Q>,
     /// The points added by [`Self::push`]: their effects, and their log densities once evaluated.
@@ -168,6 +170,7 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
             mode: [zero; Q],
             factor: Factor([[zero; Q]; Q]),
             normaliser: zero,
+            peak: zero,
             previous: Quadratic { gradient: [zero; Q], hessian: [[zero; Q]; Q] },
             effects: Vec::new(),
             log_densities: Vec::new(),
@@ -250,6 +253,7 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
             }
         }
         self.mode = plus(self.mode, step);
+        self.peak = promised.mul_add(0.5, best);
     }
 
     #[inline(always)]

@@ -9,10 +9,12 @@ use crate::parallel::{self, Interrupted};
 use crate::points::{Draw, Draws, Points};
 use crate::random::{self, Stream};
 
-const CANDIDATES_A_ROUND: usize = 8;
-const MOST_ROUNDS: i32 = 64;
-/// Sampling stops when the chance that a chain still remembers its start is below this.
-const LARGEST_REMAINDER: f64 = 1e-4;
+const CANDIDATES_A_ROUND: usize = 4;
+/// Rounds of candidates that give a level its first bound.
+const PILOT_ROUNDS: usize = 24;
+/// After this many rounds, the bound evidently comes from some far more awkward draw, and is halved in each.
+const PATIENT_ROUNDS: usize = 100;
+const MOST_ROUNDS: usize = 200;
 
 #[inline(always)]
 fn uniform<S: Simd>(simd: S, stream: &mut Stream) -> Lanes<S> {
@@ -23,61 +25,76 @@ fn uniform<S: Simd>(simd: S, stream: &mut Stream) -> Lanes<S> {
     Lanes::load_array(simd, values)
 }
 
-/// One draw in each lane, by independence Metropolis with Student t(2) candidates in standard coordinates.
-///
-/// The target's tails are lighter, so the weights are bounded and each step couples the chain to an exact draw with
-/// probability mean weight / largest weight (Mengersen and Tweedie 1996). A normal target is drawn directly.
+/// Puts Student t(2) candidates in `conditional.effects`, and returns their weights relative to the target's peak.
 #[inline(always)]
-fn sample<S: Simd, const Q: usize>(
+fn propose<S: Simd, const Q: usize>(
     simd: S,
     conditional: &mut Conditional<S, Q>,
     (group, draw): (&Group, Draw<S>),
     stream: &mut Stream,
+) -> [Lanes<S>; CANDIDATES_A_ROUND] {
+    let mut weights = [splat(simd, 1.0); CANDIDATES_A_ROUND];
+    conditional.clear();
+    for weight in &mut weights {
+        let mut candidate = [*weight; Q];
+        for x in &mut candidate {
+            let u = uniform(simd, stream);
+            let inverse = (u * (1.0 - u) * 4.0).sqrt().recip();
+            *x = (u - 0.5) * 2.8 * inverse;
+            *weight *= inverse * inverse * inverse;
+        }
+        conditional.push(candidate, 0.0);
+    }
+    conditional.evaluate(group, draw);
+    for (weight, &log_density) in weights.iter_mut().zip(&conditional.log_densities) {
+        *weight *= exp((log_density - conditional.peak).min(40.0));
+    }
+    weights
+}
+
+/// One draw in each lane, by rejection sampling in standard coordinates. A normal target is drawn directly.
+///
+/// The candidates' tails are the heavier, so their weights have a bound. `bound` is the largest weight seen so far for
+/// this level, under any draw of the parameters, which soon makes the sampler exact (Caffo, Booth and Davison 2002).
+#[inline(always)]
+fn sample<S: Simd, const Q: usize>(
+    simd: S,
+    conditional: &mut Conditional<S, Q>,
+    at: (&Group, Draw<S>),
+    stream: &mut Stream,
+    bound: &mut f64,
 ) -> Vector<S, Q> {
-    let zero = splat(simd, 0.0);
-    let mut state = [zero; Q];
-    conditional.locate(group, draw, ROUGH_DECREMENT);
+    let mut chosen = [splat(simd, 0.0); Q];
+    conditional.locate(at.0, at.1, ROUGH_DECREMENT);
     if conditional.is_normal {
-        for x in &mut state {
+        for x in &mut chosen {
             random::fill_normal(stream, x.as_mut_slice());
         }
         conditional.clear();
-        conditional.push(state, 0.0);
+        conditional.push(chosen, 0.0);
         return conditional.effects[0];
     }
-    let (mut reference, mut held, mut total, mut largest) = (None, zero, zero, zero);
-    for round in 1..=MOST_ROUNDS {
-        let mut densities = [splat(simd, 1.0); CANDIDATES_A_ROUND];
-        conditional.clear();
-        for density in &mut densities {
-            let mut candidate = [zero; Q];
-            for x in &mut candidate {
-                let u = uniform(simd, stream);
-                let spread = (u * (1.0 - u) * 2.0).sqrt();
-                *x = (u - 0.5) * 1.8 / spread;
-                *density *= spread * spread * spread;
-            }
-            conditional.push(candidate, 0.0);
+    let (n_pilots, mut is_open) = (if *bound == 0.0 { PILOT_ROUNDS } else { 0 }, chosen[0].simd_eq(0.0));
+    for round in 0..MOST_ROUNDS {
+        let weights = propose(simd, conditional, at, stream);
+        for weight in &weights {
+            *bound = bound.max(weight.reduce_max());
         }
-        let peak = conditional.evaluate(group, draw);
-        let reference = *reference.get_or_insert(peak);
-        for ((&density, &target), candidate) in
-            densities.iter().zip(&conditional.log_densities).zip(&conditional.effects)
-        {
-            let weight = exp((target - reference).min(600.0)) / density;
-            let accepted = (uniform(simd, stream) * held).simd_le(weight);
-            for (state, &effect) in state.iter_mut().zip(candidate) {
-                *state = accepted.select(effect, *state);
-            }
-            (held, total, largest) = (accepted.select(weight, held), total + weight, largest.max(weight));
+        if round < n_pilots {
+            continue;
         }
-        let steps = round * CANDIDATES_A_ROUND as i32;
-        let coupling = (total / largest).reduce_min() / f64::from(steps);
-        if (1.0 - coupling).powi(steps) < LARGEST_REMAINDER {
+        let ceiling = *bound * 0.5f64.powi(round.saturating_sub(PATIENT_ROUNDS) as i32);
+        for (weight, candidate) in weights.iter().zip(&conditional.effects) {
+            for (chosen, &effect) in chosen.iter_mut().zip(candidate) {
+                *chosen = is_open.select(effect, *chosen);
+            }
+            is_open &= weight.simd_lt(uniform(simd, stream) * ceiling);
+        }
+        if is_open.all_false() {
             break;
         }
     }
-    state
+    chosen
 }
 
 #[inline(always)]
@@ -126,11 +143,12 @@ fn of_level<S: Simd, const Q: usize>(
     let (group, n_draws) = (model.group(level), out.len() / Q);
     let mut conditional = Conditional::<S, Q>::new(simd, model.family.kernel());
     let mut stream = random::stream(if let Wanted::Draws { seed } = wanted { seed } else { 0 }, level as u64);
+    let mut bound = 0.0;
     for index in 0..draws.count {
         let (draw, rows) = (draws.get(index), (group.first_row, group.rows.response.len()));
         model.fixed_predictor(simd, rows, draw.coefficients, &mut conditional.loaded.eta);
         let effects = match wanted {
-            Wanted::Draws { .. } => sample(simd, &mut conditional, (&group, draw), &mut stream),
+            Wanted::Draws { .. } => sample(simd, &mut conditional, (&group, draw), &mut stream, &mut bound),
             Wanted::Means(rule) => mean(simd, &mut conditional, (&group, draw), rule),
         };
         for (effect, out) in effects.into_iter().zip(out.chunks_mut(n_draws)) {

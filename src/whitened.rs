@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::joint::Joint;
 use crate::lanes::*;
-use crate::math::ln;
+use crate::math::{exp_m1, ln};
 use crate::random;
 use crate::whitening::Whitening;
 
@@ -79,9 +79,11 @@ struct Work<S: Simd> {
     scale_deviation: Vec<f64>,
     /// The scales' coordinates, left at the first vector of the stencil.
     stencil: Vec<Lanes<S>>,
-    /// For each vector of the stencil, the scales' values and then their log density. Lane 0 of the first is the centre.
+    /// For each vector of the stencil, the scales' values, the funnel's stretches, and their log density. Lane 0 of the
+    /// first is the centre.
     scale_values: Vec<Vec<Lanes<S>>>,
     root_bar: Vec<f64>,
+    stretch_bar: Vec<f64>,
     latent: Vec<f64>,
     /// The latent vector less its mode.
     deviation: Vec<f64>,
@@ -103,8 +105,12 @@ impl<S: Simd> Work<S> {
             joint: Joint::new(simd, &whitening.model, layout),
             scale_deviation: vec![0.0; scales.n_coordinates()],
             stencil: vec![zero; scales.n_coordinates()],
-            scale_values: vec![vec![zero; scales.n_values() + 1]; (scales.n_coordinates() + 1).div_ceil(LANES)],
+            scale_values: vec![
+                vec![zero; scales.n_values() + whitening.funnel_shares.len() + 1];
+                (scales.n_coordinates() + 1).div_ceil(LANES)
+            ],
             root_bar: vec![0.0; scales.n_root_entries()],
+            stretch_bar: vec![0.0; whitening.funnel_shares.len()],
             latent: latent(),
             deviation: latent(),
             w: latent(),
@@ -115,6 +121,12 @@ impl<S: Simd> Work<S> {
             r_bar: effects(),
             spare: effects(),
         }
+    }
+
+    #[inline(always)]
+    fn stretches<'a>(scale_values: &'a [Vec<Lanes<S>>], whitening: &Whitening) -> &'a [Lanes<S>] {
+        let end = scale_values[0].len() - 1;
+        &scale_values[0][end - whitening.funnel_shares.len()..end]
     }
 
     /// Evaluates the scales at `standard`, and one small step along each of its axes. Returns their log density.
@@ -136,7 +148,18 @@ impl<S: Simd> Work<S> {
                 *out = deviation + whitening.scales.mean[index];
             }
             let (log_density, values) = values.split_last_mut().expect("the density is last");
+            let (values, stretches) = values.split_at_mut(values.len() - whitening.funnel_shares.len());
             let density = whitening.model.priors.scales.evaluate(simd, &self.stencil, values);
+            for (stretch, shares) in stretches.iter_mut().zip(&whitening.funnel_shares) {
+                let mut variance = splat(simd, 1.0);
+                for ((&share, &coordinate), &mean) in shares.iter().zip(&self.stencil).zip(&whitening.scales.mean) {
+                    if share > 0.0 {
+                        variance = exp_m1(((coordinate - mean) * 2.0).min(600.0)).mul_add(share, variance);
+                    }
+                }
+                *stretch = variance.sqrt();
+                log_jacobian += ln(*stretch);
+            }
             *log_density = density.prior + density.jacobian + log_jacobian;
         }
         self.scale_values[0].last().expect("the density is last")[0]
@@ -189,6 +212,9 @@ impl<S: Simd> Work<S> {
         self.w.copy_from_slice(w);
         for (drift, &weight) in whitening.drifts.iter().zip(standard) {
             add_scaled(&mut self.w, weight, drift);
+        }
+        for (w, stretch) in self.w[first..].iter_mut().zip(Self::stretches(&self.scale_values, whitening)) {
+            *w *= stretch[0];
         }
         whitening.coefficients.deviation(&self.w[first..], &mut self.deviation[first..]);
         self.latent[first..].copy_from_slice(&whitening.coefficients.mean);
@@ -243,7 +269,7 @@ impl<S: Simd> Work<S> {
     #[simd]
     fn backward(&mut self, simd: S, whitening: &Whitening, gradient: &mut [f64]) -> f64 {
         let (model, layout, first) = (&*whitening.model, &whitening.layout, whitening.layout.n_effects);
-        let n_values = self.scale_values[0].len() - 1;
+        let n_values = self.scale_values[0].len() - 1 - self.stretch_bar.len();
         self.joint.set_auxiliary(simd, model, &self.scale_values[0][..n_values]);
         let total = self.joint.evaluate(simd, model, layout, &self.latent, None)
             + model.priors.coefficients.expand(simd, &self.latent[first..], &mut self.joint.gradient[first..], |_| ());
@@ -259,8 +285,13 @@ impl<S: Simd> Work<S> {
         for (bar, column) in w_bar[first..].iter_mut().zip(&whitening.coefficients.root_columns) {
             *bar = dot(simd, column, coefficient_bar);
         }
+        for (index, stretch) in Self::stretches(&self.scale_values, whitening).iter().enumerate() {
+            self.stretch_bar[index] = w_bar[first + index] * self.w[first + index] / stretch[0];
+            w_bar[first + index] *= stretch[0];
+        }
         for (vector, values) in self.scale_values.iter().enumerate() {
-            let bars = self.root_bar.iter().chain(&self.joint.auxiliary_gradient).chain(&[1.0]);
+            let bars =
+                self.root_bar.iter().chain(&self.joint.auxiliary_gradient).chain(&self.stretch_bar).chain(&[1.0]);
             let mut change = splat(simd, 0.0);
             for ((&value, centre), &bar) in values.iter().zip(&self.scale_values[0]).zip(bars) {
                 change = (value - centre[0]).mul_add(bar, change);

@@ -25,13 +25,14 @@ use crate::math::{HALF_LN_2PI, ln, logistic};
 use crate::model::Model;
 use crate::precision::Pattern;
 
-/// A normal distribution, as its mean and the columns of a Cholesky root of its covariance.
+/// A normal distribution, as its mean and the columns of a root of its covariance.
 pub struct Normal {
     pub mean: Vec<f64>,
     pub root_columns: Vec<Vec<f64>>,
 }
 
 impl Normal {
+    /// For a Cholesky root.
     fn log_determinant(&self) -> f64 {
         self.root_columns.iter().enumerate().map(|(index, column)| column[index].ln()).sum()
     }
@@ -94,6 +95,14 @@ impl Bend {
     }
 }
 
+/// How the coefficients' spread grows with the scales.
+pub struct Funnel {
+    /// The columns of an orthogonal matrix that rotates the coefficients' root, so that its first columns stretch.
+    pub rotation_columns: Vec<Vec<f64>>,
+    /// For each of those and each scale, the share of its variance that is in proportion to the scale's square.
+    pub shares: Vec<Vec<f64>>,
+}
+
 pub struct Whitening {
     pub model: Arc<Model>,
     pub layout: Layout,
@@ -101,6 +110,7 @@ pub struct Whitening {
     /// For each of the scales' coordinates that is an sd.
     pub bends: Vec<Option<Bend>>,
     pub coefficients: Normal,
+    pub funnel_shares: Vec<Vec<f64>>,
     /// For each effect: its mode, h, and r at the mode.
     pub modes: Vec<f64>,
     pub information: Vec<f64>,
@@ -125,10 +135,10 @@ fn marginal_coefficients(laplace: &Laplace, n_effects: usize) -> Option<(Normal,
 
 impl Whitening {
     /// `scales` approximates the posterior of the scales' coordinates. Drifts start at zero.
-    pub fn new(model: Arc<Model>, pattern: &Pattern, scales: Normal, start: &[f64]) -> Option<Self> {
+    pub fn new(model: Arc<Model>, pattern: &Pattern, scales: Normal, funnel: Funnel, start: &[f64]) -> Option<Self> {
         let laplace = laplace::approximate(&model, pattern, &scales.mean, start)?;
         let layout = Layout::new(&model);
-        let (coefficients, regressions) = marginal_coefficients(&laplace, layout.n_effects)?;
+        let (mut coefficients, regressions) = marginal_coefficients(&laplace, layout.n_effects)?;
         let (mut information, mut scores) = (Vec::new(), Vec::new());
         let (mut couplings, mut borders) = (Couplings::default(), vec![Vec::new(); model.columns.len()]);
         couplings.starts.push(0);
@@ -159,6 +169,12 @@ impl Whitening {
         }
         let log_constant = model.priors.log_normaliser + scales.log_determinant() + coefficients.log_determinant()
             - layout.n_effects as f64 * HALF_LN_2PI;
+        let rotate = |weights: &Vec<f64>| {
+            let mut column = vec![0.0; weights.len()];
+            coefficients.deviation(weights, &mut column);
+            column
+        };
+        coefficients.root_columns = funnel.rotation_columns.iter().map(rotate).collect();
         let (modes, drifts) =
             (laplace.mode[..layout.n_effects].to_vec(), vec![vec![0.0; layout.n_latent]; scales.mean.len()]);
         let spread = |index: usize| scales.root_columns.iter().map(|column| column[index].powi(2)).sum::<f64>().sqrt();
@@ -166,6 +182,7 @@ impl Whitening {
             model.priors.scales.are_sds().enumerate().map(|(index, is_sd)| is_sd.then(|| Bend::new(spread(index))));
         Some(Self {
             bends: bends.collect(),
+            funnel_shares: funnel.shares,
             model,
             layout,
             scales,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Codes: TypeAlias = NDArray[np.uint32]
+_Nested: TypeAlias = list[list[float]]
 _Prior: TypeAlias = tuple[str, Sequence[float]]
 # Nodes x width, ln(weight) + |node|^2 / 2, and the squared length of the last Newton step in each group.
 _Rule: TypeAlias = tuple[_Floats, _Floats, float]
@@ -96,8 +97,9 @@ class Latent:
         """One draw of the latent vector for each point."""
 
     def whiten(
-        self, mean: Sequence[float], root_columns: Sequence[Sequence[float]], start: _Floats, seed: int
-    ) -> Whitened: ...
+        self, scales: tuple[list[float], _Nested], funnel: tuple[_Nested, _Nested], start: _Floats, seed: int
+    ) -> Whitened:
+        """`scales` holds a normal's mean and its root's columns, and `funnel` a rotation's columns and their shares."""
 
 @final
 class Whitened:

@@ -13,8 +13,10 @@ use crate::laplace::{self, Laplace};
 use crate::nuts::{Chain, SamplerError, Tuning};
 use crate::precision::Pattern;
 use crate::whitened::Density;
-use crate::whitening::{Normal, Whitening};
+use crate::whitening::{Funnel, Normal, Whitening};
 use crate::{model, parallel, random, whitened};
+
+type Nested = Vec<Vec<f64>>;
 
 impl From<SamplerError> for PyErr {
     fn from(error: SamplerError) -> Self {
@@ -126,19 +128,22 @@ impl Latent {
     fn whiten(
         &self,
         py: Python,
-        mean: Vec<f64>,
-        root_columns: Vec<Vec<f64>>,
+        scales: (Vec<f64>, Nested),
+        funnel: (Nested, Nested),
         start: Vector,
         seed: u64,
     ) -> PyResult<Whitened> {
+        let ((mean, root_columns), (rotation_columns, shares)) = (scales, funnel);
         self.check(mean.len(), &start)?;
-        require(
-            root_columns.len() == mean.len() && root_columns.iter().all(|column| column.len() == mean.len()),
-            "the root must be square",
-        )?;
-        let (scales, start) = (Normal { mean, root_columns }, start.as_slice()?);
+        let has_shape =
+            |matrix: &Nested, count, len| matrix.len() == count && matrix.iter().all(|each| each.len() == len);
+        let (size, count) = (self.model.columns.len(), mean.len());
+        let fits = has_shape(&rotation_columns, size, size) && has_shape(&shares, shares.len().min(size), count);
+        require(fits && has_shape(&root_columns, count, count), "the matrices do not fit the model")?;
+        let (scales, funnel, start) =
+            (Normal { mean, root_columns }, Funnel { rotation_columns, shares }, start.as_slice()?);
         let whitening = py.detach(|| {
-            Some(whitened::with_drifts(Whitening::new(self.model.clone(), &self.pattern, scales, start)?, seed))
+            Some(whitened::with_drifts(Whitening::new(self.model.clone(), &self.pattern, scales, funnel, start)?, seed))
         });
         Ok(Whitened(Arc::new(whitening.ok_or_else(no_mode)?)))
     }

@@ -18,6 +18,8 @@ from reweigh.inference.target import RouteError, Target
 from reweigh.model.model import Model
 
 _FIRST_NODES = {1: 5, 2: 3, 3: 3}
+# Large rules cost more than an easy run of NUTS. On small data they are still worth it, as the run is seldom easy.
+_FEW_NODES, _MOST_NODE_ROWS = 300, 600_000
 _N_PROBES, _N_CHECKS = 24, 48
 # An error with this sd moves the mode by as many sds, which a proposal can bear.
 _NEGLIGIBLE_FOR_MODE = 0.15
@@ -51,10 +53,6 @@ def _given_axes(model: Model, options: Options) -> Axes | None:
     )
 
 
-def _target(model: Model, n_nodes: int) -> Target:
-    return Target(partial(quadrature.log_posterior, model, n_nodes), model.parameters, model.skews())
-
-
 def _peak(model: Model, n_nodes: int, guess: Gaussian, precise: bool = False) -> Gaussian:
     """Without scales, the guess is the peak already."""
     n_scales = len(model.names) - model.n_coefficients
@@ -79,11 +77,21 @@ def _nodes_and_peak(
 
 def integrated(latent: Latent, options: Options, rng: np.random.Generator, steps: list[str]) -> Posterior:
     model, width, axes = latent.model, quadrature.width_of(latent.model.data), _given_axes(latent.model, options)
+
+    def run(n_nodes: int, laplace: Gaussian) -> Posterior:
+        method = partial(run_method, options=options, axes=axes, rng=rng, steps=steps)
+        target = Target(partial(quadrature.log_posterior, model, n_nodes), model.parameters, model.skews())
+        return (
+            method(target, laplace)
+            if axes or options.uses_normal
+            else latent.funnel(laplace).sample(method, target, laplace)
+        )
+
     # Without a full Hessian, the search needs a better start.
     guess = latent.approximation() if len(model.names) > WIDEST_HESSIAN else latent.first_guess()
     if quadrature.is_exact(model.data):
         laplace = _peak(model, 1, guess, options.uses_normal)
-        return replace(run_method(_target(model, 1), laplace, options, axes, rng, steps), n_nodes=1)
+        return replace(run(1, laplace), n_nodes=1)
 
     # An error with this sd moves no mean by more than a third of its Monte Carlo error.
     tolerance, most = 0.3 / math.sqrt(max(ess_goal(options.n_draws), 1000)), quadrature.MOST_NODES[width]
@@ -92,13 +100,16 @@ def integrated(latent: Latent, options: Options, rng: np.random.Generator, steps
         laplace = _peak(model, quadrature.finer(most, width), laplace, precise=True)
     if options.method == "auto" and not choice.spread <= 5 * tolerance:
         raise RouteError(f"even {choice.n_nodes**width} quadrature nodes leave an error of {choice.spread:.2g}")
+    n_all = choice.n_nodes**width
+    if options.method == "auto" and n_all > _FEW_NODES and n_all * model.data.n_rows > _MOST_NODE_ROWS:
+        raise RouteError(f"it would take {n_all:,} quadrature nodes, which costs more than NUTS")
     # The draws reach further than the probes did, and this second estimate has its own noise.
     n_nodes, tolerance = choice.n_nodes, 1.7 * tolerance
     while True:
         steps.append(
             f"Integrated out the effects of {model.data.factors[0].name} with {n_nodes**width} quadrature nodes."
         )
-        posterior = run_method(_target(model, n_nodes), laplace, options, axes, rng, steps)
+        posterior = run(n_nodes, laplace)
         if options.method == "auto" and not posterior.diagnostics.ok:
             return posterior
         choice = quadrature.Probes(model, posterior.points[:_N_CHECKS]).fewest_nodes(tolerance, n_nodes)

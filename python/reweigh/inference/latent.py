@@ -6,6 +6,7 @@ import numpy as np
 
 from reweigh import _core
 from reweigh.arrays import Floats, Ints, blocks
+from reweigh.inference.funnel import Funnel
 from reweigh.inference.mode import find_mode
 from reweigh.inference.posterior import Gaussian
 from reweigh.model import propriety
@@ -70,9 +71,20 @@ class Latent:
         scales = self.scales
         return self._joined(self._covariance, scales)
 
-    def whitened(self, seed: int) -> _core.Whitened:
-        scales = self.scales
-        return self.kernel.whiten(scales.mean.tolist(), scales.root.T.tolist(), self.mode, seed)
+    def funnel(self, normal: Gaussian) -> Funnel:
+        """About the mean of a normal approximation to all parameters."""
+        spreads = np.sqrt(normal.covariance.diagonal()[self.model.n_coefficients :])
+        return Funnel.measure(lambda scales: self.kernel.mode(scales.tolist(), self.mode)[1], normal.mean, spreads)
+
+    def whitened(self, seed: int, scales: Gaussian | None = None) -> _core.Whitened:
+        """`scales` replaces the normal approximation to the scales. Its root must be lower triangular."""
+        scales = scales or self.scales
+        funnel = self.funnel(self._joined(self._covariance, scales))
+        normal, stretch = (
+            (scales.mean.tolist(), scales.root.T.tolist()),
+            (funnel.rotation.T.tolist(), funnel.shares.tolist()),
+        )
+        return self.kernel.whiten(normal, stretch, self.mode, seed)
 
     def points(self, rows: Floats) -> Floats:
         """The model's points, from rows that hold the latent vector and then the scales."""

@@ -10,7 +10,7 @@ import numpy as np
 from reweigh import _core, progress, seeds
 from reweigh.arrays import Floats, blocks, require_room
 from reweigh.inference.latent import Latent
-from reweigh.inference.posterior import N_CHAINS, Diagnostics, Posterior, effective_size, ess_goal
+from reweigh.inference.posterior import N_CHAINS, Diagnostics, Gaussian, Posterior, effective_size, ess_goal
 
 MOST_RHAT = 1.01
 # There may be many thousands of effects, and the worst of so many noisy checks needs more room.
@@ -113,12 +113,25 @@ def _sample(latent: Latent, whitened: _core.Whitened, run: Run, n_draws: int) ->
     return Posterior(points, parameters, None, latent.approximation(), diagnostics, None, effects=effects), n_iterations
 
 
+def _where_scales_were(draws: Floats) -> Gaussian | None:
+    """Even chains that fail their checks place the scales better than a Laplace approximation that misled them."""
+    low, middle, high = np.quantile(draws, [0.25, 0.5, 0.84], axis=0)
+    if not (draws.size and (high > low).all()):
+        return None
+    spreads = (high - low) / 1.67
+    return Gaussian(
+        middle,
+        spreads[:, None] * np.linalg.cholesky(0.9 * np.atleast_2d(np.corrcoef(draws.T)) + 0.1 * np.eye(len(middle))),
+    )
+
+
 def nuts(latent: Latent, n_draws: int, seed: int, steps: list[str]) -> Posterior:
     """Returns the first draws that pass the checks, or else the last that it got."""
     require_room(n_draws, latent.kernel.size, "The draws of the effects", "Ask for fewer draws.")
-    whitened = latent.whitened(seeds.key(seed, "whitening"))
+    scales = None
     with progress.bar("Sampling", None, "iterations") as advance:
         for attempt, tuning in enumerate(TUNINGS):
+            whitened = latent.whitened(seeds.key(seed, "whitening"), scales)
             run = Run(whitened, tuning, seeds.key(seed, "chains", attempt), advance)
             posterior, n_iterations = _sample(latent, whitened, run, n_draws)
             name = f"NUTS with a target acceptance of {tuning.target_accept}"
@@ -128,4 +141,5 @@ def nuts(latent: Latent, n_draws: int, seed: int, steps: list[str]) -> Posterior
                 )
                 break
             steps.append(f"Left {name}: {'; '.join(posterior.diagnostics.problems)}.")
+            scales = _where_scales_were(posterior.points[:, latent.model.n_coefficients :])
     return posterior

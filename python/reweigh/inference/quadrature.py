@@ -16,8 +16,8 @@ from reweigh.model.data import Data
 from reweigh.model.model import Model
 
 LADDER = (3, 4, 5, 7, 9, 12, 16, 21, 28, 37, 49, 65, 86, 114, 151)
-# By the number of effects a level. Beyond these, NUTS is cheaper.
-MOST_NODES = {1: 86, 2: 21, 3: 9}
+# Along each effect, by the number of effects a level.
+MOST_NODES = {1: 86, 2: 37, 3: 12}
 # Work of more than this many rows x points is cut up, to show its progress.
 _LONG_WORK = 100_000_000
 
@@ -47,7 +47,7 @@ def rule(n_nodes: int, width: int, smooth: bool = False) -> tuple[Floats, Floats
 
 
 def finer(n_nodes: int, width: int) -> int:
-    """The rule to check one against. Errors oscillate with the count, so the next rung could agree by chance."""
+    """The finest rule to check one against: two rungs up, where that is affordable."""
     return LADDER[min(LADDER.index(n_nodes) + (2 if width < 3 or n_nodes < 5 else 1), len(LADDER) - 1)]
 
 
@@ -99,7 +99,9 @@ class Probes:
         """The first rule from `least` up whose spread is within `tolerance`, or else the last."""
         for n_nodes in (count for count in LADDER if least <= count <= MOST_NODES[self._width]):
             choice = self.difference(n_nodes, finer(n_nodes, self._width))
+            # Errors oscillate with the count, so any one finer rule could agree by chance.
+            both = (choice, self.difference(n_nodes, LADDER[LADDER.index(n_nodes) + 1]))
             # The finer rule corrects the shift, but can be trusted to only where each group's share of it is small.
-            if choice.spread <= tolerance and abs(choice.shift) <= tolerance * math.sqrt(self._n_levels):
+            if all(max(each.spread, abs(each.shift) / math.sqrt(self._n_levels)) <= tolerance for each in both):
                 break
         return choice

@@ -1,6 +1,8 @@
 """The choice of route: the cheapest that passes its checks."""
 
+import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -14,12 +16,19 @@ from reweigh.inference.joint import collapsed, joint_normal
 from reweigh.inference.latent import Latent
 from reweigh.inference.nuts import nuts
 from reweigh.inference.options import Options, recorded
-from reweigh.inference.posterior import Diagnostics, Posterior
+from reweigh.inference.posterior import Diagnostics, Gaussian, Posterior
 from reweigh.model import propriety
 from reweigh.model.model import Model
 from reweigh.model.priors import Flat
 
 Route = Callable[[], Posterior]
+_LEAST_SCATTER = 1e-11
+
+
+def _require_scatter(model: Model, normal: Gaussian) -> None:
+    """The last coordinate of a normal response's model is log sigma. Only rounding error stops it from falling further."""
+    if model.data.family.is_normal and normal.mean[-1] < math.log(model.prior.unit * _LEAST_SCATTER):
+        raise InputError("The predictors and groups give the response exactly, so sigma has no posterior. Drop a term.")
 
 
 def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tuple[str, Route]]:
@@ -34,6 +43,9 @@ def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tupl
             yield "sampling the scales alone", partial(collapsed, *arguments)
         if options.method != "auto":
             yield "the joint normal approximation", partial(joint_normal, *arguments)
+    if data.family.is_normal:
+        with suppress(ArithmeticError):
+            _require_scatter(latent.model, latent.scales)
     yield "NUTS", partial(nuts, latent, options.n_draws, options.seed, steps)
 
 
@@ -74,6 +86,7 @@ def infer(model: Model, options: Options) -> Posterior:
             except (ArithmeticError, np.linalg.LinAlgError) as error:
                 steps.append(f"Left {name}: {error}.")
             else:
+                _require_scatter(model, posterior.laplace)
                 if np.isfinite(posterior.parameters).all() and (posterior.diagnostics.ok or options.method != "auto"):
                     return recorded(posterior, options, steps)
                 last = posterior.diagnostics

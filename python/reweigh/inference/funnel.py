@@ -1,0 +1,75 @@
+"""How the coefficients' posterior widens as the scales grow.
+
+With few levels, an intercept is only as certain as the levels' sd allows, and that sd may range over orders of
+magnitude. Given the scales, the variance along each direction is about a + sum of b sd^2, so dividing by its root turns
+that funnel into a cylinder.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reweigh.arrays import Floats
+from reweigh.inference.posterior import Gaussian, Posterior
+from reweigh.inference.target import Target
+
+# A scale whose logarithm has a smaller sd than this cannot make a funnel.
+_LEAST_SPREAD = 0.2
+_LEAST_SHARE = 0.05
+_STEP = 0.3
+
+
+@dataclass(frozen=True)
+class Funnel:
+    centre: Floats
+    """The coefficients and then the scales' coordinates, where nothing is stretched."""
+    root: Floats
+    """The Cholesky root of the coefficients' covariance there."""
+    rotation: Floats
+    """Orthogonal. The columns of root @ rotation are the directions, with those that stretch first."""
+    shares: Floats
+    """Stretching directions x scales: the share of the variance at the centre that is in proportion to the scale's square."""
+
+    @classmethod
+    def measure(cls, covariance_at: Callable[[Floats], Floats], centre: Floats, spreads: Floats) -> "Funnel":
+        size, wide = len(centre) - len(spreads), (spreads > _LEAST_SPREAD).nonzero()[0]
+        if not (size and len(wide)):
+            return cls(centre, np.eye(size), np.eye(size), np.zeros((0, len(spreads))))
+        root, growths = np.linalg.cholesky(covariance_at(centre[size:])), np.zeros((len(spreads), size, size))
+        inverse = np.linalg.inv(root)
+        for index in wide:
+            grown = covariance_at(centre[size:] + _STEP * (np.arange(len(spreads)) == index))
+            growths[index] = (inverse @ grown @ inverse.T - np.eye(size)) / np.expm1(2 * _STEP)
+        totals, rotation = np.linalg.eigh(-growths.sum(axis=0))
+        stretching = rotation[:, totals < -_LEAST_SHARE]
+        shares = np.maximum(np.einsum("ak,jab,bk->kj", stretching, growths, stretching), 0)
+        return cls(centre, root, rotation, shares / np.maximum(shares.sum(axis=1, keepdims=True) + 1e-9, 1))
+
+    def _widened(self, points: Floats) -> tuple[Floats, Floats]:
+        """The model's points for points in the cylinder, and the log Jacobian."""
+        size, count, deviations = len(self.root), len(self.shares), (points - self.centre).T
+        stretches = np.sqrt(1 + self.shares @ np.expm1(2 * np.minimum(deviations[size:], 100)))
+        directions, widened = self.root @ self.rotation, points.copy()
+        along = np.linalg.inv(directions)[:count] @ deviations[:size]
+        widened[:, :size] += (directions[:, :count] @ ((stretches - 1) * along)).T
+        return widened, np.log(stretches).sum(axis=0)
+
+    def sample(self, method: Callable[[Target, Gaussian], Posterior], target: Target, laplace: Gaussian) -> Posterior:
+        """Runs a method in the cylinder."""
+        if not len(self.shares):
+            return method(target, laplace)
+
+        def log_density(points: Floats) -> Floats:
+            widened, log_jacobian = self._widened(points)
+            return target.log_density(widened) + log_jacobian
+
+        # The Jacobian favours the wide end, which moves the mode.
+        shift = laplace.covariance[:, len(self.root) :] @ self.shares.sum(axis=0)
+        start = Gaussian(laplace.mean + shift / max(1.0, np.abs(shift[len(self.root) :]).max()), laplace.root)
+        posterior = method(
+            Target(log_density, lambda points: target.parameters(self._widened(points)[0]), target.skews), start
+        )
+        points, log_jacobian = self._widened(posterior.points)
+        assert posterior.log_density is not None
+        return replace(posterior, points=points, log_density=posterior.log_density - log_jacobian, laplace=laplace)
