@@ -80,6 +80,12 @@ def test_rows_overlaid_side_by_side_and_as_intervals(seeds):
     assert len(seeds.predict().plot().get_yticklabels()) == 21
 
 
+def test_outcomes_too_large_for_a_pmf_are_drawn_as_a_density():
+    fit = rw.fit("y ~ 1", {"y": [10**7, 10**7 + 3000]}, family="poisson", draws=400, seed=1)
+    x, height = fit.predict(scale="outcome").plot().lines[0].get_data()
+    assert x[height.argmax()] == pytest.approx(10**7, abs=10_000)
+
+
 def test_predictive_check_shows_excess_zeros():
     rng = np.random.default_rng(0)
     y = rng.poisson(6, 400) * (rng.random(400) < 0.7)

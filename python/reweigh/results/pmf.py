@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from reweigh.arrays import Floats, Ints, Mask, blocks, require_room
+from reweigh import progress
+from reweigh.arrays import Floats, Ints, blocks, require_room
 from reweigh.errors import InputError
 from reweigh.model.data import Observations
 from reweigh.results.predictor import Predictor
@@ -12,18 +13,15 @@ from reweigh.results.predictor import Predictor
 MOST_COUNTS = 100_000
 # An unbounded count's pmf runs until its row has less than this much mass left.
 REMAINDER = 1e-8
+_CELLS_AT_ONCE = 100_000
 
 
-def _masses(predictor: Predictor, eta: Floats, trials: Floats, counts: Ints, is_wanted: Mask) -> Floats:
-    """Rows x counts: the mean over draws of each wanted count's probability."""
-    masses, (rows, columns) = np.zeros((len(eta), len(counts))), is_wanted.nonzero()
-    for run in blocks(len(rows), 8 * eta.shape[1]):
-        responses = counts[columns[run]].astype(np.float64)
-        observations = Observations(responses, trials[rows[run]], np.zeros(len(responses), np.uint32))
-        terms = predictor.log_likelihood(observations, eta[rows[run]])
-        # Subnormal numbers are slow, and add nothing.
-        masses[rows[run], columns[run]] = np.exp(np.maximum(terms, -700, out=terms), out=terms).mean(axis=1)
-    return masses
+def _probabilities(predictor: Predictor, counts: Ints, trials: Floats, eta: Floats, draws: Ints | slice) -> Floats:
+    """Overwrites `eta`, which has a row for each count, with that count's probability in each draw."""
+    observations = Observations(counts.astype(np.float64), trials, np.zeros(len(counts), np.uint32))
+    logs = predictor.log_likelihood(observations, eta, draws)
+    # Subnormal numbers are slow, and add nothing.
+    return np.exp(np.maximum(logs, -700, out=logs), out=logs)
 
 
 def _require_room(n_rows: int, largest: float) -> None:
@@ -32,32 +30,45 @@ def _require_room(n_rows: int, largest: float) -> None:
     require_room(n_rows, int(largest) + 1, "The pmf", "Predict for fewer rows at a time.")
 
 
-def _unbounded(predictor: Predictor, eta: Floats, n_rows: int) -> Floats:
-    means = predictor.effects.model.data.family.mean(eta, predictor.effects.scales[1])
-    _require_room(n_rows, np.quantile(means, 0.99, axis=1).max())
-    parts, left, reached = [], np.ones(len(eta)), 0
-    while reached <= MOST_COUNTS and left.max() > REMAINDER:
-        counts = np.arange(reached, min(reached * 5 // 4 + 8, MOST_COUNTS + 1))
-        _require_room(n_rows, counts[-1])
-        is_wanted = np.broadcast_to(left[:, None] > REMAINDER, (len(eta), len(counts)))
-        parts.append(_masses(predictor, eta, np.ones(len(eta)), counts, is_wanted))
-        left, reached = left - parts[-1].sum(axis=1), reached + len(counts)
-    return np.hstack(parts)
+def _bounded(predictor: Predictor, eta: Floats, trials: float) -> Floats:
+    masses = np.empty(int(trials) + 1)
+    for run in blocks(len(masses), 8 * len(eta)):
+        counts = np.arange(run.start, run.stop)
+        copies, totals = np.tile(eta, (len(counts), 1)), np.full(len(counts), trials)
+        masses[run] = _probabilities(predictor, counts, totals, copies, slice(None)).mean(axis=1)
+    return masses
+
+
+def _unbounded(predictor: Predictor, eta: Floats) -> Floats:
+    """A long tail comes from a few draws, so each draw is dropped once its own mass is spent."""
+    parts, left, draws, reached = [], np.ones(len(eta)), np.arange(len(eta)), 0
+    while reached <= MOST_COUNTS and left.sum() > REMAINDER * len(eta):
+        step = min(1 + _CELLS_AT_ONCE // len(draws), 16 + reached // 2)
+        counts = np.arange(reached, min(reached + step, MOST_COUNTS + 1))
+        terms = _probabilities(predictor, counts, np.ones(len(counts)), np.tile(eta[draws], (len(counts), 1)), draws)
+        parts.append(terms.sum(axis=1) / len(eta))
+        left, reached = left - terms.sum(axis=0), reached + len(counts)
+        left, draws = left[left > REMAINDER / 10], draws[left > REMAINDER / 10]
+    return np.concatenate(parts)
 
 
 def count_masses(predictor: Predictor, eta_of: Callable[[Ints], Floats], trials: Floats) -> Floats:
     """Rows x counts from 0."""
-    family, parts = predictor.effects.model.data.family, []
+    family, masses = predictor.effects.model.data.family, {}
     if not family.is_count:
         raise InputError(f"A {family.name} response is not a count, so it has no pmf. Use scale='outcome'.")
     _require_room(len(trials), trials.max())
-    for rows in predictor.row_blocks():
-        if family.has_trials:
-            counts = np.arange(int(trials[rows].max()) + 1)
-            parts.append((rows, _masses(predictor, eta_of(rows), trials[rows], counts, counts <= trials[rows, None])))
-        else:
-            parts.append((rows, _unbounded(predictor, eta_of(rows), len(trials))))
-    table = np.zeros((len(trials), max(masses.shape[1] for _, masses in parts)))
-    for rows, masses in parts:
-        table[rows, : masses.shape[1]] = masses
+    with progress.bar("Summing", len(trials), "rows") as advance:
+        for rows in predictor.row_blocks():
+            etas = eta_of(rows)
+            if not family.has_trials:
+                means = family.mean(etas, predictor.effects.scales[1])
+                _require_room(len(trials), np.quantile(means, 0.99, axis=1).max())
+            for row, eta in zip(rows.tolist(), etas, strict=True):
+                masses[row] = _bounded(predictor, eta, trials[row]) if family.has_trials else _unbounded(predictor, eta)
+                _require_room(len(trials), len(masses[row]) - 1)
+                advance(1)
+    table = np.zeros((len(trials), max(map(len, masses.values()))))
+    for row, mass in masses.items():
+        table[row, : len(mass)] = mass
     return table

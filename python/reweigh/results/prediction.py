@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from reweigh import _core, progress, seeds
-from reweigh.arrays import Floats, Ints, require_room
+from reweigh.arrays import Floats, Ints, blocks, require_room
 from reweigh.errors import InputError, require_choice, suggestion
 from reweigh.model.formula import columns_of
 from reweigh.model.grouping import Placement
@@ -108,6 +108,17 @@ class Prediction(Printable):
             variance += np.square(np.einsum("ar,abn->brn", slopes[:, rows], root)).sum(axis=0)
         return np.sqrt(variance)
 
+    def _population_means(self, rows: Ints) -> Floats:
+        """Each takes an integral, so equal rows are done once, in runs that stay in the cache."""
+        inputs = np.vstack(
+            [each[..., rows] for each in (self._predictor.design, self._predictor.offset, *self._slopes)]
+        )
+        _, firsts, copies = np.unique(inputs, axis=1, return_index=True, return_inverse=True)
+        eta, sd = self._predictor.eta(rows[firsts]), self._population_sd(rows[firsts])
+        for run in blocks(len(eta), 64 * self._effects.n_draws):
+            eta[run] = self._recipe.family.average(eta[run], sd[run], self._effects.scales[1])
+        return eta[copies.ravel()]
+
     def _eta_of_one_group(self, rows: Ints) -> Floats:
         """The predictor behind a single outcome. Over the population of groups, each row comes from a random one."""
         eta = self._predictor.eta(rows)
@@ -127,16 +138,14 @@ class Prediction(Printable):
 
     def values(self, rows: Ints, kept: slice = slice(None)) -> Floats:
         """Rows x draws, for the rows at some positions and the draws in `kept`."""
-        family, auxiliary = self._recipe.family, self._effects.scales[1]
         with single_threaded_blas():
             if self.scale == "outcome":
                 return self._outcomes(rows, kept)
-            eta = self._predictor.eta(rows)
             if self.scale == "link":
-                return eta[:, kept]
+                return self._predictor.eta(rows)[:, kept]
             if self.groups == "average" and self._slopes:
-                return family.average(eta, self._population_sd(rows), auxiliary)[:, kept]
-            return family.mean(eta, auxiliary)[:, kept]
+                return self._population_means(rows)[:, kept]
+            return self._recipe.family.mean(self._predictor.eta(rows), self._effects.scales[1])[:, kept]
 
     def row_blocks(self) -> Iterator[Ints]:
         """All rows' positions, in runs whose draws fit in memory."""
@@ -230,10 +239,11 @@ class Prediction(Printable):
         if len(self) > plots.MOST_OVERLAID and np.ndim(ax) == 0:
             ends = self.summary(level).iloc[:, QUANTILES].to_numpy()
             return plots.row_intervals(ends, plots.Rows.of(self.index, labels, observed), self.quantity, ax)
-        if self.scale == "outcome" and self._recipe.family.is_count:
+        draws = self.draws
+        if self.scale == "outcome" and self._recipe.family.is_count and np.quantile(draws, 0.99) <= plots.MOST_BARS:
             return self.plot_pmf(observed=observed, labels=labels, ax=ax)
         rows, panels = plots.Rows.of(self.index, labels, observed), plots.panels_for(len(self), ax)
-        return plots.distributions(self.draws.T, rows, self.quantity, level, panels)
+        return plots.distributions(draws.T, rows, self.quantity, level, panels)
 
     def plot_pmf(
         self, *, observed: ArrayLike | None = None, labels: Sequence[object] | None = None, ax: Any = None

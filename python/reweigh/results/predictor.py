@@ -77,9 +77,9 @@ class Predictor:
                 eta += part
         return eta
 
-    def log_likelihood(self, observations: Observations, eta: Floats) -> Floats:
-        """Overwrites `eta` with the log likelihood of each row's observation."""
-        auxiliary = np.ascontiguousarray(self.effects.scales[1].T)
+    def log_likelihood(self, observations: Observations, eta: Floats, draws: Ints | slice = slice(None)) -> Floats:
+        """Overwrites `eta`, which belongs to these draws, with the log likelihood of each row's observation."""
+        auxiliary = np.ascontiguousarray(self.effects.scales[1].T[draws])
         _core.row_log_likelihoods(self.effects.model.data.family.kernel, observations, auxiliary, eta)
         return eta
 

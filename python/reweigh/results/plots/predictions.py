@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_OVERLAID = len(style.COLOURS)
+# Larger counts look continuous, and are drawn as a density.
+MOST_BARS = 1000
 _MASS_SHOWN = 0.9995
 
 
