@@ -8,6 +8,7 @@ import sys
 import warnings
 
 import arviz
+import dose
 import numpy as np
 import problems
 import scaling
@@ -126,6 +127,7 @@ SECTIONS = {
     "threads": scaling.threads,
     "growth": scaling.growth,
     "large": large,
+    "dose": dose.main,
     "bambi": versus_bambi.main,
 }
 

@@ -25,7 +25,7 @@ def bambi_run(name):
         formula = re.sub(r"^(\w+)", rf"p(\1, {trials})", formula)
     elif family == "binomial":
         family = "bernoulli"
-    data = problem["data"].astype({factor: str for factor in re.findall(r"\| (\w+)\)", formula)})
+    data = problem["data"].astype(dict.fromkeys(re.findall(r"\| (\w+)\)", formula), str))
     model = bambi.Model(
         formula.replace("log2(", "np.log2(").replace("log10(", "np.log10("),
         data,

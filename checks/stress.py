@@ -15,10 +15,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
-import reweigh as rw
 from stress_cases import make_case
 from stress_fuzz import fuzz_files, fuzz_formulas
 from stress_limits import check_limits
+
+import reweigh as rw
 
 MOST_FIT_ERRORS = 0.005
 SLOW_SECONDS, HANG_SECONDS = 5, 300

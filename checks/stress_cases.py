@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-import reweigh as rw
 from scipy.special import expit
+
+import reweigh as rw
 
 FIXED = ["1", "x", "x", "x + z", "x * z", "x + f", "x * f", "0 + f", "x + I(x**2)", "scale(x) + b", "x + offset(o)"]
 GROUPS = [

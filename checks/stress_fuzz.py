@@ -8,10 +8,11 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from stress_cases import pick
+
 import reweigh as rw
 from reweigh.model.families import family_named
 from reweigh.model.recipe import bind
-from stress_cases import pick
 
 FORMULAS = [
     "y ~ x * f + (1 + x | g)",

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+
 import reweigh as rw
 
 # Far less than any of these requests would need.

@@ -6,10 +6,11 @@ from itertools import product
 import mpmath as mp
 import numpy as np
 import pytest
+from scipy import integrate, optimize, special, stats
+
 import reweigh as rw
 from reweigh import _core
 from reweigh.model.data import Observations
-from scipy import integrate, optimize, special, stats
 
 LINKS = ["logit", "probit", "cloglog"]
 ETAS = sorted([0.0, *(sign * size for sign in (-1, 1) for size in (1e-9, 0.3, 1, 2.5, 5.5, 8.3, 20.7, 38, 120, 700))])

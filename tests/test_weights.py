@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-import reweigh as rw
 from cases import DATA
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reweigh import _core
 from scipy import special, stats
+
+import reweigh as rw
+from reweigh import _core
 
 with np.load(DATA / "psis" / "psis_cases.npz") as archive:
     FIXTURES = dict(archive)

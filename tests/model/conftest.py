@@ -2,8 +2,9 @@ import warnings
 
 import numpy as np
 import pytest
-import reweigh as rw
 from cases import small_counts
+
+import reweigh as rw
 from reweigh.model.families import family_named
 from reweigh.model.joint_prior import complete
 from reweigh.model.model import Model

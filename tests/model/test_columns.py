@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+
 import reweigh as rw
 from reweigh.model.labels import Labels
 from reweigh.model.table import Table

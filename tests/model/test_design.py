@@ -2,9 +2,10 @@ import formulaic
 import numpy as np
 import pandas as pd
 import pytest
-import reweigh as rw
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+import reweigh as rw
 from reweigh.model.design import Design
 from reweigh.model.formula import columns_of, parse
 from reweigh.model.table import Table

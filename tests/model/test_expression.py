@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 import reweigh as rw
 
 AWKWARD = ["C", "I", "log", "scale", "offset", "np", "yield", "class", "lambda", "None", "_0", "µg", "a.b", "2nd", "खेत"]

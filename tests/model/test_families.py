@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy import integrate, stats
+
 import reweigh as rw
 from reweigh.model.families import FAMILIES, BinomialWithMortality, family_named
-from scipy import integrate, stats
 
 ALL = [family(link) for family in (*FAMILIES.values(), BinomialWithMortality) for link in family.links]
 CDFS = {"logit": stats.logistic.cdf, "probit": stats.norm.cdf, "cloglog": stats.gumbel_l.cdf}

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+
 import reweigh as rw
 from reweigh.model.formula import parse
 

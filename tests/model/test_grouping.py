@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 import reweigh as rw
 from reweigh.model.families import family_named
 from reweigh.model.recipe import bind

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 import reweigh as rw
 
 rng = np.random.default_rng(1)

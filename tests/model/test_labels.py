@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-import reweigh as rw
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+import reweigh as rw
 from reweigh.model.labels import Labels, Lookup
 
 

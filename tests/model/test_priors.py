@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import special, stats
+
 import reweigh as rw
 from reweigh.model.families import BinomialWithMortality
 from reweigh.model.joint_prior import complete
 from reweigh.model.model import Model
 from reweigh.model.priors import Beta
-from scipy import special, stats
 
 FLAT = {"intercept": rw.Flat(), "coefficients": rw.Flat()}
 REAL = [

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 import reweigh as rw
 from reweigh.model import propriety
 

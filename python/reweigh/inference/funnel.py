@@ -29,15 +29,15 @@ class Funnel:
     rotation: Floats
     """Orthogonal. The columns of root @ rotation are the directions, with those that stretch first."""
     shares: Floats
-    """Stretching directions x scales: the share of the variance at the centre that is in proportion to the scale's square."""
+    """Stretching directions x scales: the share of the variance at the centre that goes with the scale's square."""
 
     @classmethod
     def measure(cls, covariance_at: Callable[[Floats], Floats], centre: Floats, spreads: Floats) -> "Funnel":
         size, wide = len(centre) - len(spreads), (spreads > _LEAST_SPREAD).nonzero()[0]
         if not (size and len(wide)):
             return cls(centre, np.eye(size), np.eye(size), np.zeros((0, len(spreads))))
-        root, growths = np.linalg.cholesky(covariance_at(centre[size:])), np.zeros((len(spreads), size, size))
-        inverse = np.linalg.inv(root)
+        root = np.linalg.cholesky(covariance_at(centre[size:])).astype(np.float64)
+        inverse, growths = np.linalg.inv(root), np.zeros((len(spreads), size, size))
         for index in wide:
             grown = covariance_at(centre[size:] + _STEP * (np.arange(len(spreads)) == index))
             growths[index] = (inverse @ grown @ inverse.T - np.eye(size)) / np.expm1(2 * _STEP)

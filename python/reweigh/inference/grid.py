@@ -72,7 +72,7 @@ class _Grid:
         return marginal
 
     def mass_beyond(self, axis: int, floor: float = -math.inf) -> list[float]:
-        """The mass below and above an axis, if the density goes on falling as it does there. None lies below `floor`."""
+        """The mass below and above an axis, if the density goes on falling as it does. None lies below `floor`."""
         marginal, widths, beyond = self.marginal(axis), np.diff(self.edges[axis]), []
         for last, inner in ((0, 1), (-1, -2)):
             ratio = marginal[last] * widths[inner] / max(marginal[inner] * widths[last], 1e-300)

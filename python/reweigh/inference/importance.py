@@ -9,13 +9,13 @@ import numpy as np
 from reweigh import _core
 from reweigh.arrays import Floats
 from reweigh.inference.posterior import Diagnostics, Estimate, Gaussian, Posterior, effective_size, ess_goal
-from reweigh.inference.proposal import Mixture, StudentT
+from reweigh.inference.proposal import Mixture, StudentT, sample_defensively
 from reweigh.inference.target import Chart, RouteError, Target, checked
 from reweigh.weights import k_threshold
 
 # For each proposal in turn: the least share of its points that must be effective, and the most Pareto k. Early on,
 # fitting again is cheaper than drawing many points from a mediocre proposal. The last row is the budget.
-_STANDARDS = ((0.7, 0.5), (0.25, 0.5), (0.15, 0.55), (0.08, 0.7), (0.04, 0.7), (0.04, 0.7), (0.04, 0.7))
+_STANDARDS = ((0.65, 0.5), (0.25, 0.5), (0.15, 0.55), (0.08, 0.7), (0.04, 0.7), (0.04, 0.7), (0.04, 0.7))
 _LEAST_GOAL = 400
 _ONE = np.ones(1)
 
@@ -107,7 +107,10 @@ class _Proposal:
     mixture: Mixture | None = None
 
     def weigh(self, target: Target, size: float, rng: np.random.Generator) -> Weighted:
-        standard, log_proposal = (self.mixture or self.single).sample(rng, math.ceil(size))
+        if self.mixture is None and len(directions := self.chart.uncertain_scales):
+            standard, log_proposal = sample_defensively(self.single, directions, rng, math.ceil(size))
+        else:
+            standard, log_proposal = (self.mixture or self.single).sample(rng, math.ceil(size))
         points, log_jacobian = self.chart.place(standard)
         log_density = checked(target.log_density(points))
         return Weighted(points, log_density, log_density + log_jacobian - log_proposal)

@@ -51,7 +51,7 @@ def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps:
 
 
 def joint_normal(latent: Latent, options: Options, rng: np.random.Generator, steps: list[str]) -> Posterior:
-    """The normal approximation over all effects at once, plain or reweighted. It seldom passes, and `auto` never tries it."""
+    """The normal approximation over all effects at once, plain or reweighted. It seldom passes, so `auto` skips it."""
     whitened, model = latent.whitened(rng.bit_generator.random_raw()), latent.model
     require_room(options.n_draws, whitened.dimension, "The draws of the effects", "Ask for fewer draws.")
     standard = rng.standard_normal((options.n_draws, whitened.dimension))

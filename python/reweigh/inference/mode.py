@@ -88,4 +88,5 @@ def _reaching(log_density: LogDensity, point: Floats, root: Floats) -> Floats:
 
 def _narrowed(root: Floats, n_logs: int) -> Floats:
     """Shrinks the directions in which a logarithm would spread over more than a factor of 20."""
-    return root / np.maximum(np.abs(root[-n_logs:]).max(axis=0) / 3, 1)
+    narrowed: Floats = root / np.maximum(np.abs(root[-n_logs:]).max(axis=0) / 3, 1)
+    return narrowed

@@ -136,9 +136,7 @@ def nuts(latent: Latent, n_draws: int, seed: int, steps: list[str]) -> Posterior
             posterior, n_iterations = _sample(latent, whitened, run, n_draws)
             name = f"NUTS with a target acceptance of {tuning.target_accept}"
             if posterior.diagnostics.ok:
-                steps.append(
-                    f"{name} passed with {N_CHAINS} chains, {n_iterations:,} iterations and {run.gradients:,} gradients."
-                )
+                steps.append(f"{name} passed with {n_iterations:,} iterations and {run.gradients:,} gradients.")
                 break
             steps.append(f"Left {name}: {'; '.join(posterior.diagnostics.problems)}.")
             scales = _where_scales_were(posterior.points[:, latent.model.n_coefficients :])

@@ -99,4 +99,6 @@ def effective_size(draws: Floats, sources: Codes | None, variances: Floats | Non
     errors = _core.variance_of_means(draws, sources)
     is_measurable = (errors > 0) & (errors < np.inf)
     by_counts = draws.shape[1] ** 2 / np.square(np.bincount(sources)).sum() if not is_measurable.all() else 0.0
-    return np.divide(variances, errors, out=np.full(len(draws), by_counts), where=is_measurable)
+    ess = np.full(len(draws), by_counts)
+    np.divide(variances, errors, out=ess, where=is_measurable)
+    return ess

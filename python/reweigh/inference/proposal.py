@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from reweigh.arrays import Floats
 
 _EM_STEPS = 6
+_DEFENSIVE_SHARE, _DEFENSIVE_SPREAD = 0.2, 2.2
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,18 @@ class StudentT:
         standard -= mean
         gap = (standard.T * weights) @ standard - np.eye(dimension)
         trust = 1 / (1 + dimension * noise)
-        keep_mean = max(0.0, 1 - dimension * noise / (mean @ mean + 1e-300))
-        keep_gap = trust * max(0.0, 1 - 0.5 * dimension * (dimension + 1) * noise / (np.vdot(gap, gap) + 1e-300))
+        keep_mean = max(0.0, 1 - dimension * noise / (float(mean @ mean) + 1e-300))
+        keep_gap = trust * max(0.0, 1 - 0.5 * dimension * (dimension + 1) * noise / (float(np.vdot(gap, gap)) + 1e-300))
         # A t whose scale is the covariance would be wider than need be, and one that matches it would be too narrow.
         scale = (np.eye(dimension) + keep_gap * gap) * (1 - 1 / df)
         return cls(near.mean + near.root @ (keep_mean * mean), near.root @ np.linalg.cholesky(scale), df)
 
+    @cached_property
+    def _inverse_root(self) -> Floats:
+        return np.linalg.inv(self.root).astype(np.float64, copy=False)
+
     def standardise(self, points: Floats) -> Floats:
-        return (points - self.mean) @ np.linalg.inv(self.root).T
+        return (points - self.mean) @ self._inverse_root.T
 
     def log_density_at(self, squared_radius: Floats) -> Floats:
         dimension, df = len(self.mean), self.df
@@ -50,10 +56,36 @@ class StudentT:
         standard = self.standardise(points)
         return self.log_density_at(np.einsum("nd,nd->n", standard, standard))
 
+    def standard_draws(self, rng: np.random.Generator, size: int) -> Floats:
+        """Dimension x size."""
+        return rng.standard_normal((len(self.mean), size)) * np.sqrt(self.df / rng.chisquare(self.df, size))
+
     def sample(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats]:
         """Points, and their log densities."""
-        standard = rng.standard_normal((len(self.mean), size)) * np.sqrt(self.df / rng.chisquare(self.df, size))
+        standard = self.standard_draws(rng, size)
         return (self.root @ standard).T + self.mean, self.log_density_at(np.einsum("dn,dn->n", standard, standard))
+
+
+def sample_defensively(
+    single: StudentT, directions: Floats, rng: np.random.Generator, size: int
+) -> tuple[Floats, Floats]:
+    """Like `single.sample`, but some points spread further along the rows of `directions`.
+
+    A scale's posterior often has a shoulder or a long tail that few points would reach. Weights there would be rare and
+    large, so that a typical run would miss that mass, and its Pareto k would not tell.
+    """
+    basis = np.linalg.qr((directions @ single.root).T)[0].T
+    standard = single.standard_draws(rng, size)
+    along, n_wide = basis @ standard, rng.binomial(size, _DEFENSIVE_SHARE)
+    squares = np.einsum("dn,dn->n", along, along)
+    rest = np.einsum("dn,dn->n", standard, standard) - squares
+    standard[:, :n_wide] += basis.T @ along[:, :n_wide] * (_DEFENSIVE_SPREAD - 1)
+    squares[:n_wide] *= _DEFENSIVE_SPREAD**2
+    narrow, wide = single.log_density_at(rest + squares), single.log_density_at(rest + squares / _DEFENSIVE_SPREAD**2)
+    wide_share = _DEFENSIVE_SHARE / _DEFENSIVE_SPREAD ** len(basis)
+    return (single.root @ standard).T + single.mean, wide + np.log(
+        wide_share + (1 - _DEFENSIVE_SHARE) * np.exp(narrow - wide)
+    )
 
 
 @dataclass(frozen=True)
@@ -65,7 +97,7 @@ class Mixture:
     def fitted(
         cls, points: Floats, weights: Floats, whole: StudentT, count: int, rng: np.random.Generator
     ) -> "Mixture":
-        """Weighted EM from `count` random centres. `whole` covers the entire target, and keeps a share as a safeguard."""
+        """Weighted EM from `count` random centres. `whole` covers the target, and keeps a share to be safe."""
         kept = weights > 1e-3 / len(weights)
         points, weights = points[kept], weights[kept] / weights[kept].sum()
         centres = points[rng.choice(len(points), count, p=weights)]
@@ -81,7 +113,8 @@ class Mixture:
         return cls([*mixture.components, wide], np.append(0.8 * mixture.shares / mixture.shares.sum(), 0.2))
 
     def _log_parts(self, points: Floats) -> Floats:
-        return np.array([each.log_density(points) for each in self.components]) + np.log(self.shares)[:, None]
+        logs: Floats = np.array([each.log_density(points) for each in self.components]) + np.log(self.shares)[:, None]
+        return logs
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats]:
         counts = rng.multinomial(size, self.shares)

@@ -26,7 +26,7 @@ _LEAST_SCATTER = 1e-11
 
 
 def _require_scatter(model: Model, normal: Gaussian) -> None:
-    """The last coordinate of a normal response's model is log sigma. Only rounding error stops it from falling further."""
+    """A normal response's last coordinate is log sigma. In an exact fit, only rounding stops it from falling."""
     if model.data.family.is_normal and normal.mean[-1] < math.log(model.prior.unit * _LEAST_SCATTER):
         raise InputError("The predictors and groups give the response exactly, so sigma has no posterior. Drop a term.")
 
@@ -57,7 +57,7 @@ def _advice(model: Model) -> str:
     if len(model.names) > data.n_rows / 3:
         return "The data say little about so many parameters. Drop some terms, or state tighter priors."
     if data.factors:
-        return "The data may be too sparse for these grouping terms. Drop slopes or factors, or state a tighter prior for sd."
+        return "The data may be too sparse for these grouping terms. Drop slopes or factors, or tighten sd's prior."
     return "The data may be separated, or have extreme values. Check them, or state tighter priors."
 
 

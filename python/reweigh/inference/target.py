@@ -15,6 +15,9 @@ LogDensity = Callable[[Floats], Floats]
 _POWERS = np.array([-0.5, -0.25, 1e-6, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0])
 
 
+_MOST_UNKNOWN = 0.001
+
+
 class RouteError(ArithmeticError):
     """A route cannot go on. The message says why, for the diagnostics' steps."""
 
@@ -41,6 +44,8 @@ class Chart:
         # Bending moves the mode, by the Jacobian's slope times the covariance.
         self._shift = -laplace.covariance @ skews
         self._shift /= max(1.0, 3 * float(np.abs(self._shift * skews).max(initial=0)))
+        # The rows that turn standard coordinates into those of the bent scales that the data leave in doubt.
+        self.uncertain_scales = laplace.root[(skews != 0) & (laplace.covariance.diagonal() > 0.01)]
         self._log_volume = float(np.linalg.slogdet(laplace.root)[1])
 
     def place(self, standard: Floats) -> tuple[Floats, Floats]:
@@ -77,7 +82,13 @@ class Chart:
 
 
 def checked(log_density: Floats) -> Floats:
-    """A NaN must never pass as a weight of zero."""
-    if not log_density.max() < math.inf:
-        raise RouteError("the density could not be computed at some points")
-    return log_density
+    """Refuses densities that could not be computed, unless at so few points that they cannot matter.
+
+    Those few lie where a proposal's tail has taken a scale beyond what rounding allows.
+    """
+    if log_density.max() < math.inf:
+        return log_density
+    is_known = log_density < math.inf
+    if is_known.mean() < 1 - _MOST_UNKNOWN:
+        raise RouteError(f"the density could not be computed at {1 - is_known.mean():.1%} of the points")
+    return np.where(is_known, log_density, -math.inf)

@@ -16,8 +16,8 @@ from reweigh.arrays import Floats
 from reweigh.model.data import Data, Factor
 from reweigh.model.joint_prior import BlockPrior, JointPrior
 
-# An sd starts on its own scale. On the log scale, one that may be near zero has a long left tail.
-SD_SKEW = 1.0
+# An sd starts near its own scale. On the log scale, one that may be near zero has a long left tail.
+SD_SKEW = 0.85
 
 
 def _nests(factors: list[Factor]) -> list[int]:
