@@ -1,6 +1,7 @@
 import stat
 
 import pytest
+
 import reweigh as rw
 from reweigh.files import replacing
 

@@ -1,7 +1,8 @@
 import matplotlib
 import pytest
-import reweigh as rw
 from cases import case
+
+import reweigh as rw
 
 matplotlib.use("Agg")
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-import reweigh as rw
 from numpy.testing import assert_allclose
 from scipy.special import expit
+
+import reweigh as rw
 
 
 def test_average_effect_over_the_data(seeds):

@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+
 import reweigh as rw
 
 N_DATA_SETS = 400 if os.environ.get("REWEIGH_THOROUGH") else 30

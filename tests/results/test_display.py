@@ -2,10 +2,11 @@ import re
 
 import numpy as np
 import pytest
-import reweigh as rw
 from cases import case, small_counts
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+import reweigh as rw
 from reweigh.results.display import number
 
 

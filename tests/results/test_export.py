@@ -3,10 +3,11 @@ import warnings
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-import reweigh as rw
 from cases import case, small_counts
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+
+import reweigh as rw
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)

@@ -7,10 +7,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import reweigh as rw
 from cases import EXACT, case, small_counts
 from numpy.testing import assert_allclose
 from scipy import stats
+
+import reweigh as rw
 
 
 def test_log_density_matches_scipy(seeds):

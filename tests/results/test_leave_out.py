@@ -5,9 +5,10 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
-import reweigh as rw
 from cases import EXACT, case, small_counts
 from scipy import special, stats
+
+import reweigh as rw
 
 IS_THOROUGH = bool(os.environ.get("REWEIGH_THOROUGH"))
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-import reweigh as rw
 from cases import DATA, small_counts
 from numpy.testing import assert_allclose, assert_array_equal
+
+import reweigh as rw
 
 with np.load(DATA / "psis" / "loo_cases.npz") as file:
     FIXTURES = dict(file)

@@ -2,11 +2,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-import reweigh as rw
 from cases import case, small_counts
 from numpy.testing import assert_allclose
-from reweigh.results.plots.smoothing import density_curve
 from scipy import stats
+
+import reweigh as rw
+from reweigh.results.plots.smoothing import density_curve
 
 
 @pytest.fixture(autouse=True)

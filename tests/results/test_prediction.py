@@ -2,13 +2,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import reweigh as rw
 from cases import EXACT, case, small_counts
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reweigh import arrays
 from scipy import special, stats
+
+import reweigh as rw
+from reweigh import arrays
 
 D = small_counts()
 GROUPS = ["auto", "new", "typical", "average"]

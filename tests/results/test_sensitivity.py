@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-import reweigh as rw
 from cases import case
 from numpy.testing import assert_allclose
 from scipy import stats
+
+import reweigh as rw
 
 
 def log_rate(y, prior, **options):

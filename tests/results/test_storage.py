@@ -7,11 +7,12 @@ from dataclasses import fields, is_dataclass
 import numpy as np
 import pandas as pd
 import pytest
-import reweigh as rw
 from cases import DATA, case, small_counts
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+
+import reweigh as rw
 
 D = small_counts()
 AWKWARD = D.assign(
