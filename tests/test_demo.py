@@ -9,9 +9,10 @@ import pytest
 from cases import EXACT, LEVELS
 from click.testing import CliRunner
 from matplotlib.image import imread
+from scipy import stats
+
 from reweigh.cli import main
 from reweigh.demo import bioassay
-from scipy import stats
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

@@ -2,9 +2,10 @@ import shlex
 
 import pandas as pd
 import pytest
-import reweigh as rw
 from cases import DATA
 from click.testing import CliRunner
+
+import reweigh as rw
 from reweigh.cli import main
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+
 import reweigh as rw
 from reweigh.cli import main
 from reweigh.inference.options import METHODS

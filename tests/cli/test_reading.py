@@ -10,6 +10,7 @@ import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from reweigh.cli.reading.columns import Role
 from reweigh.cli.reading.table import Source, read_table
 from reweigh.errors import InputError, collected_warnings
@@ -161,9 +162,18 @@ def test_na_is_missing_among_numbers_and_a_label_among_labels(read):
     assert "'x' in line 2" in notes
 
 
-def test_a_bare_predictor_never_turns_into_categories_through_one_bad_cell(read):
+def test_a_bare_predictor_never_turns_into_categories_through_bad_cells(read):
     assert read("x\nlow\nhigh\n2x\n", {"x": Role.EITHER})[0] == [["low"], ["high"], ["2x"]]
-    for cells in ("1\n2\n<0.5", "1\n2\nthree", "10 mg\n20 mg", "007\n008"):
+    assert read("x\nA\n007\n1e3\nNA\n", {"x": Role.EITHER})[0] == [["A"], ["007"], ["1e3"], ["NA"]]
+    for cells in (
+        "1\n2\n<0.5",
+        "1\n2\nthree",
+        "10 mg\n20 mg",
+        "007\n008",
+        "2\n(1.5)\n(3)",
+        "2-\n3-",
+        "4\nND\nND\nn.d.",
+    ):
         with pytest.raises(InputError, match=r"write C\(x\)"):
             read(f"x\n{cells}\n", {"x": Role.EITHER})
 

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+
 import reweigh as rw
 
 LD50 = "ld50 assay.csv --dose conc --response dead --trials total --by strain --report report.html"

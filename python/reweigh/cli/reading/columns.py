@@ -17,7 +17,7 @@ from reweigh.cli.reading.text import folded
 from reweigh.errors import warn
 
 _TRUTHS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
-_QUANTITY = re.compile(r"[<>=≤≥~≈$€£\s]*[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?( .*|[%*])?")
+_QUANTITY = re.compile(r"[<>=≤≥~≈$€£(\s]*[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?( .*|[-%*)])?")
 # Nearly all the distinct numbers in a large file. With exactly three decimals, a point might mark thousands.
 _PLAIN_DECIMAL = re.compile(r"-?\d+\.(\d\d?|\d{4,})")
 _POINT_ZERO = re.compile(r"^(-?\d+)[.,]0+$")
@@ -34,13 +34,22 @@ class Role(IntEnum):
     NUMBER = 4
 
 
+def _is_code(text: str) -> bool:
+    """Such as 007."""
+    return text.startswith("0") and text[1:].isdecimal()
+
+
 def holds_numbers(column: Column, role: Role) -> bool:
+    """One number is enough, so that the other cells are refused and never pass for categories."""
     if role is Role.NUMBER or role is Role.LABEL:
         return role is Role.NUMBER
+    present = [text for text in column.texts if text.casefold() not in MISSING]
+    if any(map(_is_code, present)) and not all(map(numbers.STARTS_AS_NUMBER.match, present)):
+        return False
+    if any(map(numbers.is_number, present)):
+        return True
     words = _TRUTHS if role is Role.OUTCOME else {}
-    present = column.where([text.casefold() not in MISSING for text in column.texts])
-    quantities = column.where([bool(_QUANTITY.fullmatch(text)) or text.casefold() in words for text in column.texts])
-    return bool(2 * quantities.sum() >= present.sum())
+    return 2 * sum(bool(_QUANTITY.fullmatch(text)) or text.casefold() in words for text in present) >= len(present)
 
 
 def as_numbers(column: Column, role: Role, convention: Convention, decimal: str | None) -> Floats:
@@ -59,7 +68,7 @@ def as_numbers(column: Column, role: Role, convention: Convention, decimal: str 
             return math.nan
         if role is Role.OUTCOME and text.casefold() in _TRUTHS:
             return _TRUTHS[text.casefold()]
-        if role is Role.EITHER and text[0] == "0" and text[1:].isdecimal():
+        if role is Role.EITHER and _is_code(text):
             raise column.error(text, f"which may be a code. For numbers, write I({column.name}).{as_categories}")
         marks = decimal or ".,"
         if decimal is None and (mark := numbers.ambiguous_mark(text)):

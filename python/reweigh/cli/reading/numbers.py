@@ -79,6 +79,8 @@ def why_not(text: str) -> str:
         return "which is a bound, not a number. Write the value to use, or empty the cell to leave the row out."
     if re.match(r"\d{4}-\d\d-\d\d|\d\d?[-/. ]([A-Za-z]{3}$|\d\d?[-/.]\d{2,4}$)|\d\d?:\d\d", text):
         return "which is a date or a time, not a number. If a spreadsheet changed it, type the number again."
+    if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", text):
+        return "which may be negative. If it is, write a minus sign before the number, and nothing else."
     if text.endswith("%") and is_number(text[:-1].strip()):
         return "which is a percentage. For a response, write the count. Otherwise leave out the sign."
     if re.fullmatch(r"[-+]?[\d.,]+ ?([^\W\d_]|[%°]).*|[$€£] ?[\d.,]+", text):
