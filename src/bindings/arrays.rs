@@ -11,7 +11,8 @@ use crate::points::Points;
 
 pub type Vector<'py, T = f64> = PyReadonlyArray1<'py, T>;
 pub type Matrix<'py> = PyReadonlyArray2<'py, f64>;
-pub type Output<'py, const N: usize, T = f64> = Bound<'py, PyArray<T, numpy::ndarray::Dim<[usize; N]>>>;
+type Array<'py, T, D> = Bound<'py, PyArray<T, D>>;
+pub type Output<'py, const N: usize, T = f64> = Array<'py, T, numpy::ndarray::Dim<[usize; N]>>;
 
 pub fn require(condition: bool, what: &'static str) -> PyResult<()> {
     if condition { Ok(()) } else { Err(PyValueError::new_err(what)) }
@@ -38,7 +39,7 @@ pub fn filled<'py, T: Element, D: IntoDimension, R: Send, E: Send + Into<PyErr>>
     py: Python<'py>,
     shape: D,
     fill: impl FnOnce(&mut [T]) -> Result<R, E> + Send,
-) -> PyResult<(Bound<'py, PyArray<T, D::Dim>>, R)> {
+) -> PyResult<(Array<'py, T, D::Dim>, R)> {
     let array = PyArray::zeros(py, shape, false);
     let mut writable = array.readwrite();
     let values = writable.as_slice_mut()?;
