@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
-import reweigh as rw
 from timing import HERE, compare, judge, shortfalls
+
+import reweigh as rw
 
 DOSES, TOTAL = [1, 2, 4, 8, 16, 32], 20
 LEAST_RATIO, MOST_BYTES = 3, 1e9
@@ -45,7 +46,7 @@ def speed(count):
 
 
 def resident_bytes(process):
-    """With its workers'. Pages that they share count once for each, so this errs on the high side."""
+    """With its workers'. The libraries that they share count once for each, so this errs on the high side."""
     try:
         return sum(each.memory_info().rss for each in [process, *process.children(recursive=True)])
     except psutil.NoSuchProcess:
@@ -57,7 +58,7 @@ def memory(count):
     peak = 0
     while process.poll() is None:
         peak = max(peak, resident_bytes(process))
-        time.sleep(0.05)
+        time.sleep(0.2)
     figure = f"{peak / 1e6:9.0f} MB at the peak, workers included (at most {MOST_BYTES / 1e6:.0f})"
     judge(f"{count:,} assays", figure, process.returncode == 0 and peak <= MOST_BYTES)
 

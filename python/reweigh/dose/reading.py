@@ -105,7 +105,7 @@ def _outcomes(table: Table, layout: Layout) -> tuple[Floats, Floats]:
 
 def _doses(table: Table, layout: Layout, is_shared: Mask) -> Floats:
     """The rows of the shared control may have any dose, or none."""
-    dosed, scaled = table.take(~is_shared), np.full(len(table), -math.inf)
+    dosed, scaled = Table.read(table, [layout.dose]).take(~is_shared), np.full(len(table), -math.inf)
     doses = finite_column(layout.dose, dosed.columns[layout.dose], dosed)
     if layout.is_log:
         problem = "but a dose cannot be negative. If the doses are logarithms already, use dose_scale='linear'."
@@ -165,16 +165,19 @@ def read_assays(data: Any, layout: Layout) -> Assays:
         # Controls need no dose, tank or block.
         missing[str(name)] = missing[str(name)] & ~(is_shared | (is_zero & layout.is_log))
     is_kept = complete_rows(whole, missing)
-    table = whole.take(is_kept)
+    table = whole if is_kept.all() else whole.take(is_kept)
 
     affected, trials = _outcomes(table, layout)
     rows = Assay(_doses(table, layout, is_shared[is_kept]), affected, trials, _codes(table, layout.block))
     # Without tanks, single subjects pool into one row a dose, and rows of counts stay apart.
     units = _codes(table, layout.replicate) if layout.replicate else np.where(trials == 1, -1, np.arange(len(table)))
-    owners, rows = _pooled(owners[is_kept], rows, units)
+    owners, n_dropped = owners[is_kept], len(whole) - len(table)
+    # Pooling is the peak in memory, which the process never gives back.
+    del whole, table, given
+    owners, rows = _pooled(owners, rows, units)
 
     fitted = np.flatnonzero(~is_control)
     sources = np.column_stack([fitted, controls[fitted]])
-    assays = Assays(groups.take(fitted), rows, owners, sources, len(whole) - len(table))
+    assays = Assays(groups.take(fitted), rows, owners, sources, n_dropped)
     _warn_of_controls(assays, layout, ~np.isin(controls[fitted], owners) & is_control.any())
     return assays
