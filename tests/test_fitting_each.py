@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import reweigh as rw
 from cases import small_counts
 from pandas.testing import assert_frame_equal
 from scipy import stats
+
+import reweigh as rw
 
 OPTIONS = {"family": "poisson", "seed": 1}
 

@@ -8,9 +8,10 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-import reweigh as rw
 from distributed import Client, LocalCluster
 from pandas.testing import assert_frame_equal
+
+import reweigh as rw
 from reweigh import _core, many
 
 N_ASSAYS = 120

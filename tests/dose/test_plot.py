@@ -3,6 +3,7 @@ import io
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+
 import reweigh as rw
 
 NOISY = [20, 25, 36, 60, 84, 95]

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import reweigh as rw
 from cases import DATA
-from reweigh.dose import direct
 from scipy import special, stats
+
+import reweigh as rw
+from reweigh.dose import direct
 
 CDFS = {"logit": special.expit, "probit": special.ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(np.minimum(eta, 50)))}
 UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7}

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import reweigh as rw
 from pandas.testing import assert_frame_equal
+
+import reweigh as rw
 
 PLAIN, NOISY = [6, 20, 50, 80, 94], [25, 36, 60, 84, 95]
 

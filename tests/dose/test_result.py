@@ -3,12 +3,13 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-import reweigh as rw
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit
+
+import reweigh as rw
 from reweigh.dose import direct, general
 from reweigh.inference.posterior import Diagnostics
-from scipy.special import expit
 
 PLAIN = [6, 20, 50, 80, 94]
 
