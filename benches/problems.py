@@ -8,6 +8,8 @@ import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cases import CASES, case
+from cases import DATA as DATA
+from cases import reference as reference
 
 ONE_FACTOR = ["seeds", "cbpp", "toenail", "contraception", "epilepsy", "owls", "sleepstudy"]
 SEVERAL_FACTORS = ["grouseticks", "salamander", "verbagg"]

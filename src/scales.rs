@@ -50,14 +50,18 @@ pub fn width(blocks: &[Block]) -> usize {
 
 impl Scales {
     pub fn n_coordinates(&self) -> usize {
-        self.are_sds().count()
+        self.sd_powers().count()
     }
 
-    /// For each coordinate, whether it is the logarithm of an effect's sd.
-    pub fn are_sds(&self) -> impl Iterator<Item = bool> {
+    /// For each coordinate that is a logarithm, the power of its parameter that acts like an sd and may be near zero.
+    pub fn sd_powers(&self) -> impl Iterator<Item = Option<f64>> {
         let sizes = self.factors.iter().flatten().map(|block| block.sds.len());
-        let blocks = sizes.flat_map(|size| (0..size * (size + 1) / 2).map(move |index| index < size));
-        blocks.chain(self.auxiliary.iter().map(|_| false))
+        let blocks = sizes.flat_map(|size| (0..size * (size + 1) / 2).map(move |index| (index < size).then_some(1.0)));
+        blocks.chain(self.auxiliary.iter().map(|prior| match prior {
+            Prior::Beta { .. } => None,
+            Prior::InverseRootExponential { .. } => Some(-0.5),
+            _ => Some(1.0),
+        }))
     }
 
     /// The number of entries in all factors' Cholesky roots.

@@ -72,6 +72,8 @@ impl Couplings {
 /// An sd that may be near zero has a long left tail on the log scale. Here that tail is about as short as the bulk.
 #[derive(Clone, Copy)]
 pub struct Bend {
+    /// The sd is this power of the parameter.
+    power: f64,
     /// The softplus's argument, value and inverse log slope at the mode.
     argument: f64,
     value: f64,
@@ -80,18 +82,18 @@ pub struct Bend {
 
 impl Bend {
     /// Puts the knee two thirds of a posterior sd above zero. `spread` is the sd of the logarithm.
-    fn new(spread: f64) -> Self {
-        let value = (1.5 / spread).max(0.5);
+    fn new(power: f64, spread: f64) -> Self {
+        let value = (1.5 / (spread * power.abs())).max(0.5);
         let slope = -(-value).exp_m1();
-        Self { argument: value + slope.ln(), value, gain: value / slope }
+        Self { power, argument: value + slope.ln(), value, gain: value / slope }
     }
 
     /// The deviation of the logarithm, and the log Jacobian.
     #[inline(always)]
     pub fn apply<S: Simd>(self, deviation: Lanes<S>) -> (Lanes<S>, Lanes<S>) {
-        let at = logistic(deviation.mul_add(self.gain, self.argument));
+        let at = logistic(deviation.mul_add(self.gain * self.power, self.argument));
         let bent = ln(at.ln_q * (-1.0 / self.value));
-        (bent, at.ln_p - bent + (self.gain / self.value).ln())
+        (bent * self.power.recip(), at.ln_p - bent + (self.gain / self.value).ln())
     }
 }
 
@@ -107,7 +109,7 @@ pub struct Whitening {
     pub model: Arc<Model>,
     pub layout: Layout,
     pub scales: Normal,
-    /// For each of the scales' coordinates that is an sd.
+    /// For each of the scales' coordinates that is a logarithm.
     pub bends: Vec<Option<Bend>>,
     pub coefficients: Normal,
     pub funnel_shares: Vec<Vec<f64>>,
@@ -179,7 +181,7 @@ impl Whitening {
             (laplace.mode[..layout.n_effects].to_vec(), vec![vec![0.0; layout.n_latent]; scales.mean.len()]);
         let spread = |index: usize| scales.root_columns.iter().map(|column| column[index].powi(2)).sum::<f64>().sqrt();
         let bends =
-            model.priors.scales.are_sds().enumerate().map(|(index, is_sd)| is_sd.then(|| Bend::new(spread(index))));
+            model.priors.scales.sd_powers().enumerate().map(|(index, power)| Some(Bend::new(power?, spread(index))));
         Some(Self {
             bends: bends.collect(),
             funnel_shares: funnel.shares,

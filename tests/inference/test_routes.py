@@ -143,7 +143,7 @@ def test_long_steps_trip_the_divergence_check_and_are_repaired(monkeypatch):
         "method": "nuts",
         "seed": 1,
     }
-    careless = nuts.Tuning(100, 0.05, 0.001)
+    careless = nuts.Tuning(100, 0.05, 0.001, 200)
     monkeypatch.setattr(nuts, "TUNINGS", (careless, *nuts.TUNINGS[1:]))
     repaired = rw.fit(**options).diagnostics
     assert repaired.ok

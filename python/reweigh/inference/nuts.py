@@ -15,8 +15,6 @@ from reweigh.inference.posterior import N_CHAINS, Diagnostics, Gaussian, Posteri
 MOST_RHAT = 1.01
 # There may be many thousands of effects, and the worst of so many noisy checks needs more room.
 MOST_EFFECT_RHAT = 1.05
-# The budget for each tuning, in iterations of all chains together.
-MOST_ITERATIONS_PER_EFFECTIVE_DRAW = 64
 _LEAST_GOAL = 400
 # The shares of the goal that the worst tail and the worst effect must reach. Both are minima of many noisy estimates.
 _TAIL_SHARE, _EFFECT_SHARE = 0.8, 0.67
@@ -29,9 +27,11 @@ class Tuning:
     target_accept: float
     most_divergent: float
     """As a share of iterations. Those that small steps do not cure come from walls, which hide no mass behind them."""
+    budget: int
+    """In gradients for each effective draw. Where the first tuning is slow, the second is faster."""
 
 
-TUNINGS = (Tuning(100, 0.8, 0.001), Tuning(400, 0.95, 0.002), Tuning(1000, 0.99, 0.02))
+TUNINGS = (Tuning(100, 0.8, 0.001, 200), Tuning(400, 0.95, 0.002, 2000), Tuning(1000, 0.99, 0.02, 5000))
 
 
 class Run:
@@ -42,6 +42,7 @@ class Run:
         self._advance, self._slice = advance, 1 if whitened.dimension > 1000 else 10
         self.tuning, self.divergences, self.gradients = tuning, 0, 0
         self.positions(tuning.warmup)
+        self.gradients = 0
 
     def positions(self, count: int, thin: int = 1) -> Floats:
         """Chains x count x dimension."""
@@ -82,7 +83,7 @@ class _Mixing:
 def _sample(latent: Latent, whitened: _core.Whitened, run: Run, n_draws: int) -> tuple[Posterior, int]:
     """Lengthens the chains until they pass, or cannot. Also returns the number of iterations."""
     goal, dimension = max(ess_goal(n_draws), _LEAST_GOAL), whitened.dimension
-    budget = MOST_ITERATIONS_PER_EFFECTIVE_DRAW * goal
+    budget = run.tuning.budget * goal
     kept, thin, length = np.empty((N_CHAINS, 0, dimension)), 1, math.ceil(1.4 * goal / N_CHAINS)
     while True:
         positions = run.positions(length - kept.shape[1], thin).reshape(-1, dimension)
@@ -102,7 +103,9 @@ def _sample(latent: Latent, whitened: _core.Whitened, run: Run, n_draws: int) ->
             f"the ESS is below {ess_goal(n_draws):,.0f}": shortfall <= 1,
         }
         problems = tuple(problem for problem, has_passed in checks.items() if not has_passed)
-        is_hopeless = n_iterations >= budget or (n_iterations > 4 * goal and not n_iterations * shortfall < 3 * budget)
+        is_hopeless = run.gradients >= budget or (
+            n_iterations > 3 * goal and not run.gradients * shortfall < 4 * budget
+        )
         if not problems or is_divergent or is_hopeless:
             break
         length = math.ceil(length * min(max(1.05 * shortfall, 1.15), 2.5))
