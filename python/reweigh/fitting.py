@@ -14,7 +14,7 @@ from reweigh.inference.custom import infer_custom
 from reweigh.inference.grid import read_axes
 from reweigh.inference.integrated import scale_coordinates
 from reweigh.inference.options import Options
-from reweigh.inference.routes import infer
+from reweigh.inference.routes import infer_whole
 from reweigh.model.families import family_named
 from reweigh.model.joint_prior import complete
 from reweigh.model.model import Model
@@ -70,7 +70,7 @@ def fit(
     with single_threaded_blas():
         recipe, numbers = bind(formula, data, family_named(family, link), trials)
         model = Model(numbers, complete(priors or Priors(), numbers))
-        return Fit(recipe, model, infer(model, options))
+        return Fit(recipe, model, infer_whole(model, options))
 
 
 def approximate(

@@ -37,9 +37,9 @@ def _solve(from_posterior: Floats, from_normal: Floats) -> Estimate:
     return Estimate(middle, math.sqrt(variance))
 
 
-def log_marginal_likelihood(model: Model, n_draws: int, seed: int) -> Estimate:
-    """Runs new chains, because a fit keeps its parameters and not their whitened positions."""
-    whitened, rng = Latent(model).whitened(seeds.key(seed, "whitening")), seeds.generator(seed, "bridge")
+def log_marginal_likelihood(model: Model, n_draws: int, seed: int, start: Floats | None = None) -> Estimate:
+    """Runs new chains, because a fit keeps no whitened positions. `start` chooses between the posterior's peaks."""
+    whitened, rng = Latent(model, start).whitened(seeds.key(seed, "whitening")), seeds.generator(seed, "bridge")
     length = max(n_draws // N_CHAINS, 250)
     with progress.bar("Bridge sampling", None, "iterations") as advance:
         run = Run(whitened, TUNINGS[1], seeds.key(seed, "bridge"), advance)

@@ -25,12 +25,14 @@ def _root(covariance: Floats) -> Floats:
 class Latent:
     """The latent vector holds every effect and then the coefficients. The scales are the other parameters."""
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.kernel = model, _core.Latent(model.kernel)
-        self.n_effects, self._scale_start = self.kernel.size - model.n_coefficients, model.scale_start()
+    def __init__(self, model: Model, point: Floats | None = None) -> None:
+        """Searches start from the model's own guess, or else from `point`."""
+        self.model, self.kernel, size = model, _core.Latent(model.kernel), model.n_coefficients
+        point = np.concatenate([model.prior.centre, model.scale_start()]) if point is None else point
+        self.n_effects, self._scale_start = self.kernel.size - size, point[size:]
         covariance = None
         try:
-            start = np.concatenate([np.zeros(self.n_effects), model.prior.centre])
+            start = np.concatenate([np.zeros(self.n_effects), point[:size]])
             self.mode, covariance = self.kernel.mode(self._scale_start.tolist(), start)
         finally:
             propriety.check_separation(model, covariance)

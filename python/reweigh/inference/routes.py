@@ -1,16 +1,17 @@
 """The choice of route: the cheapest that passes its checks."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from reweigh import seeds
-from reweigh.arrays import require_room
+from reweigh.arrays import Floats, require_room
 from reweigh.errors import FitError, InputError
-from reweigh.inference import quadrature
+from reweigh.inference import peaks, quadrature
 from reweigh.inference.integrated import integrated
 from reweigh.inference.joint import collapsed, joint_normal
 from reweigh.inference.latent import Latent
@@ -50,9 +51,8 @@ def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tupl
 
 
 def _advice(model: Model) -> str:
-    data, prior = model.data, model.prior
-    stated = [*prior.coefficients, *prior.auxiliary, *(sd for _, _, block, _ in model.blocks() for sd in block.sds)]
-    if any(isinstance(each, Flat) for each in stated):
+    data = model.data
+    if any(isinstance(each, Flat) for each in model.stated_priors().values()):
         return "Flat priors may leave the posterior improper, or nearly so. Leave them out, or state proper ones."
     if len(model.names) > data.n_rows / 3:
         return "The data say little about so many parameters. Drop some terms, or state tighter priors."
@@ -69,17 +69,17 @@ def failure(steps: list[str], last: Diagnostics | None, advice: str) -> FitError
     return FitError(f"No method gave a posterior that can be trusted. {steps[-1]} {advice}", diagnostics)
 
 
-def infer(model: Model, options: Options) -> Posterior:
+def infer(model: Model, options: Options, start: Floats | None = None, earlier: Sequence[str] = ()) -> Posterior:
+    """The posterior around the peak that a search from `start` finds. `earlier` are the steps that led here."""
     propriety.check(model)
     require_room(options.n_draws, 4 * len(model.names), "The working copies of the draws", "Ask for fewer draws.")
-    steps: list[str] = []
-    last = None
+    steps, last = list(earlier), None
     # Far in a proposal's tails, numbers overflow. What matters of that is caught by the checks.
     with np.errstate(all="ignore"):
         try:
-            latent = Latent(model)
+            latent = Latent(model, start)
         except ArithmeticError as error:
-            raise failure([f"Found no starting point: {error}."], None, _advice(model)) from None
+            raise failure([*steps, f"Found no starting point: {error}."], None, _advice(model)) from None
         for name, route in _routes(latent, options, steps):
             try:
                 posterior = route()
@@ -94,3 +94,19 @@ def infer(model: Model, options: Options) -> Posterior:
             if options.method != "auto":
                 break
     raise failure(steps, last, _advice(model))
+
+
+def infer_whole(model: Model, options: Options) -> Posterior:
+    """Like `infer`, but for priors that may conflict with the data. If it missed a peak, it starts again there."""
+    posterior = infer(model, options)
+    if missed := peaks.missed_peak(model, posterior):
+        steps = [*posterior.diagnostics.steps, f"Started again, because {missed.problem}."]
+        posterior = infer(model, options, missed.point, steps)
+        missed = peaks.missed_peak(model, posterior)
+    if missed is None:
+        return posterior
+    diagnostics = replace(posterior.diagnostics, problems=(*posterior.diagnostics.problems, missed.problem))
+    if options.method != "auto":
+        return replace(posterior, diagnostics=diagnostics)
+    steps = [*diagnostics.steps, f"Stopped, because {missed.problem}."]
+    raise failure(steps, diagnostics, "Check that prior's units, and widen it or leave it out.")

@@ -4,8 +4,8 @@ A point holds the coefficients in the prior's orthonormal basis; then, block by 
 the inverse hyperbolic tangents of the partial correlations; and last the auxiliary parameters' logarithms or logits.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from reweigh import _core
 from reweigh.arrays import Floats
 from reweigh.model.data import Data, Factor
 from reweigh.model.joint_prior import BlockPrior, JointPrior
+from reweigh.model.priors import Prior
 
 # An sd starts near its own scale. On the log scale, one that may be near zero has a long left tail.
 SD_SKEW = 0.85
@@ -69,6 +70,28 @@ class Model:
                 count = len(prior.sds) * (len(prior.sds) + 1) // 2
                 yield index, columns, prior, slice(first, first + count)
                 first += count
+
+    def stated_priors(self) -> dict[int, Prior]:
+        """Those that the user gave for single parameters, by the parameters' positions."""
+        priors = dict(enumerate(self.prior.coefficients))
+        for _, _, block, coordinates in self.blocks():
+            priors.update(enumerate(block.sds, coordinates.start))
+        priors.update(enumerate(self.prior.auxiliary, len(self.names) - len(self.prior.auxiliary)))
+        defaults = set(self.prior.defaults)
+        return {index: prior for index, prior in priors.items() if self.names[index] not in defaults}
+
+    def with_priors(self, changes: Mapping[int, Prior]) -> "Model":
+        """The same model, in the same coordinates, with some of the `stated_priors` changed."""
+
+        def changed(priors: list[Prior], first: int) -> list[Prior]:
+            return [changes.get(index, prior) for index, prior in enumerate(priors, first)]
+
+        blocks: list[list[BlockPrior]] = [[] for _ in self.data.factors]
+        for factor, _, block, coordinates in self.blocks():
+            blocks[factor].append(replace(block, sds=changed(block.sds, coordinates.start)))
+        coefficients = changed(self.prior.coefficients, 0)
+        auxiliary = changed(self.prior.auxiliary, len(self.names) - len(self.prior.auxiliary))
+        return Model(self.data, replace(self.prior, coefficients=coefficients, blocks=blocks, auxiliary=auxiliary))
 
     @cached_property
     def effect_bases(self) -> list[Floats]:

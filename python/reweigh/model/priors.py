@@ -41,6 +41,15 @@ class Prior:
     def log_mass_above_zero(self) -> float:
         return 0.0
 
+    def bulk(self) -> tuple[float, float] | None:
+        """The centre and width of the density's shape, if it has them."""
+        match self.kernel():
+            case ("normal", (centre, width)) | ("student_t", (_, centre, width)):
+                return centre, width
+            case "gamma", (shape, rate):
+                return shape / rate, math.sqrt(shape) / rate
+        return None
+
 
 @dataclass(frozen=True, repr=False)
 class Flat(Prior):

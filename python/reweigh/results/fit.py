@@ -106,8 +106,8 @@ class Fit(Approximation):
 
     @cached_property
     def _marginal(self) -> Estimate:
-        known = self._posterior.log_marginal_likelihood
-        return known or bridge.log_marginal_likelihood(self._model, self._effects.n_draws, self.seed)
+        known, points = self._posterior.log_marginal_likelihood, self._posterior.points
+        return known or bridge.log_marginal_likelihood(self._model, len(points), self.seed, np.median(points, axis=0))
 
     def summary(self, effects: bool = False, *, level: float = 0.95) -> pd.DataFrame:
         """Each parameter's mean, sd, median, central interval, Monte Carlo error of the mean and ESS.

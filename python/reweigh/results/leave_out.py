@@ -12,7 +12,7 @@ from reweigh.errors import FitError, InputError, whole_number
 from reweigh.inference import quadrature
 from reweigh.inference.options import Options
 from reweigh.inference.posterior import effective_size
-from reweigh.inference.routes import infer
+from reweigh.inference.routes import infer_whole
 from reweigh.model.data import Data
 from reweigh.model.model import Model
 from reweigh.results.effects import Effects
@@ -100,7 +100,7 @@ class _Scores:
             Model(self.data.take(np.arange(self.data.n_rows) != row), self.effects.model.prior),
         )
         options = Options(n_draws=self.effects.n_draws, seed=seeds.key(self.effects.posterior.seed, "without", row))
-        effects = Effects(model, infer(model, options))
+        effects = Effects(model, infer_whole(model, options))
         log_lik = _held_out(effects, self.data, rows)
         shares, log_total = scaled_exp(np.fmax(log_lik, _LEAST_LOG_LIKELIHOOD))
         mcse = shares.std() * math.sqrt(effects.n_draws / _efficiency(effects, shares)[0])

@@ -1,0 +1,69 @@
+"""Priors that conflict with the data, against sums over fine grids."""
+
+import numpy as np
+import pytest
+from cases import case
+from scipy import special, stats
+
+import reweigh as rw
+from reweigh.inference import peaks
+
+
+def standardised(count):
+    return stats.zscore(stats.norm.ppf((np.arange(count) + 0.5) / count))
+
+
+def assert_mean_matches(fit, name, values, log_mass):
+    row, exact = fit.summary().loc[name], (special.softmax(log_mass) * values).sum()
+    assert fit.diagnostics.ok
+    assert abs(row["mean"] - exact) < 4.5 * row["mcse"]
+
+
+def far_from_its_prior(count, centre, **options):
+    """A fit of a mean whose prior is Normal(0, 10); a grid of means and log sigmas; and the log mass of its cells."""
+    y, priors = centre + 3 * standardised(count), rw.Priors(intercept=rw.Normal(0, 10), sigma=rw.HalfNormal(200))
+    fit = rw.fit("y ~ 1", {"y": y}, family="gaussian", priors=priors, seed=1, **options)
+    mean, sigma = np.arange(-50, centre + 30, 0.25)[:, None], np.exp(np.arange(0, 8, 0.04))
+    log_mass = -count * (np.log(2 * np.pi * sigma**2) + (9 + (mean - centre) ** 2) / sigma**2) / 2
+    log_mass += stats.norm.logpdf(mean, 0, 10) + stats.halfnorm.logpdf(sigma, 0, 200) + np.log(sigma * 0.25 * 0.04)
+    return fit, mean, log_mass
+
+
+@pytest.mark.parametrize("method", ["auto", "nuts", "grid"])
+@pytest.mark.parametrize("centre", [100, 200])
+def test_the_heavier_peak_is_found_whether_it_follows_the_data_or_the_prior(centre, method):
+    fit, mean, log_mass = far_from_its_prior(30, centre, method=method)
+    assert_mean_matches(fit, "Intercept", mean, log_mass)
+    assert abs(fit.log_marginal_likelihood - special.logsumexp(log_mass)) < 5 * fit.log_marginal_likelihood_mcse + 0.01
+
+
+def test_two_peaks_that_both_matter_are_never_passed_off_as_one():
+    with pytest.raises(rw.FitError, match=r"prior for 'Intercept' conflicts with the data.*widen it"):
+        far_from_its_prior(50, 200)
+    fit, mean, log_mass = far_from_its_prior(50, 200, method="importance")
+    assert 0.2 < special.softmax(log_mass)[mean[:, 0] < 100].sum() < 0.8
+    assert "second peak" in fit.diagnostics.problems[0]
+
+
+def test_a_student_t_prior_does_not_hide_the_peak_of_the_data():
+    priors, logit = rw.Priors(intercept=rw.StudentT(3, 0, 0.01)), np.arange(-1, 6, 0.0005)
+    fit = rw.fit("y ~ 1", {"y": [190]}, family="binomial", trials=200, priors=priors, seed=1)
+    log_mass = stats.binom.logpmf(190, 200, special.expit(logit)) + stats.t.logpdf(logit, 3, 0, 0.01)
+    assert_mean_matches(fit, "Intercept", logit, log_mass)
+
+
+@pytest.mark.parametrize("rate", [5, 40])
+def test_a_tight_prior_on_an_sd_may_hand_the_groups_spread_to_sigma(rate):
+    data = {"y": np.repeat(10 * standardised(18), 4) + np.tile([-1, 1], 36), "g": np.repeat(range(18), 4)}
+    priors = rw.Priors(intercept=rw.Flat(), sd=rw.Exponential(rate), sigma=rw.Exponential(0.1))
+    fit = rw.fit("y ~ (1 | g)", data, family="gaussian", priors=priors, seed=1)
+    sd, sigma = np.exp(np.arange(-14, 4, 0.02))[:, None], np.exp(np.arange(-1, 4, 0.02))
+    between = sd**2 + sigma**2 / 4
+    log_mass = -8.5 * np.log(between) - 900 / between - 54 * np.log(sigma) - 36 / sigma**2
+    assert_mean_matches(fit, "sd(g)", sd, log_mass - rate * sd - sigma / 10 + np.log(sd * sigma))
+
+
+@pytest.mark.parametrize("name", ["seeds", "cbpp", "sleepstudy"])
+def test_wide_priors_cost_no_search(name, monkeypatch):
+    monkeypatch.setattr(peaks, "_climbed", lambda *_: pytest.fail("searched for a second peak"))
+    rw.fit(**case(name), seed=1)
