@@ -229,3 +229,14 @@ def test_later_changes_to_the_table_do_not_reach_a_prediction(seeds):
 def test_bad_options(seeds, options):
     with pytest.raises(rw.InputError):
         seeds.predict(**options)
+
+
+@pytest.mark.parametrize(("failures", "new"), [("n - y", {"n": 20}), ("20 - y", {}), ("alive", {"y": 5, "alive": 15})])
+def test_cbind_needs_only_what_gives_the_trials(failures, new):
+    data = small_counts().assign(n=20, alive=lambda frame: 20 - frame["y"])
+    fit = rw.fit(f"cbind(y, {failures}) ~ x", data, family="binomial", draws=400, seed=1)
+    prediction = fit.predict({"x": 3} | new)
+    assert np.allclose(prediction.pmf().iloc[0], stats.binom.pmf(np.arange(21), 20, prediction.draws).mean(axis=0))
+    if new:
+        with pytest.raises(rw.InputError, match=r"trials, which are (n|y \+ alive), but"):
+            fit.predict({"x": 3}, scale="outcome")

@@ -21,6 +21,15 @@ class Formula:
     offsets: list[Expression]
     groups: list[GroupTerm]
 
+    def trials_addends(self) -> list[Expression]:
+        """What sums to the trials of `cbind`. In `cbind(y, n - y)` that is `n` alone, so new rows need no `y`."""
+        if self.failures is None:
+            return []
+        match self.failures.tree:
+            case ast.BinOp(total, ast.Sub(), successes) if ast.dump(successes) == ast.dump(self.response.tree):
+                return [Expression(ast.unparse(total), total)]
+        return [self.response, self.failures]
+
 
 def columns_of(*terms: Term | list[Expression]) -> list[str]:
     expressions = dict.fromkeys(expression for term in terms for expression in term)

@@ -49,19 +49,18 @@ class Recipe:
     def predictor_columns(self, *, slopes: bool = True, groups: bool = True) -> list[str]:
         return _predictor_columns(self.formula, slopes, groups)
 
+    def trials_addends(self) -> list[Expression]:
+        return [Expression.column(self.trials)] if isinstance(self.trials, str) else self.formula.trials_addends()
+
     def trials_columns(self) -> list[str]:
-        if self.formula.failures is not None:
-            return columns_of([self.formula.response, self.formula.failures])
-        return [self.trials] if isinstance(self.trials, str) else []
+        return [self.trials] if isinstance(self.trials, str) else columns_of(self.trials_addends())
 
     def offset(self, table: Table) -> Floats:
         return sum((each.numbers(table, self._learned) for each in self.formula.offsets), np.zeros(len(table)))
 
     def read_trials(self, table: Table) -> Floats | None:
-        if self.formula.failures is not None:
-            return self._counts(self.formula.response, table) + self._counts(self.formula.failures, table)
-        if isinstance(self.trials, str):
-            return self._counts(Expression.column(self.trials), table)
+        if addends := self.trials_addends():
+            return sum((self._counts(each, table) for each in addends), np.zeros(len(table)))
         return None if self.trials is None else np.full(len(table), float(self.trials))
 
     def _counts(self, expression: Expression, table: Table) -> Floats:

@@ -95,8 +95,10 @@ class Prediction(Printable):
         """Each row's number of trials, which only outcomes and `pmf()` need. It is 1 for families without trials."""
         names, frame = self._recipe.trials_columns(), self._trials_frame
         if frame is not None and (absent := [name for name in names if name not in frame]):
+            total = " + ".join(each.text for each in self._recipe.trials_addends())
             raise InputError(
-                f"Counts need each new row's trials, but the data has no column {absent[0]!r}.", column=absent[0]
+                f"Counts need each new row's trials, which are {total}, but the data has no column {absent[0]!r}.",
+                column=absent[0],
             )
         trials = self._recipe.read_trials(self._table if frame is None or not names else _read(frame, names))
         return np.ones(len(self)) if trials is None else trials
