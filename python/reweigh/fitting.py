@@ -26,7 +26,7 @@ from reweigh.threads import single_threaded_blas
 from reweigh.weights import as_floats
 
 MOST_OWN_PARAMETERS = 200
-_GRID_QUADRATURE_ERROR = 1e-6
+_GRID_QUADRATURE_ERROR, _MOST_GRID_NODES = 1e-6, 30_000
 
 
 def fit(
@@ -89,6 +89,8 @@ def approximate(
     a point where it is positive: a sequence, whose parameters are named x0, x1, ..., or a dict by name.
     """
     options = Options.checked(method, draws, seed, proposal, axes)
+    if not callable(log_density):
+        raise InputError(f"log_density must be a function of points x parameters, not {type(log_density).__name__}.")
     point = np.atleast_1d(as_floats(list(start.values()) if isinstance(start, Mapping) else start, "start"))
     if point.ndim != 1 or not 0 < len(point) <= MOST_OWN_PARAMETERS or not np.isfinite(point).all():
         raise InputError(f"start must be one point: 1 to {MOST_OWN_PARAMETERS} finite numbers.")
@@ -110,21 +112,16 @@ def log_likelihood_grid(
     The result has one axis for each parameter, in the order of `axes`. One factor's effects are integrated out.
     """
     numbers = bind(formula, data, family_named(family, link), trials)[1]
-    if not quadrature.is_integrable(numbers):
-        raise InputError("A grid needs a model with at most one grouping factor, with up to 3 effects a level.")
+    quadrature.require_for_grid(numbers)
     with single_threaded_blas():
         # The grid's axes are the coefficients themselves, so they must not be rotated.
         prior = replace(complete(Priors(), numbers), basis=np.eye(len(numbers.coefficient_names)), aliased=[])
     model, width = Model(numbers, prior), quadrature.width_of(numbers)
     values, size = read_axes(axes, model.names, ordered=False), model.n_coefficients
-    coordinates, order = (
-        values[:size] + scale_coordinates(model, values[size:]),
-        [model.names.index(name) for name in axes],
-    )
-    previous = None
-    for n_nodes in (
-        (1,) if quadrature.is_exact(numbers) else (count for count in quadrature.LADDER[4::2] if count**width < 30_000)
-    ):
+    coordinates = values[:size] + scale_coordinates(model, values[size:])
+    order, previous = [model.names.index(name) for name in axes], None
+    ladder = [count for count in quadrature.LADDER[4::2] if count**width < _MOST_GRID_NODES]
+    for n_nodes in [1] if quadrature.is_exact(numbers) else ladder:
         grid = model.kernel.log_likelihood_grid(coordinates, quadrature.rule(n_nodes, width))
         if n_nodes == 1 or (
             previous is not None and np.allclose(grid, previous, _GRID_QUADRATURE_ERROR, _GRID_QUADRATURE_ERROR)

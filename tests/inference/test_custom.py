@@ -108,7 +108,8 @@ def test_an_improper_density_ends_in_an_error(improper):
 @pytest.mark.parametrize(
     ("density", "options", "message"),
     [
-        (lambda p: p, {}, "one value for each row"),
+        (lambda p: np.hstack([p, p]), {}, "one value for each row"),
+        (3.0, {}, "must be a function"),
         (lambda p: np.log(p[:, 0]) - p[:, 0], {}, "return -inf"),
         (lambda p: np.full(len(p), -np.inf), {}, "at the start"),
         (log_gamma, {"method": "nuts"}, "NUTS"),
@@ -120,3 +121,8 @@ def test_an_improper_density_ends_in_an_error(improper):
 def test_bad_input(density, options, message):
     with pytest.raises(rw.InputError, match=message):
         rw.approximate(density, [1.0], seed=1, **options)
+
+
+def test_a_density_of_one_parameter_may_return_a_column():
+    column, vector = (rw.approximate(each, 0.0, seed=1) for each in (lambda p: -(p**2), lambda p: -(p[:, 0] ** 2)))
+    assert column.draws.equals(vector.draws)

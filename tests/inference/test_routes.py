@@ -174,3 +174,10 @@ def test_a_grid_on_given_axes_includes_the_jacobian_of_a_scale():
     fit = rw.fit("y ~ 1", {"y": y}, family="gaussian", priors=priors, method="grid", axes=axes, draws=40_000, seed=1)
     assert fit.diagnostics.ok
     assert stats.kstest(fit.draws["sigma"] ** 2, stats.invgamma(4, scale=5 * y.var()).cdf).statistic < 2.2 / 200
+
+
+@pytest.mark.parametrize("terms", ["(1 | a) + (1 | b)", "(1 + x + I(x**2) + I(x**3) | a)"])
+def test_a_grid_refuses_effects_that_it_cannot_integrate(terms):
+    data, eta, _ = layout(40, 8, 5, seed=1)
+    with pytest.raises(rw.InputError, match="one grouping factor, with up to 3 effects"):
+        rw.fit(f"y ~ {terms}", data.assign(y=eta), family="gaussian", method="grid")

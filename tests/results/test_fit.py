@@ -101,3 +101,32 @@ def test_large_results_work_in_blocks(tmp_path, monkeypatch):
     for matrix in (lambda: fit.predict().draws, fit.predict().components, lambda: fit.effects("g"), fit.to_arviz):
         with pytest.raises(rw.InputError, match="the limit is"):
             matrix()
+
+
+def test_a_level_is_not_taken_for_the_choice_of_effects(seeds):
+    with pytest.raises(rw.InputError, match="write level="):
+        seeds.summary(0.9)
+
+
+@pytest.mark.parametrize("draws", [20, 101])
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("y ~ 0", "negative_binomial"),
+        ("y ~ 0 + (1 | g)", "poisson"),
+        ("y ~ 0 + (1 | g) + (1 | f)", "gaussian"),
+        ("y ~ 0 + (1 | g) + (1 | f)", "poisson"),
+    ],
+)
+def test_few_draws_and_no_coefficients_serve_every_result(formula, family, draws, tmp_path):
+    rw.fit(formula, small_counts(), family=family, draws=draws, seed=1).save(tmp_path / "fit.rw")
+    fit = rw.load(tmp_path / "fit.rw")
+    results = fit.summary(effects=True), fit.predict(scale="outcome").draws, fit.log_density, fit.loo().pointwise
+    assert all(np.isfinite(np.asarray(each)).all() for each in results)
+    assert fit.to_arviz()["log_likelihood"]["y"].size == 12 * draws
+
+
+def test_one_row_can_be_left_out_and_has_no_finite_standard_error():
+    loo = rw.fit("y ~ 1", {"y": [2.0]}, family="gaussian", draws=20, seed=1).loo()
+    assert loo.summary()["method"].tolist() == ["refitted"]
+    assert loo.se == np.inf

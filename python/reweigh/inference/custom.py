@@ -25,10 +25,11 @@ _ADVICE = "Check that the density is proper, and write it in coordinates that ar
 def _guarded(log_density: Callable[[Floats], Any]) -> LogDensity:
     def guarded(points: Floats) -> Floats:
         values = np.atleast_1d(as_floats(log_density(points.copy()), "What log_density returns"))
-        if values.shape != (len(points),):
+        if values.shape not in ((len(points),), (len(points), 1)):
             raise InputError(
                 f"log_density must return one value for each row: from {points.shape} it gave {values.shape}."
             )
+        values = values.ravel()
         if not values.max() < math.inf:
             at = int((values < math.inf).argmin())
             raise InputError(f"log_density is {values[at]} at {points[at]}. Where the density is zero, return -inf.")
@@ -45,9 +46,9 @@ def infer_custom(log_density: Callable[[Floats], Any], start: Floats, names: lis
     if options.axes is not None:
         values = dict(zip(names, read_axes(options.axes, names, ordered=True), strict=True))
         axes = Axes(values, lambda points: (points, np.zeros(len(points))), np.full(len(start), -math.inf))
-    attempts = [options] + [replace(options, method="grid")] * (
-        options.method == "auto" and len(start) <= _MOST_GRID_PARAMETERS
-    )
+    attempts = [options]
+    if options.method == "auto" and len(start) <= _MOST_GRID_PARAMETERS:
+        attempts.append(replace(options, method="grid"))
     steps: list[str] = []
     last = None
     with np.errstate(all="ignore"):

@@ -138,10 +138,8 @@ def adaptive_importance(
     dimension, goal = len(laplace.mean), max(ess_goal(n_draws), _LEAST_GOAL)
     # In many dimensions, heavy tails in all of them waste most points.
     single = StudentT.standard(dimension, df=4.0 + dimension)
-    proposal, size = (
-        _Proposal("a Student t at the mode", Chart(laplace, target.skews), single),
-        0.4 * goal + 10 * dimension,
-    )
+    proposal = _Proposal("a Student t at the mode", Chart(laplace, target.skews), single)
+    size = 0.4 * goal + 10 * dimension
     for attempt, (least_efficiency, most_k) in enumerate(_STANDARDS):
         weighted = proposal.weigh(target, size, rng)
         while weighted.efficiency >= least_efficiency and len(weighted) < 2 * goal / least_efficiency:

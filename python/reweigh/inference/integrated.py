@@ -81,11 +81,9 @@ def integrated(latent: Latent, options: Options, rng: np.random.Generator, steps
     def run(n_nodes: int, laplace: Gaussian) -> Posterior:
         method = partial(run_method, options=options, axes=axes, rng=rng, steps=steps)
         target = Target(partial(quadrature.log_posterior, model, n_nodes), model.parameters, model.skews())
-        return (
-            method(target, laplace)
-            if axes or options.uses_normal
-            else latent.funnel(laplace).sample(method, target, laplace)
-        )
+        if axes or options.uses_normal:
+            return method(target, laplace)
+        return latent.funnel(laplace).sample(method, target, laplace)
 
     # Without a full Hessian, the search needs a better start.
     guess = latent.approximation() if len(model.names) > WIDEST_HESSIAN else latent.first_guess()

@@ -28,10 +28,8 @@ def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps:
     assert scales.sources is not None
     # Sorted, so that copies of one proposal share a factorisation.
     order = np.argsort(scales.sources, kind="stable")
-    rows, picks = (
-        latent.kernel.sample(scales.points[order], latent.mode, rng.bit_generator.random_raw()),
-        np.argsort(order),
-    )
+    rows = latent.kernel.sample(scales.points[order], latent.mode, rng.bit_generator.random_raw())
+    picks = np.argsort(order)
     points = np.hstack([latent.points(rows)[picks], scales.points])
     parameters = model.parameters(points)
     ess = float(effective_size(parameters, scales.sources).min())
@@ -60,9 +58,8 @@ def joint_normal(latent: Latent, options: Options, rng: np.random.Generator, ste
         whitened.parameters(standard), log_density, log_density - normal.standard_normal_log_density(standard)
     )
     target = Target(latent.log_density, lambda rows: model.parameters(latent.points(rows)), np.zeros(0))
-    posterior = (normal.unweighted if options.method == "normal" else normal.reweighted)(
-        weighted, target, latent.approximation(), rng, steps
-    )
+    finish = normal.unweighted if options.method == "normal" else normal.reweighted
+    posterior = finish(weighted, target, latent.approximation(), rng, steps)
     return replace(
         posterior,
         points=latent.points(posterior.points),

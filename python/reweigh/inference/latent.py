@@ -7,7 +7,7 @@ import numpy as np
 from reweigh import _core
 from reweigh.arrays import Floats, Ints, blocks
 from reweigh.inference.funnel import Funnel
-from reweigh.inference.mode import find_mode
+from reweigh.inference.mode import STEP_LENGTHS, find_mode
 from reweigh.inference.posterior import Gaussian
 from reweigh.model import propriety
 from reweigh.model.model import Model
@@ -55,8 +55,12 @@ class Latent:
         return self.kernel.log_density(np.ascontiguousarray(scales), self.mode)
 
     def _following(self, scales: Floats) -> Floats:
-        """The same, but each batch starts from the mode at its first point, which saves Newton steps."""
-        self.mode = self.kernel.mode(scales[0].tolist(), self.mode)[0] if len(scales) % 8 else self.mode
+        """The same, but a stencil starts from the mode at its centre, which saves Newton steps.
+
+        A line search does not, because its first point may lie far off.
+        """
+        if len(scales) % len(STEP_LENGTHS):
+            self.mode = self.kernel.mode(scales[0].tolist(), self.mode)[0]
         return self.log_density(scales)
 
     @cached_property
@@ -82,10 +86,8 @@ class Latent:
         """`scales` replaces the normal approximation to the scales. Its root must be lower triangular."""
         scales = scales or self.scales
         funnel = self.funnel(self._joined(self._covariance, scales))
-        normal, stretch = (
-            (scales.mean.tolist(), scales.root.T.tolist()),
-            (funnel.rotation.T.tolist(), funnel.shares.tolist()),
-        )
+        normal = scales.mean.tolist(), scales.root.T.tolist()
+        stretch = funnel.rotation.T.tolist(), funnel.shares.tolist()
         return self.kernel.whiten(normal, stretch, self.mode, seed)
 
     def points(self, rows: Floats) -> Floats:

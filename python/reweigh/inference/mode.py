@@ -17,7 +17,7 @@ MOST_STEPS = 100
 # A full Hessian needs d^2 / 2 points. Beyond this dimension the differences run along the axes alone.
 WIDEST_HESSIAN = 40
 _MOST_WALLS = 12
-_LENGTHS = np.array([4, 2, 1, 0.5, 0.2, 0.05, 0.01, 0.001])
+STEP_LENGTHS = np.array([4, 2, 1, 0.5, 0.2, 0.05, 0.01, 0.001])
 
 
 @cache
@@ -68,9 +68,9 @@ def find_mode(log_density: LogDensity, guess: Gaussian, *, n_logs: int = 0, prec
             return Gaussian(point + step, root)
         if not np.abs(root).max() < 1e30 * np.abs(guess.root).max():
             raise RouteError("the density has no peak, so it is probably improper")
-        reached = np.fmax(log_density(point + _LENGTHS[:, None] * step), -math.inf)
+        reached = np.fmax(log_density(point + STEP_LENGTHS[:, None] * step), -math.inf)
         if reached.max() > values[0]:
-            point = point + _LENGTHS[reached.argmax()] * step
+            point = point + STEP_LENGTHS[reached.argmax()] * step
         if is_near and not reached.max() > values[0] + 0.1 * decrement:
             # The density does not rise as promised, so what is left is noise.
             break

@@ -122,10 +122,8 @@ def _where_scales_were(draws: Floats) -> Gaussian | None:
     if not (draws.size and (high > low).all()):
         return None
     spreads = (high - low) / 1.67
-    return Gaussian(
-        middle,
-        spreads[:, None] * np.linalg.cholesky(0.9 * np.atleast_2d(np.corrcoef(draws.T)) + 0.1 * np.eye(len(middle))),
-    )
+    correlation = 0.9 * np.atleast_2d(np.corrcoef(draws.T)) + 0.1 * np.eye(len(middle))
+    return Gaussian(middle, spreads[:, None] * np.linalg.cholesky(correlation))
 
 
 def nuts(latent: Latent, n_draws: int, seed: int, steps: list[str]) -> Posterior:

@@ -83,9 +83,8 @@ def sample_defensively(
     squares[:n_wide] *= _DEFENSIVE_SPREAD**2
     narrow, wide = single.log_density_at(rest + squares), single.log_density_at(rest + squares / _DEFENSIVE_SPREAD**2)
     wide_share = _DEFENSIVE_SHARE / _DEFENSIVE_SPREAD ** len(basis)
-    return (single.root @ standard).T + single.mean, wide + np.log(
-        wide_share + (1 - _DEFENSIVE_SHARE) * np.exp(narrow - wide)
-    )
+    log_density = wide + np.log(wide_share + (1 - _DEFENSIVE_SHARE) * np.exp(narrow - wide))
+    return (single.root @ standard).T + single.mean, log_density
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 
 from reweigh import progress
 from reweigh.arrays import Floats
+from reweigh.errors import InputError
 from reweigh.model.data import Data
 from reweigh.model.model import Model
 
@@ -28,6 +29,14 @@ def width_of(data: Data) -> int:
 
 def is_integrable(data: Data) -> bool:
     return len(data.factors) <= 1 and width_of(data) <= max(MOST_NODES)
+
+
+def require_for_grid(data: Data) -> None:
+    if not is_integrable(data):
+        raise InputError(
+            f"A grid needs a model with at most one grouping factor, with up to {max(MOST_NODES)} effects a level. "
+            "Fit this one with method='auto'."
+        )
 
 
 def is_exact(data: Data) -> bool:
@@ -52,12 +61,9 @@ def finer(n_nodes: int, width: int) -> int:
 
 
 def log_likelihood(model: Model, n_nodes: int, points: Floats, smooth: bool = False) -> Floats:
-    chosen, step = (
-        rule(n_nodes, width_of(model.data), smooth),
-        128 * max(_LONG_WORK // model.data.n_rows // n_nodes // 128, 1),
-    )
+    step = 128 * max(_LONG_WORK // max(model.data.n_rows, 1) // n_nodes // 128, 1)
     if len(points) <= step:
-        return model.kernel.log_likelihood(np.ascontiguousarray(points), chosen)
+        return model.kernel.log_likelihood(np.ascontiguousarray(points), rule(n_nodes, width_of(model.data), smooth))
     values = np.empty(len(points))
     with progress.bar("Weighing", len(points), "points") as advance:
         for first in range(0, len(points), step):

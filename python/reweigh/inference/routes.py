@@ -35,11 +35,11 @@ def _require_scatter(model: Model, normal: Gaussian) -> None:
 def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tuple[str, Route]]:
     """A method chosen by name takes the first of these alone."""
     arguments, data = (latent, options, seeds.generator(options.seed, "inference"), steps), latent.model.data
+    if options.method == "grid":
+        quadrature.require_for_grid(data)
     if options.method != "nuts":
         if quadrature.is_integrable(data):
             yield "the route without sampled effects", partial(integrated, *arguments)
-        if options.method == "grid":
-            raise InputError("A grid needs a model with at most one grouping factor. Use method='auto'.")
         if latent.kernel.is_exact and not options.uses_normal:
             yield "sampling the scales alone", partial(collapsed, *arguments)
         if options.method != "auto":
@@ -63,9 +63,7 @@ def _advice(model: Model) -> str:
 
 def failure(steps: list[str], last: Diagnostics | None, advice: str) -> FitError:
     problems = last.problems if last else (steps[-1],)
-    diagnostics = Diagnostics(
-        **(vars(last) if last else {"method": "none", "ess": 0.0}) | {"problems": problems, "steps": tuple(steps)}
-    )
+    diagnostics = replace(last or Diagnostics("none", 0.0), problems=problems, steps=tuple(steps))
     return FitError(f"No method gave a posterior that can be trusted. {steps[-1]} {advice}", diagnostics)
 
 

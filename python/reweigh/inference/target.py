@@ -13,8 +13,6 @@ LogDensity = Callable[[Floats], Floats]
 
 # Box-Cox powers between an inverse root and the parameter's own scale.
 _POWERS = np.array([-0.5, -0.25, 1e-6, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0])
-
-
 _MOST_UNKNOWN = 0.001
 
 

@@ -47,17 +47,14 @@ class Effects:
         if self.posterior.effects is not None:
             return self.fitted(factor, levels)
         n_nodes, width = self.posterior.n_nodes, quadrature.width_of(self.model.data)
-        return self._named(
-            factor, self._conditional(levels, n_nodes if n_nodes == 1 else quadrature.finer(n_nodes, width), None)
-        )
+        finer = n_nodes if n_nodes == 1 else quadrature.finer(n_nodes, width)
+        return self._named(factor, self._conditional(levels, finer, None))
 
     def fresh(self, factor: int, keys: NDArray[np.uint64], seed: int) -> Floats:
         """For levels that the fit has not seen."""
         root, stream = self.scales[0][factor], seeds.key(seed, "new levels", self.model.data.factors[factor].name)
-        standard = _core.keyed_normals(stream, keys, len(root) * self.n_draws).reshape(
-            len(keys), len(root), self.n_draws
-        )
-        effects: Floats = np.einsum("abn,lbn->lan", root, standard)
+        standard = _core.keyed_normals(stream, keys, len(root) * self.n_draws)
+        effects: Floats = np.einsum("abn,lbn->lan", root, standard.reshape(len(keys), len(root), self.n_draws))
         return effects
 
     def level_blocks(self, factor: int) -> Iterator[Ints]:

@@ -114,6 +114,8 @@ class Fit(Approximation):
 
         With `effects`, each group's effects follow, named like `plate[7]`.
         """
+        if effects not in (True, False):
+            raise InputError(f"effects must be True or False, not {effects!r}. For another interval, write level=.")
         if not effects:
             return super().summary(level=level)
         sources, names = self._posterior.sources, list(self.names)

@@ -95,13 +95,10 @@ class _Scores:
                 advance(len(rows))
 
     def refit(self, row: int) -> None:
-        rows, model = (
-            np.array([row]),
-            Model(self.data.take(np.arange(self.data.n_rows) != row), self.effects.model.prior),
-        )
+        model = Model(self.data.take(np.arange(self.data.n_rows) != row), self.effects.model.prior)
         options = Options(n_draws=self.effects.n_draws, seed=seeds.key(self.effects.posterior.seed, "without", row))
         effects = Effects(model, infer_whole(model, options))
-        log_lik = _held_out(effects, self.data, rows)
+        log_lik = _held_out(effects, self.data, np.array([row]))
         shares, log_total = scaled_exp(np.fmax(log_lik, _LEAST_LOG_LIKELIHOOD))
         mcse = shares.std() * math.sqrt(effects.n_draws / _efficiency(effects, shares)[0])
         self.estimates[row] = (log_total[0] - math.log(effects.n_draws), self.estimates["lpd"][row], mcse, 0, 0)

@@ -26,6 +26,7 @@ N_BATCHES = 32
 # their errors are correlated: `errors` holds what each independent batch of draws adds, to be summed over rows.
 ESTIMATES = np.dtype([*((name, "f8") for name in ("elpd", "lpd", "mcse", "pareto_k")), ("errors", "f4", N_BATCHES)])
 _MOST_NAMED = 20
+_AMPLE_DRAWS = 4000
 
 
 def scaled_exp(logs: Floats) -> tuple[Floats, Floats]:
@@ -57,7 +58,7 @@ def smoothed(log_lik: Floats, batches: Floats, efficiency: Floats | Callable[[Fl
 
 
 def error_of_sum(values: Floats) -> float:
-    return math.sqrt(len(values) * values.var(ddof=1)) if len(values) > 1 else math.nan
+    return math.sqrt(len(values) * values.var(ddof=1)) if len(values) > 1 else math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,10 +130,12 @@ class Loo(Printable):
         if self.ok:
             return f"reliable: every Pareto k is at most {self.threshold:.2g}"
         rows = self.unreliable
-        named = ", ".join(map(str, rows[:_MOST_NAMED])) + f" and {len(rows) - _MOST_NAMED:,} more" * (
-            len(rows) > _MOST_NAMED
-        )
+        named = ", ".join(map(str, rows[:_MOST_NAMED]))
+        if len(rows) > _MOST_NAMED:
+            named += f" and {len(rows) - _MOST_NAMED:,} more"
         remedy = "" if self.rows.response is None else " Check them, or allow more refits with loo(refits=...)."
+        if self.threshold < k_threshold(_AMPLE_DRAWS):
+            remedy += " More draws would raise that threshold."
         return f"NOT RELIABLE: Pareto k is above {self.threshold:.2g} in row{'s' * (len(rows) > 1)} {named}.{remedy}"
 
     def _printout(self) -> list[Part]:
