@@ -19,7 +19,7 @@ use reweigh::prior::{CoefficientPrior, Prior};
 use reweigh::resample::{Scheme, resample};
 use reweigh::scales::{Block, Scales};
 use reweigh::whitening::{Funnel, Normal, Whitening};
-use reweigh::{laplace, marginal, parallel, psis, random, summary, whitened};
+use reweigh::{grid, laplace, marginal, parallel, psis, random, summary, whitened};
 
 const N_ROWS: usize = 2000;
 const N_COLUMNS: usize = 5;
@@ -91,6 +91,15 @@ fn many_points(family: &'static str, n_factors: usize, instructions_a_row: usize
     (name, N_ROWS * N_POINTS * (N_COLUMNS + instructions_a_row), Box::new(work))
 }
 
+fn on_a_grid() -> Loop {
+    let mut model = model("binomial/logit", 0);
+    model.columns[0].fill(1.0);
+    let (axis, mut out) = (normals(9, 32, 0.1), vec![0.0; 32 * 32]);
+    let rule = Rule { nodes: &[], log_weights: &[0.0], decrement: ROUGH_DECREMENT };
+    let work = move || grid::log_likelihood(&model, &[&axis, &axis, &[0.1], &[0.1], &[0.1]], rule, &mut out).unwrap();
+    ("grid binomial/logit".into(), N_ROWS * 32 * (N_COLUMNS + EXP + 32 * 2 + LN), Box::new(work))
+}
+
 fn effect_draws() -> Loop {
     let (model, levels) = (model("binomial/logit", 1), (0..(N_ROWS / GROUP_LEN) as u32).collect::<Vec<_>>());
     let (values, mut out) = (normals(9, N_POINTS * model.n_parameters(), 0.1), vec![0.0; N_POINTS * levels.len()]);
@@ -152,6 +161,7 @@ fn loops() -> Vec<Loop> {
         // Two Newton steps and seven nodes.
         many_points("binomial/logit", 1, EXP + 2 * 6 + 7 * 2 + 9 * (2 * EXP + LN + 10) / GROUP_LEN),
         many_points("poisson/log", 1, EXP + 3 + 9 * (2 * EXP + 10) / GROUP_LEN),
+        on_a_grid(),
         effect_draws(),
     ];
     loops.extend(crossed().into_iter().chain(weights()));

@@ -23,6 +23,7 @@ pub mod scales;
 // Many parameter points at once, with one factor's effects integrated out.
 pub mod conditional;
 pub mod effects;
+pub mod grid;
 pub mod marginal;
 pub mod points;
 pub mod pointwise;

@@ -112,7 +112,8 @@ fn sorted_rows(data: &Data) -> Vec<usize> {
             let keys = (factor.levels[a], data.strata[a]).cmp(&(factor.levels[b], data.strata[b]));
             factor.design.iter().fold(keys, |keys, column| keys.then_with(|| column[a].total_cmp(&column[b])))
         }),
-        [] => order.sort_by_key(|&row| data.strata[row]),
+        // Rows with equal trials can share a logarithm.
+        [] => order.sort_by_key(|&row| (data.strata[row], data.rows.trials[row].to_bits())),
         // Scattering keeps a level's rows apart, so that adding to its gradient need not wait for the row before.
         _ => order.sort_unstable_by_key(|&row| (data.strata[row], (row as u32).wrapping_mul(0x9E37_79B9))),
     }

@@ -3,7 +3,7 @@
 //! k > 0 means a heavy tail, which is the opposite of Zhang and Stephens' sign.
 
 use crate::lanes::*;
-use crate::math::{exp_m1, ln_1p};
+use crate::math::{exp_m1, ln, ln_1p};
 
 pub struct Pareto {
     pub k: f64,
@@ -13,7 +13,18 @@ pub struct Pareto {
 /// kappa(theta) = mean of ln(1 - theta x).
 #[inline(always)]
 fn kappa<S: Simd>(simd: S, theta: f64, exceedances: &[f64]) -> f64 {
-    let mut sum = splat(simd, 0.0);
+    let (mut sum, reach) = (splat(simd, 0.0), (theta * exceedances[exceedances.len() - 1]).abs());
+    // One logarithm serves a product of eight terms, if that can neither overflow nor round their small parts away.
+    if (0.01..1e30).contains(&reach) {
+        for chunks in exceedances.chunks(8 * LANES) {
+            let mut product = splat(simd, 1.0);
+            for chunk in chunks.chunks(LANES) {
+                product *= load_or(simd, chunk, 0.0).mul_add(-theta, 1.0);
+            }
+            sum += ln(product);
+        }
+        return sum.reduce_sum() / exceedances.len() as f64;
+    }
     for chunk in exceedances.chunks(LANES) {
         sum += ln_1p(load_or(simd, chunk, 0.0) * -theta);
     }

@@ -15,7 +15,7 @@ use crate::model::{Data, Factor, Priors};
 use crate::points::Points;
 use crate::prior::{CoefficientPrior, Prior};
 use crate::scales::{self, Block, Scales};
-use crate::{marginal, model, pointwise};
+use crate::{grid, marginal, model, pointwise};
 
 type PriorSpec = (String, Vec<f64>);
 type RuleSpec<'py> = (Matrix<'py>, Vector<'py>, f64);
@@ -65,11 +65,6 @@ impl Model {
     fn only_factor(&self) -> PyResult<&Factor> {
         self.0.factors.first().ok_or_else(|| PyValueError::new_err("the model has no factor"))
     }
-
-    fn at<'py>(&self, py: Python<'py>, points: Points, rule: &RuleSpec) -> PyResult<Output<'py, 1>> {
-        let rule = self.rule(rule)?;
-        Ok(filled(py, points.count(), |out| marginal::log_likelihood(&self.0, points, rule, out))?.0)
-    }
 }
 
 #[pymethods]
@@ -110,13 +105,15 @@ impl Model {
     }
 
     fn log_likelihood<'py>(&self, py: Python<'py>, at: Matrix, rule: RuleSpec) -> PyResult<Output<'py, 1>> {
-        self.at(py, points(&at, self.0.n_parameters())?, &rule)
+        let (points, rule) = (points(&at, self.0.n_parameters())?, self.rule(&rule)?);
+        Ok(filled(py, points.count(), |out| marginal::log_likelihood(&self.0, points, rule, out))?.0)
     }
 
     fn log_likelihood_grid<'py>(&self, py: Python<'py>, axes: Vec<Vector>, rule: RuleSpec) -> PyResult<Output<'py, 1>> {
         require(axes.len() == self.0.n_parameters(), "a grid needs one axis for each parameter")?;
         let axes = axes.iter().map(|axis| axis.as_slice()).collect::<Result<Vec<_>, _>>()?;
-        self.at(py, Points::Grid(&axes), &rule)
+        let rule = self.rule(&rule)?;
+        Ok(filled(py, Points::Grid(&axes).count(), |out| grid::log_likelihood(&self.0, &axes, rule, out))?.0)
     }
 
     fn prior_table<'py>(

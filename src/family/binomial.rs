@@ -31,7 +31,7 @@ impl<L: Link> Likelihood for Binomial<L> {
     }
 }
 
-/// The logit link, where a shift multiplies each row's odds and binary rows share one logarithm.
+/// The logit link, where a shift multiplies each row's odds and rows with equal trials share one logarithm.
 pub struct Logistic;
 
 /// A product of this many terms 1 + odds overflows only if their `eta` averages over 20.
@@ -49,28 +49,28 @@ impl Likelihood for Logistic {
 
     #[inline(always)]
     fn digest<S: Simd>(simd: S, rows: Rows, eta: &[Lanes<S>], odds: &mut [Lanes<S>]) -> Digest<S> {
-        let (mut successes, mut linear, mut is_binary) = (0.0, splat(simd, 0.0), true);
+        let (mut successes, mut linear, mut is_even) = (0.0, splat(simd, 0.0), true);
         for i in 0..eta.len() {
             odds[i] = exp(eta[i]);
             linear = eta[i].mul_add(rows.response[i], linear);
             successes += rows.response[i];
-            is_binary &= rows.trials[i] == 1.0;
+            is_even &= rows.trials[i] == rows.trials[0];
         }
-        [splat(simd, successes), linear, splat(simd, f64::from(is_binary))]
+        [splat(simd, successes), linear, splat(simd, f64::from(is_even))]
     }
 
     #[inline(always)]
     fn expand_digest<S: Simd>(
         rows: Rows,
-        &[successes, linear, is_binary]: &Digest<S>,
+        &[successes, linear, is_even]: &Digest<S>,
         odds: &[Lanes<S>],
         shift: Lanes<S>,
         _: &[Lanes<S>],
     ) -> Option<Expansion<S>> {
         let (factor, zero) = (exp(shift), splat(shift.simd, 0.0));
         let mut sum = Expansion { value: successes.mul_add(shift, linear), slope: successes, curvature: zero };
-        // Rows with several trials cannot share a logarithm: each is a product of one.
-        let product_len = if is_binary[0] == 1.0 { PRODUCT_LEN } else { 1 };
+        // Where the trials differ, each row is a product of one.
+        let product_len = if is_even[0] == 1.0 { PRODUCT_LEN } else { 1 };
         let mut first = 0;
         while first < odds.len() {
             let (mut product, mut mean, mut variance) = (splat(shift.simd, 1.0), zero, zero);

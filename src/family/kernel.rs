@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::{Digest, Expansion, Likelihood, Row, Traits};
+use super::{Digest, Expansion, Likelihood, Row, SMALLEST_DIGESTED, Traits};
 use crate::lanes::*;
 
 #[derive(Clone, Copy)]
@@ -186,9 +186,8 @@ impl<S: Simd, F: Likelihood> Kernel<S> for Loops<F> {
         if loaded.eta.len() >= SHORTEST_DIGEST {
             loaded.cache.resize(loaded.eta.len(), zero);
             let digest = F::digest(simd, rows, &loaded.eta, &mut loaded.cache);
-            // A digest is accurate in absolute terms, which is not enough for a sum that is itself near zero.
             if let Some(sum) = F::expand_digest(rows, &digest, &loaded.cache, zero, prepared)
-                && sum.value.abs().simd_gt(1.0).all_true()
+                && sum.value.abs().simd_gt(SMALLEST_DIGESTED).all_true()
             {
                 return sum.value + Self::normaliser(simd, rows, prepared);
             }

@@ -154,6 +154,8 @@ pub trait Likelihood: Sync + 'static {
     }
 }
 
+/// A digest is accurate in absolute terms, which is not enough for a sum that is itself nearer to zero than this.
+pub const SMALLEST_DIGESTED: f64 = 1.0;
 /// Up to this shift, exp(eta) exp(shift) is right even where exp(eta) has underflowed.
 const LARGEST_FACTORED_SHIFT: f64 = 600.0;
 
