@@ -67,3 +67,10 @@ def test_a_tight_prior_on_an_sd_may_hand_the_groups_spread_to_sigma(rate):
 def test_wide_priors_cost_no_search(name, monkeypatch):
     monkeypatch.setattr(peaks, "_climbed", lambda *_: pytest.fail("searched for a second peak"))
     rw.fit(**case(name), seed=1)
+
+
+@pytest.mark.parametrize("centre", [198, 202])
+def test_a_method_chosen_by_name_returns_the_heavier_of_two_peaks(centre):
+    fit, mean, log_mass = far_from_its_prior(50, centre, method="importance")
+    follows_prior = special.softmax(log_mass)[mean[:, 0] < 100].sum() > 0.5
+    assert follows_prior == (fit.draws["Intercept"].mean() < 100) == (centre > 200)

@@ -47,6 +47,8 @@ class Missed:
     """A peak that the draws have not reached."""
 
     point: Floats
+    share: float
+    """Of the mass in this peak and that of the draws."""
     problem: str
 
 
@@ -96,11 +98,12 @@ def _heaviest_missed(model: Model, posterior: Posterior, suspects: list[_Suspect
         own, own_log_mass = _climbed(model, middle)
     except (ArithmeticError, np.linalg.LinAlgError):
         return None
+    least_share = min(max(_NEGLIGIBLE_SHARE, _LEAST_DUE / max(posterior.diagnostics.ess, 1)), 0.5)
     for peak, log_mass in sorted(beyond, key=lambda each: -each[1]):
         share = math.exp(log_mass - np.logaddexp(log_mass, own_log_mass))
         is_apart = np.linalg.norm(np.linalg.solve(own.root, peak.mean - own.mean)) > _LEAST_DISTANCE
-        if is_apart and share > min(max(_NEGLIGIBLE_SHARE, _LEAST_DUE / posterior.diagnostics.ess), 0.5):
-            return Missed(peak.mean, _described(model, posterior, suspects, peak.mean, share))
+        if is_apart and share > least_share:
+            return Missed(peak.mean, share, _described(model, posterior, suspects, peak.mean, share))
     return None
 
 

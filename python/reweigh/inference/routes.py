@@ -99,8 +99,10 @@ def infer_whole(model: Model, options: Options) -> Posterior:
     posterior = infer(model, options)
     if missed := peaks.missed_peak(model, posterior):
         steps = [*posterior.diagnostics.steps, f"Started again, because {missed.problem}."]
-        posterior = infer(model, options, missed.point, steps)
-        missed = peaks.missed_peak(model, posterior)
+        second = infer(model, options, missed.point, steps)
+        still_missed = peaks.missed_peak(model, second)
+        if still_missed is None or still_missed.share < missed.share:
+            posterior, missed = second, still_missed
     if missed is None:
         return posterior
     diagnostics = replace(posterior.diagnostics, problems=(*posterior.diagnostics.problems, missed.problem))
