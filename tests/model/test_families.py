@@ -48,3 +48,8 @@ def test_simulated_outcomes_have_the_familys_distribution(name, distribution):
 def test_a_link_of_another_family_is_refused():
     with pytest.raises(rw.InputError, match=r"link='logit' is not known\. Choose from 'log'"):
         family_named("poisson", "logit")
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_probabilities_reach_both_ends_exactly(link):
+    assert family_named("binomial", link).mean(np.array([-np.inf, np.inf]), np.empty(0)).tolist() == [0, 1]

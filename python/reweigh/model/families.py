@@ -35,6 +35,12 @@ def _exp(eta: Floats) -> Floats:
     return np.exp(np.minimum(eta, 300))
 
 
+def _logistic(eta: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        probability: Floats = 1 / (1 + np.exp(-eta))
+    return probability
+
+
 def _probit(eta: Floats) -> Floats:
     from scipy.special import ndtr
 
@@ -44,7 +50,7 @@ def _probit(eta: Floats) -> Floats:
 INVERSE_LINKS: dict[str, Callable[[Floats], Floats]] = {
     "identity": lambda eta: eta,
     "log": _exp,
-    "logit": lambda eta: 1 / (1 + np.exp(np.minimum(-eta, 700))),
+    "logit": _logistic,
     "probit": _probit,
     "cloglog": lambda eta: -np.expm1(-_exp(eta)),
 }
