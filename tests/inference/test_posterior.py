@@ -1,8 +1,10 @@
 import arviz
 import numpy as np
+from cases import case
 from numpy.testing import assert_allclose
 from scipy import signal
 
+import reweigh as rw
 from reweigh import _core
 from reweigh.inference.posterior import effective_size
 
@@ -22,3 +24,10 @@ def test_chains_match_the_theory_of_an_autoregression_and_arviz():
     assert_allclose(
         _core.chain_diagnostics(chains.reshape(1, -1), 4)[0, 1], arviz.rhat(chains, method="split"), rtol=1e-9
     )
+
+
+def test_the_reported_error_of_resampled_draws_matches_the_spread_between_seeds():
+    summaries = [rw.fit(**case("bioassay"), seed=seed).summary().iloc[0] for seed in range(200)]
+    spread = np.std([each["mean"] for each in summaries], ddof=1)
+    # The spread of 200 means is itself uncertain by 5%.
+    assert_allclose(np.mean([each["mcse"] for each in summaries]), spread, rtol=0.23)

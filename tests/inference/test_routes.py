@@ -181,3 +181,18 @@ def test_a_grid_refuses_effects_that_it_cannot_integrate(terms):
     data, eta, _ = layout(40, 8, 5, seed=1)
     with pytest.raises(rw.InputError, match="one grouping factor, with up to 3 effects"):
         rw.fit(f"y ~ {terms}", data.assign(y=eta), family="gaussian", method="grid")
+
+
+def test_one_effect_on_which_the_chains_disagree_trips_rhat(monkeypatch):
+    positions = nuts.Run.positions
+
+    def with_one_effect_apart(*arguments):
+        moved = positions(*arguments)
+        moved[3, :, 0] += 2
+        return moved
+
+    monkeypatch.setattr(nuts.Run, "positions", with_one_effect_apart)
+    monkeypatch.setattr(nuts, "TUNINGS", nuts.TUNINGS[:1])
+    monkeypatch.setattr(nuts, "MOST_RHAT", np.inf)
+    problems = rw.fit(**case("cbpp"), method="nuts", seed=1).diagnostics.problems
+    assert any("R-hat" in problem for problem in problems)

@@ -240,3 +240,13 @@ def test_cbind_needs_only_what_gives_the_trials(failures, new):
     if new:
         with pytest.raises(rw.InputError, match=r"trials, which are (n|y \+ alive), but"):
             fit.predict({"x": 3}, scale="outcome")
+
+
+def test_a_new_groups_effects_have_the_sds_and_correlation_of_their_draw():
+    priors = rw.Priors(named={"sd(g)": rw.Normal(3, 0.01), "sd(x|g)": rw.Normal(0.2, 0.001)})
+    fit = rw.fit("y ~ x + (1 + x | g)", D, family="gaussian", priors=priors, seed=1)
+    parts, draws = fit.predict({"x": 1, "g": 99}).components(), fit.draws
+    intercept, slope = parts["g"][:, 0] / draws["sd(g)"], parts["x|g"][:, 0] / draws["sd(x|g)"]
+    cor = draws["cor(Intercept,x|g)"]
+    standard = np.array([intercept, (slope - cor * intercept) / np.sqrt(1 - cor**2)])
+    assert_allclose(np.cov(standard), np.eye(2), atol=5 * np.sqrt(2 / 4000))
