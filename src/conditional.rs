@@ -149,6 +149,8 @@ pub struct Conditional<S: Simd, const Q: usize> {
     normaliser: Lanes<S>,
     /// The log density at the mode, on the scale of `log_densities`.
     pub peak: Lanes<S>,
+    /// How much of that Newton's last step gained.
+    climb: Lanes<S>,
     /// The last draw's log likelihood, as a quadratic about u = 0. It gives the next draw's first guess.
     previous: Quadratic<S, Q>,
     /// The points added by [`Self::push`]: their effects, and their log densities once evaluated.
@@ -171,6 +173,7 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
             factor: Factor([[zero; Q]; Q]),
             normaliser: zero,
             peak: zero,
+            climb: zero,
             previous: Quadratic { gradient: [zero; Q], hessian: [[zero; Q]; Q] },
             effects: Vec::new(),
             log_densities: Vec::new(),
@@ -253,7 +256,8 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
             }
         }
         self.mode = plus(self.mode, step);
-        self.peak = promised.mul_add(0.5, best);
+        self.climb = promised * 0.5;
+        self.peak = best + self.climb;
     }
 
     #[inline(always)]
@@ -288,6 +292,19 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
     #[inline(always)]
     pub fn integrate(&mut self, group: &Group, draw: Draw<S>, rule: Rule) -> Lanes<S> {
         self.locate(group, draw, rule.decrement);
+        // A normal target's peak is known without evaluating it, unless the climb to it was long enough to cancel.
+        let is_known = self.is_normal && self.climb.simd_lt(1e6).all_true();
+        let (peak, mut mass) =
+            if is_known { (self.peak, splat(self.simd, 1.0)) } else { self.weigh(group, draw, rule) };
+        for a in 0..Q {
+            mass *= self.factor.0[a][a];
+        }
+        self.normaliser + peak + ln(mass)
+    }
+
+    /// Evaluates a rule's nodes after [`Self::locate`]. Returns the largest log weight, and the weights' sum relative to it.
+    #[inline(always)]
+    pub fn weigh(&mut self, group: &Group, draw: Draw<S>, rule: Rule) -> (Lanes<S>, Lanes<S>) {
         self.clear();
         for (node, &log_weight) in rule.nodes.as_chunks::<Q>().0.iter().zip(rule.log_weights) {
             let mut x = self.mode;
@@ -301,9 +318,6 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
         for &density in &self.log_densities {
             mass += exp(density - peak);
         }
-        for a in 0..Q {
-            mass *= self.factor.0[a][a];
-        }
-        self.normaliser + peak + ln(mass)
+        (peak, mass)
     }
 }

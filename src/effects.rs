@@ -104,20 +104,13 @@ fn mean<S: Simd, const Q: usize>(
     (group, draw): (&Group, Draw<S>),
     rule: Rule,
 ) -> Vector<S, Q> {
-    conditional.integrate(group, draw, rule);
-    let (mut moments, mut mass, mut peak) = ([splat(simd, 0.0); Q], splat(simd, 0.0), splat(simd, f64::MIN));
-    for &density in &conditional.log_densities {
-        peak = peak.max(density);
-    }
+    conditional.locate(group, draw, rule.decrement);
+    let ((peak, mass), mut moments) = (conditional.weigh(group, draw, rule), [splat(simd, 0.0); Q]);
     for (&density, effects) in conditional.log_densities.iter().zip(&conditional.effects) {
-        let weight = exp(density - peak);
-        mass += weight;
+        let weight = exp(density - peak) / mass;
         for (moment, &effect) in moments.iter_mut().zip(effects) {
             *moment = weight.mul_add(effect, *moment);
         }
-    }
-    for moment in &mut moments {
-        *moment /= mass;
     }
     moments
 }

@@ -135,6 +135,18 @@ pub enum Order {
     ByColumn,
 }
 
+/// Copies the columns from `first` on of a matrix ordered by draw, in squares that use whole cache lines on both sides.
+fn transpose(by_draw: &[f64], n_columns: usize, first: usize, out: &mut [f64]) {
+    let n_draws = by_draw.len() / n_columns;
+    for (block, draws) in by_draw.chunks(LANES * n_columns).enumerate() {
+        for (column, out) in (first..).zip(out.chunks_mut(n_draws)) {
+            for (out, draw) in out[block * LANES..].iter_mut().zip(draws.chunks_exact(n_columns)) {
+                *out = draw[column];
+            }
+        }
+    }
+}
+
 /// Smooths each column of `log_ratios` into `out`, which is ordered by column.
 pub fn smooth_columns(
     log_ratios: &[f64],
@@ -142,26 +154,24 @@ pub fn smooth_columns(
     r_eff: &[f64],
     out: &mut [f64],
 ) -> Result<Vec<Result<Smoothed, WeightError>>, Interrupted> {
-    // Two cache lines of each draw are transposed at a time.
     const TILE: usize = 16;
     let (n_columns, n_draws) = (r_eff.len(), log_ratios.len() / r_eff.len());
-    let tasks = out.chunks_mut(TILE * n_draws).zip(r_eff.chunks(TILE)).enumerate();
-    let tiles = parallel::map(tasks, 5 * log_ratios.len(), |(tile, (out, r_eff))| {
-        let first = tile * TILE;
-        match order {
-            Order::ByColumn => out.copy_from_slice(&log_ratios[first * n_draws..][..out.len()]),
-            Order::ByDraw => {
-                for (draw, row) in log_ratios.chunks(n_columns).enumerate() {
-                    for (column, &value) in row[first..][..r_eff.len()].iter().enumerate() {
-                        out[column * n_draws + draw] = value;
-                    }
-                }
+    // Long tasks keep threads on different huge pages of `out`. Two that touch a new one at once both clear it.
+    let task_len = TILE * (n_columns / (16 * TILE)).clamp(1, 1 + 2_000_000 / (TILE * n_draws));
+    let tasks = out.chunks_mut(task_len * n_draws).enumerate();
+    let smoothed = parallel::map(tasks, 5 * log_ratios.len(), |(task, out)| {
+        let mut smoothed = Vec::new();
+        for (first, out) in (task * task_len..).step_by(TILE).zip(out.chunks_mut(TILE * n_draws)) {
+            match order {
+                Order::ByColumn => out.copy_from_slice(&log_ratios[first * n_draws..][..out.len()]),
+                Order::ByDraw => transpose(log_ratios, n_columns, first, out),
             }
+            let columns = out.chunks_mut(n_draws).zip(&r_eff[first..]);
+            smoothed.extend(columns.map(|(column, &r_eff)| dispatch!(level(), simd => smooth(simd, column, r_eff))));
         }
-        let columns = out.chunks_mut(n_draws).zip(r_eff);
-        columns.map(|(column, &r_eff)| dispatch!(level(), simd => smooth(simd, column, r_eff))).collect::<Vec<_>>()
+        smoothed
     })?;
-    Ok(tiles.into_iter().flatten().collect())
+    Ok(smoothed.into_iter().flatten().collect())
 }
 
 #[cfg(test)]

@@ -6,13 +6,13 @@ that funnel into a cylinder.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from reweigh.arrays import Floats
-from reweigh.inference.posterior import Gaussian, Posterior
-from reweigh.inference.target import Target
+from reweigh.inference.posterior import Gaussian
 
 # A scale whose logarithm has a smaller sd than this cannot make a funnel.
 _LEAST_SPREAD = 0.2
@@ -46,30 +46,22 @@ class Funnel:
         shares = np.maximum(np.einsum("ak,jab,bk->kj", stretching, growths, stretching), 0)
         return cls(centre, root, rotation, shares / np.maximum(shares.sum(axis=1, keepdims=True) + 1e-9, 1))
 
-    def _widened(self, points: Floats) -> tuple[Floats, Floats]:
-        """The model's points for points in the cylinder, and the log Jacobian."""
-        size, count, deviations = len(self.root), len(self.shares), (points - self.centre).T
-        stretches = np.sqrt(1 + self.shares @ np.expm1(2 * np.minimum(deviations[size:], 100)))
-        directions, widened = self.root @ self.rotation, points.copy()
-        along = np.linalg.inv(directions)[:count] @ deviations[:size]
-        widened[:, :size] += (directions[:, :count] @ ((stretches - 1) * along)).T
-        return widened, np.log(stretches).sum(axis=0)
+    @cached_property
+    def _directions(self) -> tuple[Floats, Floats]:
+        """Those that stretch, as columns; and the rows that give a deviation's extent along them."""
+        directions, count = self.root @ self.rotation, len(self.shares)
+        return directions[:, :count], np.linalg.inv(directions)[:count].astype(np.float64)
 
-    def sample(self, method: Callable[[Target, Gaussian], Posterior], target: Target, laplace: Gaussian) -> Posterior:
-        """Runs a method in the cylinder."""
-        if not len(self.shares):
-            return method(target, laplace)
+    def stretch(self, points: Floats, power: int) -> Floats:
+        """In place: a power of 1 takes points from the cylinder to the funnel, and -1 back. Gives the log Jacobian."""
+        size, (directions, measures), deviations = len(self.root), self._directions, (points - self.centre).T
+        variances = 1 + self.shares @ np.expm1(2 * np.minimum(deviations[size:], 100))
+        stretches = np.sqrt(variances) ** power
+        points[:, :size] += (directions @ ((stretches - 1) * (measures @ deviations[:size]))).T
+        log_jacobian: Floats = np.log(stretches).sum(axis=0)
+        return log_jacobian
 
-        def log_density(points: Floats) -> Floats:
-            widened, log_jacobian = self._widened(points)
-            return target.log_density(widened) + log_jacobian
-
-        # The Jacobian favours the wide end, which moves the mode.
+    def in_cylinder(self, laplace: Gaussian) -> Gaussian:
+        """The Jacobian favours the wide end, which moves the mode."""
         shift = laplace.covariance[:, len(self.root) :] @ self.shares.sum(axis=0)
-        start = Gaussian(laplace.mean + shift / max(1.0, np.abs(shift[len(self.root) :]).max()), laplace.root)
-        posterior = method(
-            Target(log_density, lambda points: target.parameters(self._widened(points)[0]), target.skews), start
-        )
-        points, log_jacobian = self._widened(posterior.points)
-        assert posterior.log_density is not None
-        return replace(posterior, points=points, log_density=posterior.log_density - log_jacobian, laplace=laplace)
+        return Gaussian(laplace.mean + shift / max(1.0, np.abs(shift[len(self.root) :]).max()), laplace.root)

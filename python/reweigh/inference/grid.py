@@ -162,7 +162,7 @@ def on_own_axes(
     target: Target, laplace: Gaussian, n_draws: int, rng: np.random.Generator, steps: list[str]
 ) -> Posterior:
     """The grid lies along the posterior's own directions, and grows until no mass is near its edges."""
-    dimension, chart = len(laplace.mean), Chart(laplace, target.skews / 3)
+    dimension, chart = len(laplace.mean), Chart(laplace, target.skews / 3, target.funnel)
     if dimension not in _CELLS:
         raise InputError(
             f"A grid can find its own ranges for up to {max(_CELLS)} parameters, not {dimension}. Use method='auto'."

@@ -71,7 +71,7 @@ def resampled(
     log_weights, pareto_k, _ = weighted.smoothed
     picks = _core.resample(log_weights, n_draws, True, rng.bit_generator.random_raw())
     points, sources = weighted.points.take(picks, axis=0), picks.astype(np.uint32)
-    parameters = target.parameters(points)
+    parameters = target.parameters(weighted.points).take(picks, axis=1)
     ess = min(float(effective_size(parameters, sources).min()), 2 * weighted.smoothed[2])
     problems = [] if weighted.has_safe_tail else [f"Pareto k is {pareto_k:.2f}, so a few points carry the weight"]
     if not ess >= ess_goal(n_draws):
@@ -138,7 +138,7 @@ def adaptive_importance(
     dimension, goal = len(laplace.mean), max(ess_goal(n_draws), _LEAST_GOAL)
     # In many dimensions, heavy tails in all of them waste most points.
     single = StudentT.standard(dimension, df=4.0 + dimension)
-    proposal = _Proposal("a Student t at the mode", Chart(laplace, target.skews), single)
+    proposal = _Proposal("a Student t at the mode", Chart(laplace, target.skews, target.funnel), single)
     size = 0.4 * goal + 10 * dimension
     for attempt, (least_efficiency, most_k) in enumerate(_STANDARDS):
         weighted = proposal.weigh(target, size, rng)

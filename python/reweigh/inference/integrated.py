@@ -79,11 +79,9 @@ def integrated(latent: Latent, options: Options, rng: np.random.Generator, steps
     model, width, axes = latent.model, quadrature.width_of(latent.model.data), _given_axes(latent.model, options)
 
     def run(n_nodes: int, laplace: Gaussian) -> Posterior:
-        method = partial(run_method, options=options, axes=axes, rng=rng, steps=steps)
-        target = Target(partial(quadrature.log_posterior, model, n_nodes), model.parameters, model.skews())
-        if axes or options.uses_normal:
-            return method(target, laplace)
-        return latent.funnel(laplace).sample(method, target, laplace)
+        log_density = partial(quadrature.log_posterior, model, n_nodes)
+        target = Target(log_density, model.parameters, model.skews(), latent.funnel(laplace))
+        return run_method(target, laplace, options, axes, rng, steps)
 
     # Without a full Hessian, the search needs a better start.
     guess = latent.approximation() if len(model.names) > WIDEST_HESSIAN else latent.first_guess()

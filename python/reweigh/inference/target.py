@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reweigh.arrays import Floats
+from reweigh.inference.funnel import Funnel
 from reweigh.inference.posterior import Gaussian
 
 LogDensity = Callable[[Floats], Floats]
@@ -28,16 +29,18 @@ class Target:
     """From those to named parameters x points."""
     skews: Floats
     """For each coordinate that is a logarithm, a first guess at the power that makes it symmetric. 0 for the rest."""
+    funnel: Funnel | None = None
 
 
 class Chart:
     """Coordinates in which a target is about standard normal: its Laplace approximation, bent where it has a skew.
 
-    A coordinate x with skew s is replaced by its Box-Cox transform, (exp(s (x - mode)) - 1) / s.
+    A coordinate x with skew s gives way to its Box-Cox transform, (exp(s (x - mode)) - 1) / s. Funnels become straight.
     """
 
-    def __init__(self, laplace: Gaussian, skews: Floats) -> None:
-        self.laplace, self._skews = laplace, skews
+    def __init__(self, laplace: Gaussian, skews: Floats, funnel: Funnel | None) -> None:
+        self._given, self._skews, self._funnel = laplace, skews, funnel if funnel and len(funnel.shares) else None
+        self.laplace = laplace = self._funnel.in_cylinder(laplace) if self._funnel else laplace
         self._bent = [(int(index), float(skews[index])) for index in skews.nonzero()[0]]
         # Bending moves the mode, by the Jacobian's slope times the covariance.
         self._shift = -laplace.covariance @ skews
@@ -48,7 +51,9 @@ class Chart:
 
     def place(self, standard: Floats) -> tuple[Floats, Floats]:
         """The points, and the log Jacobian. That is -inf beyond a bend's range, where no point lies."""
-        points, log_jacobian = standard @ self.laplace.root.T + self._shift, np.full(len(standard), self._log_volume)
+        # Stored by coordinate until the end, because NumPy is slow along short rows.
+        points, log_jacobian = (self.laplace.root @ standard.T).T, np.full(len(standard), self._log_volume)
+        points += self._shift
         for index, skew in self._bent:
             scaled = skew * points[:, index]
             outside = scaled <= -1
@@ -58,10 +63,15 @@ class Chart:
             log_jacobian -= logarithm
             log_jacobian[outside] = -math.inf
         points += self.laplace.mean
-        return points, log_jacobian
+        if self._funnel:
+            log_jacobian += self._funnel.stretch(points, 1)
+        return np.ascontiguousarray(points), log_jacobian
 
     def standardise(self, points: Floats) -> Floats:
-        bent = points - self.laplace.mean
+        bent = points.copy(order="F")
+        if self._funnel:
+            self._funnel.stretch(bent, -1)
+        bent -= self.laplace.mean
         for index, skew in self._bent:
             bent[:, index] = np.expm1(skew * bent[:, index]) / skew
         return (bent - self._shift) @ np.linalg.inv(self.laplace.root).T
@@ -76,7 +86,7 @@ class Chart:
             # Erring towards a right skew keeps zero within the proposal's reach.
             skewness = (squares * bent) @ weights / (squares @ weights) ** 1.5 - 0.1
             skews[index] = _POWERS[np.fmin(np.abs(skewness), math.inf).argmin()]
-        return Chart(self.laplace, skews)
+        return Chart(self._given, skews, self._funnel)
 
 
 def checked(log_density: Floats) -> Floats:

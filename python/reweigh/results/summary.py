@@ -57,11 +57,11 @@ def gathered(blocks: Blocks, count: int, n_draws: int, what: str, remedy: str) -
 
 
 @cache
-def _headings(level: float) -> list[str]:
+def _headings(level: float) -> "pd.Index[str]":
     low, high = interval_ends(level)
-    return ["mean", "sd", f"{100 * low:.6g}%", "50%", f"{100 * high:.6g}%", "mcse", "ess"]
+    return pd.Index(["mean", "sd", f"{100 * low:.6g}%", "50%", f"{100 * high:.6g}%", "mcse", "ess"])
 
 
 def as_table(rows: Floats, index: Any, level: float) -> pd.DataFrame:
     """`mcse` is the Monte Carlo error of the mean, and `ess` the effective sample size that it implies."""
-    return pd.DataFrame(rows, index=index, columns=_headings(level), copy=False)
+    return pd.DataFrame(rows, index=index, columns=_headings(level).copy(), copy=False)
