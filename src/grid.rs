@@ -60,8 +60,8 @@ pub fn log_likelihood(model: &Model, axes: &[&[f64]], rule: Rule, out: &mut [f64
         return marginal::log_likelihood(model, Points::Grid(axes), rule, out);
     }
     // Tiles of the grid, each short enough to notice Ctrl-C.
-    let height = (500_000 / model.n_rows().max(1)).clamp(LANES, 128);
-    let width = LANES * (50_000 / (height * model.n_rows()).max(1)).clamp(1, 128);
+    let height = (500_000 / model.n_rows().max(1)).clamp(LANES, 256);
+    let width = LANES * (200_000 / (height * model.n_rows()).max(1)).clamp(1, 256);
     let (at_zero, cost) = ([&[&[0.0][..]], &axes[1..]].concat(), out.len() * model.n_rows() / 2);
     let tasks = axes[0].chunks(height).zip(out.chunks_mut(height * n_others)).flat_map(|(intercepts, band)| {
         let mut rows: Vec<_> = band.chunks_mut(n_others).map(|row| row.chunks_mut(width)).collect();

@@ -135,14 +135,19 @@ pub enum Order {
     ByColumn,
 }
 
-/// Copies the columns from `first` on of a matrix ordered by draw, in squares that use whole cache lines on both sides.
+/// Columns that are copied out together: enough of each draw for the processor to fetch ahead.
+const TILE: usize = 64;
+
+/// Copies a tile of columns, from `first` on, out of a matrix ordered by draw.
 fn transpose(by_draw: &[f64], n_columns: usize, first: usize, out: &mut [f64]) {
-    let n_draws = by_draw.len() / n_columns;
-    for (block, draws) in by_draw.chunks(LANES * n_columns).enumerate() {
-        for (column, out) in (first..).zip(out.chunks_mut(n_draws)) {
-            for (out, draw) in out[block * LANES..].iter_mut().zip(draws.chunks_exact(n_columns)) {
-                *out = draw[column];
-            }
+    let (n_draws, mut block) = (by_draw.len() / n_columns, [[0.0; TILE]; 32]);
+    let (height, width) = (block.len(), out.len() / n_draws);
+    for (top, draws) in (0..).step_by(height).zip(by_draw.chunks(height * n_columns)) {
+        for (row, draw) in block.iter_mut().zip(draws.chunks(n_columns)) {
+            row[..width].copy_from_slice(&draw[first..first + width]);
+        }
+        for (column, out) in (0..TILE).zip(out.chunks_mut(n_draws)) {
+            out[top..].iter_mut().zip(&block).for_each(|(out, row)| *out = row[column]);
         }
     }
 }
@@ -154,22 +159,16 @@ pub fn smooth_columns(
     r_eff: &[f64],
     out: &mut [f64],
 ) -> Result<Vec<Result<Smoothed, WeightError>>, Interrupted> {
-    const TILE: usize = 16;
     let (n_columns, n_draws) = (r_eff.len(), log_ratios.len() / r_eff.len());
-    // Long tasks keep threads on different huge pages of `out`. Two that touch a new one at once both clear it.
-    let task_len = TILE * (n_columns / (16 * TILE)).clamp(1, 1 + 2_000_000 / (TILE * n_draws));
-    let tasks = out.chunks_mut(task_len * n_draws).enumerate();
-    let smoothed = parallel::map(tasks, 5 * log_ratios.len(), |(task, out)| {
-        let mut smoothed = Vec::new();
-        for (first, out) in (task * task_len..).step_by(TILE).zip(out.chunks_mut(TILE * n_draws)) {
-            match order {
-                Order::ByColumn => out.copy_from_slice(&log_ratios[first * n_draws..][..out.len()]),
-                Order::ByDraw => transpose(log_ratios, n_columns, first, out),
-            }
-            let columns = out.chunks_mut(n_draws).zip(&r_eff[first..]);
-            smoothed.extend(columns.map(|(column, &r_eff)| dispatch!(level(), simd => smooth(simd, column, r_eff))));
+    let width = n_columns.div_ceil(4).min(TILE);
+    let tasks = (0..n_columns).step_by(width).zip(out.chunks_mut(width * n_draws));
+    let smoothed = parallel::map(tasks, 5 * log_ratios.len(), |(first, out)| {
+        match order {
+            Order::ByColumn => out.copy_from_slice(&log_ratios[first * n_draws..][..out.len()]),
+            Order::ByDraw => transpose(log_ratios, n_columns, first, out),
         }
-        smoothed
+        let columns = out.chunks_mut(n_draws).zip(&r_eff[first..]);
+        columns.map(|(column, &r_eff)| dispatch!(level(), simd => smooth(simd, column, r_eff))).collect::<Vec<_>>()
     })?;
     Ok(smoothed.into_iter().flatten().collect())
 }

@@ -18,7 +18,7 @@ MOST_EFFECT_RHAT = 1.05
 _LEAST_GOAL = 400
 # The shares of the goal that the worst tail and the worst effect must reach. Both are minima of many noisy estimates.
 _TAIL_SHARE, _EFFECT_SHARE = 0.8, 0.67
-_SECONDS_A_SLICE = 0.15
+_SECONDS_A_SLICE = 0.4
 
 
 @dataclass(frozen=True)
