@@ -1,12 +1,13 @@
 """Fitted curves, small enough to keep by the hundred thousand: four bytes a draw."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from reweigh import seeds
 from reweigh.arrays import Codes, Floats, Ints
 from reweigh.dose import direct, general
 from reweigh.dose.assay import Assay
@@ -64,6 +65,14 @@ def _sample(assay: Assay, settings: Settings, seed: int) -> Draws:
         raise
 
 
+def _settled(draws: Draws, assay: Assay, settings: Settings, seed: int) -> Draws:
+    """More draws, where Monte Carlo error alone could decide whether the dose has a clear effect."""
+    margin = abs(max(draws.rising, 1 - draws.rising) - SURE)
+    if assay.has_blocks or margin > 2.5 * math.sqrt(SURE * (1 - SURE) / settings.n_draws):
+        return draws
+    return direct.sample(assay, replace(settings, n_draws=16 * settings.n_draws), seeds.key(seed, "settle")) or draws
+
+
 def _cause(error: Exception) -> str:
     """The engine's advice is about formulas and priors, which a curve's user cannot change."""
     problems = "; ".join(error.diagnostics.problems) if isinstance(error, FitError) else error
@@ -78,11 +87,11 @@ def fit_curve(settings: Settings, job: tuple[Assay, int]) -> Curve | str:
     # Far in a proposal's tails, numbers overflow. What matters of that is caught by the engine's checks.
     with np.errstate(all="ignore"):
         try:
-            draws = _sample(assay, settings, seed)
+            draws = _settled(_sample(assay, settings, seed), assay, settings, seed)
         except (FitError, ArithmeticError) as error:
             return _cause(error)
         # Thinning in order of the LD50 keeps its quantiles as exact as those of all the draws.
-        step = settings.n_sampled // settings.n_draws
+        step = len(draws.position) // settings.n_draws
         kept = np.sort((draws.position / np.tanh(draws.steepness)).argsort()[step // 2 :: step])
     return Curve.of(assay, assay.spread, draws, kept)
 
