@@ -11,7 +11,7 @@ demo: $(VENV)/.wheel
 	$(BIN)/reweigh demo
 
 test: $(VENV)/.wheel $(VENV)/.group-test
-	cargo test --locked --release --lib
+	cargo test --locked --lib
 	$(BIN)/pytest --quiet --numprocesses auto
 
 lint: $(VENV)/.wheel $(VENV)/.group-lint
