@@ -31,7 +31,12 @@ class Tuning:
     """In gradients for each effective draw. Where the first tuning is slow, the second is faster."""
 
 
-TUNINGS = (Tuning(100, 0.8, 0.001, 200), Tuning(400, 0.95, 0.002, 2000), Tuning(1000, 0.99, 0.02, 5000))
+TUNINGS = (
+    Tuning(100, 0.8, 0.001, 200),
+    Tuning(400, 0.95, 0.002, 2000),
+    Tuning(1000, 0.99, 0.02, 5000),
+    Tuning(2000, 0.998, 0.02, 5000),
+)
 
 
 class Run:
