@@ -35,6 +35,7 @@ def simulate(family, structure, rng):
     """A data set of random size, the true parameters and effect, and the true log likelihood."""
     n_a, n_b = rng.integers(4, 16), rng.integers(4, 10)
     n = n_a * rng.integers(2, 7)
+    n_b = min(n_b, n // 2)
     data = pd.DataFrame({"x": rng.uniform(-1.5, 1.5, n), "a": np.arange(n) % n_a, "b": rng.permutation(n) % n_b})
     truth = {"Intercept": rng.normal(0.5, 1), "x": rng.normal(0, 1)}
     eta = truth["Intercept"] + truth["x"] * data.x.to_numpy()

@@ -53,7 +53,7 @@ def slopes(frame):
     return frame.assign(x=frame.x + 4, z=np.cos(frame.x) * 3 + 1, w=np.sqrt(frame.x % 5))
 
 
-@pytest.mark.parametrize(("prior", "distribution"), REAL, ids=repr)
+@pytest.mark.parametrize(("prior", "distribution"), REAL)
 def test_coefficient_priors_apply_without_centring(prior, distribution, frame, build):
     model = build("y ~ x + f", frame, priors=rw.Priors(intercept=prior, coefficients=prior, named={"x": rw.Flat()}))
     points, named = at_random_points(model)
@@ -61,7 +61,7 @@ def test_coefficient_priors_apply_without_centring(prior, distribution, frame, b
     np.testing.assert_allclose(model.log_prior(points), expected, atol=1e-9)
 
 
-@pytest.mark.parametrize(("prior", "distribution"), POSITIVE + REAL, ids=repr)
+@pytest.mark.parametrize(("prior", "distribution"), POSITIVE + REAL)
 @pytest.mark.parametrize(
     ("kind", "formula", "family"),
     [("sd", "y ~ (0 + x | g)", "poisson"), ("sigma", "y ~ x", "gaussian"), ("shape", "y ~ 1", "negative_binomial")],
