@@ -1,5 +1,5 @@
-# Times lme4 and glmmTMB on one model: Rscript peers.R FILE FORMULA FAMILY PEERS REPEATS
-# Prints each peer's name and its least time in seconds, for a point estimate in a warm process.
+# Times lme4 or glmmTMB on one model: Rscript peers.R FILE FORMULA FAMILY PEER REPEATS
+# Prints the least time in seconds, for a point estimate in a warm process.
 suppressWarnings(suppressMessages({
   library(lme4)
   library(glmmTMB)
@@ -22,7 +22,6 @@ seconds <- function(fit, data) {
   suppressWarnings(suppressMessages(fit(data)))
   as.numeric(Sys.time() - began, units = "secs")
 }
-for (peer in strsplit(arguments[4], ",")[[1]]) {
-  try(seconds(fits[[peer]], head(data, 5000)), silent = TRUE)
-  cat(peer, min(replicate(as.integer(arguments[5]), seconds(fits[[peer]], data))), "\n")
-}
+fit <- fits[[arguments[4]]]
+invisible(try(seconds(fit, head(data, 5000)), silent = TRUE))
+cat(min(replicate(as.integer(arguments[5]), seconds(fit, data))))

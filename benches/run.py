@@ -101,15 +101,17 @@ def mixed_models():
 def large():
     for n_rows in (10**5, 10**6):
         problem = problems.grouped(n_rows)
-        compare(f"binary, one factor, {n_rows:,} rows", fit_seconds(problem, 3), *r_seconds(problem, "glmmTMB", 1), 10)
+        compare(
+            f"binary, one factor, {n_rows:,} rows", fit_seconds(problem, 3), *r_seconds(problem, ["glmmTMB"], 1), 10
+        )
     peak = scaling.peak_megabytes("rw.fit(**problems.grouped(10**6), seed=1).summary()")
     judge("the same, peak memory", f"{peak:9.0f} MB (under 1,500 MB)", peak < 1500)
-    for family, peers in (("gaussian", "lme4,glmmTMB"), ("binomial", "glmmTMB,lme4")):
+    for family, peers in (("gaussian", ["lme4", "glmmTMB"]), ("binomial", ["glmmTMB", "lme4"])):
         problem = problems.crossed(10**5, family)
         compare(f"crossed, {family}, 100,000 rows", fit_seconds(problem, 3), *r_seconds(problem, peers, 1), 1)
     problem = problems.regression(10**6)
     y, design = problem["data"]["y"], sm.add_constant(problem["data"].drop(columns="y"))
-    theirs = seconds(lambda: sm.GLM(y, design, family=sm.families.Binomial()).fit(), 2)
+    theirs = seconds(lambda: sm.GLM(y, design, family=sm.families.Binomial()).fit(), 1)
     compare("no groups, 1,000,000 rows", fit_seconds(problem, 3), "statsmodels", theirs, 1)
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import reweigh as rw
@@ -32,25 +33,28 @@ def fit_seconds(problem, repeats=11):
     )
 
 
-def r_seconds(problem, peers="lme4,glmmTMB", repeats=5):
-    """The faster peer's name and time."""
+def r_seconds(problem, peers=("glmmTMB", "lme4"), repeats=5):
+    """The faster peer's name and time. A later peer is stopped once it is plainly the slower."""
     formula = re.sub(r"\bC\(", "factor(", problem["formula"]).replace("**", "^")
     if trials := problem.get("trials"):
         formula = re.sub(r"^(\w+)", rf"cbind(\1, {trials} - \1)", formula)
+    times, patience = {}, None
     with tempfile.TemporaryDirectory() as folder:
         problem["data"].to_csv(file := Path(folder) / "data.csv", index=False)
-        command = [
-            os.environ.get("RSCRIPT", "Rscript"),
-            HERE / "peers.R",
-            file,
-            formula,
-            problem["family"],
-            peers,
-            str(repeats),
-        ]
-        lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
-    least, peer = min((float(line.split()[1]), line.split()[0]) for line in lines)
-    return peer, least
+        for peer in peers:
+            command = [
+                os.environ.get("RSCRIPT", "Rscript"),
+                HERE / "peers.R",
+                file,
+                formula,
+                problem["family"],
+                peer,
+                str(repeats),
+            ]
+            with suppress(subprocess.TimeoutExpired):
+                times[peer] = float(subprocess.run(command, check=True, capture_output=True, timeout=patience).stdout)
+            patience = 20 + 1.2 * (repeats + 0.2) * min(times.values())
+    return min(times.items(), key=lambda each: each[1])
 
 
 def in_new_process(code):
