@@ -5,12 +5,14 @@ import re
 import sys
 import time
 
+import numpy as np
 import problems
 from timing import compare, compare_all, fit_seconds, in_new_process, seconds
 
 import reweigh as rw
 
 ESS = 1000
+LOGARITHMS = {"log": np.log, "log2": np.log2, "log10": np.log10}
 
 
 def bambi_run(name):
@@ -27,10 +29,11 @@ def bambi_run(name):
         family = "bernoulli"
     data = problem["data"].astype(dict.fromkeys(re.findall(r"\| (\w+)\)", formula), str))
     model = bambi.Model(
-        formula.replace("log2(", "np.log2(").replace("log10(", "np.log10("),
+        formula,
         data,
         family=family,
         link=problem.get("link"),
+        extra_namespace=LOGARITHMS,
     )
     model.build()
     compiled = nutpie.compile_pymc_model(model.backend.model)

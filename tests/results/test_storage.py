@@ -198,3 +198,10 @@ def test_a_changed_byte_never_changes_the_draws(saved, place, bits):
     except rw.InputError:
         return
     assert_equal(fit._posterior, rw.load(saved)._posterior)
+
+
+@pytest.mark.parametrize("ending", [b"(", b"'''", b"}\n  a\n b"])
+def test_an_unreadable_array_header_is_refused(saved, ending):
+    header = npy(np.zeros(3)).replace(b"}".ljust(len(ending)), ending, 1)
+    with pytest.raises(rw.InputError, match="damaged"):
+        loaded(saved, repacked(saved, members={"arrays/0.npy": header}))

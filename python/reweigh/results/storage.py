@@ -2,6 +2,7 @@
 
 import json
 import os
+import tokenize
 import zipfile
 import zlib
 from typing import IO, Any
@@ -22,6 +23,8 @@ _CONTENTS = "fit.json"
 MOST_EXPANSION = 20
 _ZIP_START = b"PK\x03\x04"
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, EOFError, RuntimeError, MemoryError)
+# NumPy reads an array's header with Python's own parser.
+_BAD_HEADER = (SyntaxError, tokenize.TokenError)
 
 
 def write(path: str | os.PathLike[str], recipe: Recipe, model: Model, posterior: Posterior) -> None:
@@ -79,7 +82,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Recipe, Model, Posterior]:
             return records.to_fit(_contents(file))
         except _RefusalError as refusal:
             raise InputError(f"{os.fspath(path)!r} {refusal}") from None
-        except (zipfile.BadZipFile, zlib.error, OSError, *_DAMAGE) as error:
+        except (zipfile.BadZipFile, zlib.error, OSError, *_DAMAGE, *_BAD_HEADER) as error:
             raise InputError(
                 f"{os.fspath(path)!r} is truncated or damaged ({error}). Copy it again, or fit and save again."
             ) from error
