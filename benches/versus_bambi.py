@@ -11,7 +11,7 @@ from timing import compare, compare_all, fit_seconds, in_new_process, seconds
 
 import reweigh as rw
 
-ESS = 1000
+ESS, MOST_SECONDS = 1000, 30
 LOGARITHMS = {"log": np.log, "log2": np.log2, "log10": np.log10}
 
 
@@ -47,7 +47,7 @@ def bambi_run(name):
         trace = nutpie.sample(compiled, draws=draws, chains=2, seed=1, progress_bar=False)
         sampling = time.perf_counter() - began
         ess = float(arviz.ess(trace, var_names=names).to_array().min())
-        if ess >= ESS:
+        if ess >= ESS or sampling * ESS / ess > MOST_SECONDS:
             break
         draws = int(draws * min(1.1 * ESS / ess, 10))
     result = {"ready": ready, "sampling": sampling, "converged": ess >= ESS}
@@ -66,7 +66,7 @@ def main():
             in_new_process(f"import versus_bambi; versus_bambi.bambi_run({name!r})")[1].splitlines()[-1]
         )
         if not theirs["converged"]:
-            print(f"      {name}: Bambi does not reach an ESS of {ESS:,}")
+            print(f"      {name}: Bambi would not reach an ESS of {ESS:,} within {MOST_SECONDS} s")
             continue
         warm.append(compare(f"{name}, sampling alone", fit_seconds(problem), "Bambi", theirs["sampling"], 2))
         ours = in_new_process(f"import problems, reweigh as rw; rw.fit(**problems.published({name!r})).summary()")[0]
