@@ -70,7 +70,7 @@ def main():
         ax.annotate(name, point, xytext=(7, -3), textcoords="offset points")
     ax.set(xscale="log", yscale="log", xlabel="seconds", ylabel="largest error, in posterior sds")
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, loc="upper right")
+    ax.legend(frameon=False, loc="center left", bbox_to_anchor=(0, 0.65))
     plt.savefig(HERE.parent / "docs" / "images" / "error-against-time.png", dpi=130)
 
 

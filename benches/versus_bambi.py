@@ -65,12 +65,6 @@ def main():
         theirs = json.loads(
             in_new_process(f"import versus_bambi; versus_bambi.bambi_run({name!r})")[1].splitlines()[-1]
         )
-        if not theirs["converged"]:
-            print(f"      {name}: Bambi would not reach an ESS of {ESS:,} within {MOST_SECONDS} s")
-            continue
-        warm.append(compare(f"{name}, sampling alone", fit_seconds(problem), "Bambi", theirs["sampling"], 2))
-        ours = in_new_process(f"import problems, reweigh as rw; rw.fit(**problems.published({name!r})).summary()")[0]
-        cold.append(compare(f"{name}, new process", ours, "Bambi", theirs["ready"] - began + theirs["sampling"], 1))
         if "loo" in theirs:
             fit = rw.fit(**problem, seed=1)
             compare(
@@ -87,6 +81,12 @@ def main():
                 theirs["loo"],
                 10,
             )
+        if not theirs["converged"]:
+            print(f"      {name}: Bambi would not reach an ESS of {ESS:,} within {MOST_SECONDS} s")
+            continue
+        warm.append(compare(f"{name}, sampling alone", fit_seconds(problem), "Bambi", theirs["sampling"], 2))
+        ours = in_new_process(f"import problems, reweigh as rw; rw.fit(**problems.published({name!r})).summary()")[0]
+        cold.append(compare(f"{name}, new process", ours, "Bambi", theirs["ready"] - began + theirs["sampling"], 1))
     compare_all("sampling alone", warm, 10)
     compare_all("new process", cold, 10)
 
