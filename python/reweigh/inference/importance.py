@@ -8,7 +8,15 @@ import numpy as np
 
 from reweigh import _core
 from reweigh.arrays import Floats
-from reweigh.inference.posterior import Diagnostics, Estimate, Gaussian, Posterior, effective_size, ess_goal
+from reweigh.inference.posterior import (
+    Diagnostics,
+    Estimate,
+    Gaussian,
+    Posterior,
+    effective_size,
+    ess_goal,
+    working_goal,
+)
 from reweigh.inference.proposal import Mixture, StudentT, sample_defensively
 from reweigh.inference.target import Chart, RouteError, Target, checked
 from reweigh.weights import k_threshold
@@ -16,7 +24,6 @@ from reweigh.weights import k_threshold
 # For each proposal in turn: the least share of its points that must be effective, and the most Pareto k. Early on,
 # fitting again is cheaper than drawing many points from a mediocre proposal. The last row is the budget.
 _STANDARDS = ((0.65, 0.5), (0.25, 0.5), (0.15, 0.55), (0.08, 0.7), (0.04, 0.7), (0.04, 0.7), (0.04, 0.7))
-_LEAST_GOAL = 400
 _ONE = np.ones(1)
 
 
@@ -135,7 +142,7 @@ def adaptive_importance(
 
     The points that a proposal was fitted to are never reused with it, which would bias the weights.
     """
-    dimension, goal = len(laplace.mean), max(ess_goal(n_draws), _LEAST_GOAL)
+    dimension, goal = len(laplace.mean), working_goal(n_draws)
     # In many dimensions, heavy tails in all of them waste most points.
     single = StudentT.standard(dimension, df=4.0 + dimension)
     proposal = _Proposal("a Student t at the mode", Chart(laplace, target.skews, target.funnel), single)

@@ -10,12 +10,19 @@ import numpy as np
 from reweigh import _core, progress, seeds
 from reweigh.arrays import Floats, blocks, require_room
 from reweigh.inference.latent import Latent
-from reweigh.inference.posterior import N_CHAINS, Diagnostics, Gaussian, Posterior, effective_size, ess_goal
+from reweigh.inference.posterior import (
+    N_CHAINS,
+    Diagnostics,
+    Gaussian,
+    Posterior,
+    effective_size,
+    ess_goal,
+    working_goal,
+)
 
 MOST_RHAT = 1.01
 # There may be many thousands of effects, and the worst of so many noisy checks needs more room.
 MOST_EFFECT_RHAT = 1.05
-_LEAST_GOAL = 400
 # The shares of the goal that the worst tail and the worst effect must reach. Both are minima of many noisy estimates.
 _TAIL_SHARE, _EFFECT_SHARE = 0.8, 0.67
 _SECONDS_A_SLICE = 0.4
@@ -87,7 +94,7 @@ class _Mixing:
 
 def _sample(latent: Latent, whitened: _core.Whitened, run: Run, n_draws: int) -> tuple[Posterior, int]:
     """Lengthens the chains until they pass, or cannot. Also returns the number of iterations."""
-    goal, dimension = max(ess_goal(n_draws), _LEAST_GOAL), whitened.dimension
+    goal, dimension = working_goal(n_draws), whitened.dimension
     budget = run.tuning.budget * goal
     kept, thin, length = np.empty((N_CHAINS, 0, dimension)), 1, math.ceil(1.4 * goal / N_CHAINS)
     while True:

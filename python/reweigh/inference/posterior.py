@@ -15,6 +15,11 @@ def ess_goal(n_draws: int) -> float:
     return n_draws / 4
 
 
+def working_goal(n_draws: int) -> float:
+    """What a sampler aims for. With few draws that is more than the goal, because its checks need enough points."""
+    return max(ess_goal(n_draws), 400)
+
+
 @dataclass(frozen=True)
 class Diagnostics:
     """A fit's checks. Those that its method does not have are None."""
