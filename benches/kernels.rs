@@ -120,17 +120,17 @@ fn crossed() -> [Loop; 2] {
     let unit = |column| (0..N_COLUMNS).map(|row| f64::from(row == column)).collect();
     let funnel = Funnel { rotation_columns: (0..N_COLUMNS).map(unit).collect(), shares: Vec::new() };
     let whitening = Arc::new(Whitening::new(model.clone(), &pattern, scales, funnel, &start).expect("a mode"));
-    let (position, mut gradient) = (normals(9, whitening.dimension(), 1.0), vec![0.0; whitening.dimension()]);
-    let mut density = whitened::density(whitening);
+    let positions = normals(9, N_POINTS * whitening.dimension(), 1.0);
+    let mut gradients = positions.clone();
+    let gradient = move || {
+        let (points, wanted) = (Points::Scattered { values: &positions, count: N_POINTS }, whitened::Wanted::Gradients);
+        dispatch!(level(), simd => whitened::at_positions(simd, &whitening, points, wanted, &mut gradients)).unwrap();
+    };
     let start = laplace::approximate(&model, &pattern, &[-1.0; 2], &start).expect("a mode").mode;
     let newton = move || drop(black_box(laplace::approximate(&model, &pattern, &[-1.0; 2], &start)));
     let assembly = 3 * N_COLUMNS + N_COLUMNS * N_COLUMNS / 2 + 9 + (GROUP_LEN + N_COLUMNS).pow(2) / 2 / GROUP_LEN;
     [
-        (
-            "NUTS gradient".into(),
-            N_ROWS * (a_row + 2),
-            Box::new(move || _ = black_box(density.log_density(&position, &mut gradient))),
-        ),
+        ("NUTS gradient".into(), N_ROWS * N_POINTS * (a_row - LN + 2), Box::new(gradient)),
         ("Laplace step".into(), N_ROWS * (a_row + assembly), Box::new(newton)),
     ]
 }

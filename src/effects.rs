@@ -7,7 +7,7 @@ use crate::math::exp;
 use crate::model::Model;
 use crate::parallel::{self, Interrupted};
 use crate::points::{Draw, Draws, Points};
-use crate::random::{self, Stream};
+use crate::random::{self, Stream, uniform};
 
 const CANDIDATES_A_ROUND: usize = 4;
 /// Rounds of candidates that give a level its first bound.
@@ -15,15 +15,6 @@ const PILOT_ROUNDS: usize = 24;
 /// After this many rounds, the bound evidently comes from some far more awkward draw, and is halved in each.
 const PATIENT_ROUNDS: usize = 100;
 const MOST_ROUNDS: usize = 200;
-
-#[inline(always)]
-fn uniform<S: Simd>(simd: S, stream: &mut Stream) -> Lanes<S> {
-    let mut values = [0.0; LANES];
-    for value in &mut values {
-        *value = random::open_uniform(stream);
-    }
-    Lanes::load_array(simd, values)
-}
 
 /// Puts Student t(2) candidates in `conditional.effects`, and returns their weights relative to the target's peak.
 #[inline(always)]
@@ -67,9 +58,7 @@ fn sample<S: Simd, const Q: usize>(
     let mut chosen = [splat(simd, 0.0); Q];
     conditional.locate(at.0, at.1, ROUGH_DECREMENT);
     if conditional.is_normal {
-        for x in &mut chosen {
-            random::fill_normal(stream, x.as_mut_slice());
-        }
+        random::fill_normal_lanes(stream, &mut chosen);
         conditional.clear();
         conditional.push(chosen, 0.0);
         return conditional.effects[0];

@@ -1,5 +1,6 @@
 //! The vector type that every kernel works on, and the choice of instruction set.
 
+use std::ops::{AddAssign, Mul};
 use std::sync::RwLock;
 
 pub use fearless_simd::prelude::*;
@@ -9,6 +10,11 @@ pub use fearless_simd_macros::simd;
 /// The same on every instruction set: narrower ones use several registers, which hides latency.
 pub const LANES: usize = 8;
 pub type Lanes<S> = fearless_simd::f64x8<S>;
+pub type Mask<S> = fearless_simd::mask64x8<S>;
+
+/// A plain number, or one in each lane.
+pub trait Number: Copy + AddAssign + Mul<f64, Output = Self> {}
+impl<T: Copy + AddAssign + Mul<f64, Output = T>> Number for T {}
 
 static CHOSEN: RwLock<Option<Level>> = RwLock::new(None);
 

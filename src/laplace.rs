@@ -1,9 +1,10 @@
 //! Laplace's approximation to the latent vector given the scales. It is exact for a Gaussian model with normal priors.
 
-use crate::joint::{Joint, Layout};
 use crate::lanes::*;
+use crate::layout::Layout;
 use crate::math::HALF_LN_2PI;
-use crate::model::Model;
+use crate::model::{Model, TILE_LEN};
+use crate::points::prepare;
 use crate::precision::{Pattern, Precision};
 use crate::prior::Prior;
 
@@ -69,16 +70,44 @@ struct Objective<'a, S: Simd> {
     model: &'a Model,
     layout: &'a Layout,
     scales: FixedScales,
-    joint: Joint<S>,
+    prepared: Vec<Lanes<S>>,
+    gradient: Vec<f64>,
     curvature: Vec<f64>,
     prior_curvature: Vec<f64>,
 }
 
 impl<S: Simd> Objective<'_, S> {
+    #[simd]
+    fn log_likelihood(&mut self, simd: S, latent: &[f64]) -> f64 {
+        let (model, layout, kernel) = (self.model, self.layout, self.model.family.kernel::<S>());
+        let (mut total, mut tile_values, n_prepared) = (model.constant, [0.0; TILE_LEN], kernel.traits().n_prepared);
+        self.gradient.fill(0.0);
+        for tile in &model.tiles {
+            let (rows, eta) = (|| tile.rows.clone(), &mut tile_values[..tile.rows.len()]);
+            eta.copy_from_slice(&model.offset[rows()]);
+            for (column, &coefficient) in model.columns.iter().zip(&latent[layout.n_effects..]) {
+                add_scaled(eta, coefficient, &column[rows()]);
+            }
+            for slot in &layout.slots {
+                slot.gather(model, rows(), latent, eta);
+            }
+            let prepared = &self.prepared[tile.stratum * n_prepared..];
+            total += kernel.along_rows(simd, model.rows(rows()), eta, prepared, &mut self.curvature[rows()]);
+            let slopes = &*eta;
+            for (column, gradient) in model.columns.iter().zip(&mut self.gradient[layout.n_effects..]) {
+                *gradient += dot(simd, slopes, &column[rows()]);
+            }
+            for slot in &layout.slots {
+                slot.scatter(model, rows(), slopes, &mut self.gradient);
+            }
+        }
+        total
+    }
+
     fn evaluate(&mut self, latent: &[f64]) -> f64 {
         let (simd, layout, first) = (self.simd, self.layout, self.layout.n_effects);
-        let mut value = self.joint.evaluate(simd, self.model, layout, latent, Some(&mut self.curvature));
-        let gradient = &mut self.joint.gradient;
+        let mut value = self.log_likelihood(simd, latent);
+        let gradient = &mut self.gradient;
         for (index, row) in self.scales.inverse_rows.iter().enumerate() {
             let standard = self.scales.standardise(layout, index, latent);
             value += standard.len() as f64 * row[row.len() - 1].ln() - 0.5 * dot(simd, &standard, &standard);
@@ -132,18 +161,18 @@ fn search<'a, S: Simd>(
     let coordinates: Vec<_> = coordinates.iter().map(|&coordinate| splat(simd, coordinate)).collect();
     let mut values = vec![splat(simd, 0.0); priors.scales.n_values()];
     let density = priors.scales.evaluate(simd, &coordinates, &mut values);
-    let (scales, mut joint) =
-        (FixedScales::new(layout, values.iter().map(|value| value[0]).collect()), Joint::new(simd, model, layout));
-    joint.set_auxiliary(simd, model, &values);
-    let (curvature, prior_curvature) = (vec![0.0; model.n_rows()], Vec::new());
-    let mut objective = Objective { simd, model, layout, scales, joint, curvature, prior_curvature };
+    let scales = FixedScales::new(layout, values.iter().map(|value| value[0]).collect());
+    let mut prepared = vec![splat(simd, 0.0); model.family.traits().n_prepared_for(priors.scales.auxiliary.len())];
+    prepare(simd, model.family.kernel(), &values[priors.scales.n_root_entries()..], &mut prepared);
+    let (gradient, curvature, prior_curvature) = (vec![0.0; layout.n_latent], vec![0.0; model.n_rows()], Vec::new());
+    let mut objective = Objective { simd, model, layout, scales, prepared, gradient, curvature, prior_curvature };
 
     let (mut mode, mut precision) = (start.to_vec(), Precision::new(pattern));
     let mut value = objective.evaluate(&mode);
     for _ in 0..MOST_STEPS {
         let log_determinant = objective.factorize(&mut precision)?;
-        let step = precision.solve(&objective.joint.gradient);
-        let decrement = dot(simd, &step, &objective.joint.gradient);
+        let step = precision.solve(&objective.gradient);
+        let decrement = dot(simd, &step, &objective.gradient);
         // A step that cannot rise has met rounding error, which is as close as the mode can be found.
         let reached =
             (decrement > CONVERGED_DECREMENT).then(|| objective.climb(&mut mode, &step, value, decrement)).flatten();

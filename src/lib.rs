@@ -5,6 +5,7 @@
 // Vectors, threads and random streams.
 pub mod lanes;
 pub mod math;
+pub mod matrix;
 pub mod parallel;
 pub mod random;
 
@@ -28,13 +29,18 @@ pub mod marginal;
 pub mod points;
 pub mod pointwise;
 
-// One point at a time, with every effect as a parameter.
-pub mod joint;
+// Every effect as a parameter: Laplace's approximation at one point, and the coordinates that it gives.
 pub mod laplace;
-pub mod nuts;
+pub mod layout;
 pub mod precision;
-pub mod whitened;
 pub mod whitening;
+
+// NUTS in those coordinates, with a chain in each lane.
+pub mod chains;
+pub mod joint;
+pub mod nuts;
+pub mod warmup;
+pub mod whitened;
 
 #[cfg(feature = "python")]
 mod bindings;

@@ -124,7 +124,8 @@ pub fn prior_table<S: Simd>(simd: S, model: &Model, points: Points) -> PriorTabl
         points.load(first, &mut point);
         let (coefficients, coordinates) = point.split_at(model.columns.len());
         let scales = priors.scales.evaluate(simd, coordinates, &mut values);
-        let log_prior = scales.prior + priors.coefficients.log_density(simd, coefficients) + priors.log_normaliser;
+        let log_prior =
+            scales.prior + priors.coefficients.log_density(simd, coefficients, &mut []) + priors.log_normaliser;
         store(log_prior, &mut table.log_prior[first..]);
         store(scales.jacobian, &mut table.log_jacobian[first..]);
         for (&value, out) in values.iter().zip(table.scale_values.chunks_mut(count)) {

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use crate::family::{Cell, Family, Group, Rows};
 use crate::lanes::*;
+use crate::matrix::add_rows;
 use crate::prior::CoefficientPrior;
 use crate::scales::Scales;
 
 /// Linear predictors are built up to this many rows at a time, so each column has as many spare rows at its end.
 const ROW_STEP: usize = 8;
-/// Tiles are as long as a first-level cache allows, which is less with draws in the lanes than with rows.
-const TILE_LEN_FOR_DRAWS: usize = 128;
-const TILE_LEN_FOR_ROWS: usize = 512;
+/// Tiles are as long as a first-level cache allows, with draws in the lanes.
+pub const TILE_LEN: usize = 128;
 
 /// A grouping factor, with `width` effects for each level.
 pub struct Factor {
@@ -114,8 +114,13 @@ fn sorted_rows(data: &Data) -> Vec<usize> {
         }),
         // Rows with equal trials can share a logarithm.
         [] => order.sort_by_key(|&row| (data.strata[row], data.rows.trials[row].to_bits())),
-        // Scattering keeps a level's rows apart, so that adding to its gradient need not wait for the row before.
-        _ => order.sort_unstable_by_key(|&row| (data.strata[row], (row as u32).wrapping_mul(0x9E37_79B9))),
+        // A few of the largest factor's levels at a time stay in the cache. Their rows are shuffled, so that adding to a
+        // level's gradient need not wait for the row before.
+        factors => {
+            let largest = factors.iter().max_by_key(|factor| factor.n_levels).expect("there are several");
+            let shuffled = |row: usize| (row as u32).wrapping_mul(0x9E37_79B9);
+            order.sort_by_cached_key(|&row| (data.strata[row], largest.levels[row] / 64, shuffled(row)));
+        }
     }
     order
 }
@@ -147,7 +152,7 @@ impl Model {
             constant: dispatch!(level(), simd => constant(simd, family, data.rows)),
             offset: gather(data.offset, &order, ROW_STEP),
             columns: data.columns.iter().map(|column| gather(column, &order, ROW_STEP)).collect(),
-            tiles: tiles(&strata, if factors.is_empty() { TILE_LEN_FOR_DRAWS } else { TILE_LEN_FOR_ROWS }),
+            tiles: tiles(&strata, TILE_LEN),
             response: gather(data.rows.response, &order, 0),
             trials: gather(data.rows.trials, &order, 0),
             groups: if let [factor] = &factors[..] { Groups::new(factor, &strata) } else { Groups::default() },
@@ -207,11 +212,6 @@ impl Model {
         for (sum, &offset) in sums.iter_mut().zip(&self.offset[first..first + N]) {
             *sum = splat(simd, offset);
         }
-        for (column, coefficient) in self.columns.iter().zip(coefficients) {
-            for (sum, &value) in sums.iter_mut().zip(&column[first..first + N]) {
-                *sum = coefficient.mul_add(value, *sum);
-            }
-        }
-        sums
+        add_rows(&self.columns, first, coefficients, sums)
     }
 }

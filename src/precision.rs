@@ -8,8 +8,8 @@ use faer::sparse::linalg::cholesky::simplicial::{self, SimplicialLltRef, Symboli
 use faer::sparse::{SparseColMatRef, SymbolicSparseColMat};
 use faer::{Conj, MatMut, Par};
 
-use crate::joint::Layout;
 use crate::lanes::*;
+use crate::layout::Layout;
 use crate::model::Model;
 
 const MOST_CONJUGATE_STEPS: usize = 300;

@@ -3,6 +3,7 @@
 use crate::family::Expansion;
 use crate::lanes::*;
 use crate::math::{ln, ln_1p};
+use crate::matrix::weighted_sum;
 
 /// A density's shape. Its normalising constant comes from Python, as part of the model's.
 #[derive(Clone, Copy, Debug)]
@@ -86,15 +87,16 @@ impl CoefficientPrior {
         self.priors.iter().zip(self.combinations.chunks(self.priors.len().max(1)))
     }
 
+    /// Adds to `gradient`, which may be empty.
     #[inline(always)]
-    pub fn log_density<S: Simd>(&self, simd: S, coefficients: &[Lanes<S>]) -> Lanes<S> {
+    pub fn log_density<S: Simd>(&self, simd: S, coefficients: &[Lanes<S>], gradient: &mut [Lanes<S>]) -> Lanes<S> {
         let mut total = splat(simd, 0.0);
         for (prior, weights) in self.each() {
-            let mut combination = splat(simd, 0.0);
-            for (&coefficient, &weight) in coefficients.iter().zip(weights) {
-                combination = coefficient.mul_add(weight, combination);
+            let expansion = prior.expand(weighted_sum(simd, weights, coefficients));
+            total += expansion.value;
+            for (out, &weight) in gradient.iter_mut().zip(weights) {
+                *out = expansion.slope.mul_add(weight, *out);
             }
-            total += prior.expand(combination).value;
         }
         total
     }

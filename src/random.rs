@@ -3,6 +3,7 @@
 use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
+use crate::lanes::*;
 use crate::parallel::{self, Interrupted};
 
 pub type Stream = rand_xoshiro::Xoshiro256PlusPlus;
@@ -22,6 +23,22 @@ pub fn open_uniform(stream: &mut Stream) -> f64 {
 pub fn fill_normal(stream: &mut Stream, out: &mut [f64]) {
     for value in out {
         *value = stream.sample(StandardNormal);
+    }
+}
+
+#[inline(always)]
+pub fn uniform<S: Simd>(simd: S, stream: &mut Stream) -> Lanes<S> {
+    let mut values = [0.0; LANES];
+    for value in &mut values {
+        *value = open_uniform(stream);
+    }
+    Lanes::load_array(simd, values)
+}
+
+#[inline(always)]
+pub fn fill_normal_lanes<S: Simd>(stream: &mut Stream, out: &mut [Lanes<S>]) {
+    for lanes in out {
+        fill_normal(stream, lanes.as_mut_slice());
     }
 }
 

@@ -18,9 +18,9 @@ use std::sync::Arc;
 use faer::linalg::solvers::Solve;
 use faer::{Mat, Side};
 
-use crate::joint::Layout;
 use crate::lanes::*;
 use crate::laplace::{self, Laplace};
+use crate::layout::Layout;
 use crate::math::{HALF_LN_2PI, ln, logistic};
 use crate::model::Model;
 use crate::precision::Pattern;
@@ -35,14 +35,6 @@ impl Normal {
     /// For a Cholesky root.
     fn log_determinant(&self) -> f64 {
         self.root_columns.iter().enumerate().map(|(index, column)| column[index].ln()).sum()
-    }
-
-    #[inline(always)]
-    pub fn deviation(&self, standard: &[f64], out: &mut [f64]) {
-        out.fill(0.0);
-        for (column, &weight) in self.root_columns.iter().zip(standard) {
-            add_scaled(out, weight, column);
-        }
     }
 }
 
@@ -59,11 +51,6 @@ impl Couplings {
     pub fn of(&self, effect: usize) -> impl Iterator<Item = (usize, f64)> {
         let range = self.starts[effect]..self.starts[effect + 1];
         self.others[range.clone()].iter().zip(&self.weights[range]).map(|(&other, &weight)| (other as usize, weight))
-    }
-
-    #[inline(always)]
-    pub fn any_in(&self, effects: &std::ops::Range<usize>) -> bool {
-        self.starts[effects.start] < self.starts[effects.end]
     }
 }
 
@@ -113,8 +100,7 @@ pub struct Whitening {
     pub bends: Vec<Option<Bend>>,
     pub coefficients: Normal,
     pub funnel_shares: Vec<Vec<f64>>,
-    /// For each effect: its mode, h, and r at the mode.
-    pub modes: Vec<f64>,
+    /// For each effect: h, and r where the later effects are zero and the coefficients are at their mode.
     pub information: Vec<f64>,
     pub scores: Vec<f64>,
     pub couplings: Couplings,
@@ -153,13 +139,16 @@ impl Whitening {
                 let entries = || rows.iter().zip(values).filter(|(row, _)| **row < layout.n_effects);
                 let h = (values[0] * values[0] - 1.0 / (d * d)).max(0.0);
                 information.push(h);
-                scores.push(v / d + h * laplace.mode[effect]);
+                let mut score = v / d + h * laplace.mode[effect];
                 for (&other, value) in entries().skip(1) {
                     // Between components of one level, take out the prior's share: m accounts for it.
-                    let sibling = (0..slot.component).find(|&b| layout.sibling(index, b).range.start + level == other);
+                    let sibling = (0..slot.component).find(|&b| layout.sibling_of(index, effect, b) == other);
+                    let weight = values[0] * value - sibling.map_or(0.0, |b| inverse_row[b] / d);
                     couplings.others.push(other as u32);
-                    couplings.weights.push(values[0] * value - sibling.map_or(0.0, |b| inverse_row[b] / d));
+                    couplings.weights.push(weight);
+                    score += weight * laplace.mode[other];
                 }
+                scores.push(score);
                 couplings.starts.push(couplings.others.len());
                 for (coefficient, border) in borders.iter_mut().enumerate() {
                     border.push(
@@ -173,12 +162,13 @@ impl Whitening {
             - layout.n_effects as f64 * HALF_LN_2PI;
         let rotate = |weights: &Vec<f64>| {
             let mut column = vec![0.0; weights.len()];
-            coefficients.deviation(weights, &mut column);
+            for (root_column, &weight) in coefficients.root_columns.iter().zip(weights) {
+                add_scaled(&mut column, weight, root_column);
+            }
             column
         };
         coefficients.root_columns = funnel.rotation_columns.iter().map(rotate).collect();
-        let (modes, drifts) =
-            (laplace.mode[..layout.n_effects].to_vec(), vec![vec![0.0; layout.n_latent]; scales.mean.len()]);
+        let drifts = vec![vec![0.0; layout.n_latent]; scales.mean.len()];
         let spread = |index: usize| scales.root_columns.iter().map(|column| column[index].powi(2)).sum::<f64>().sqrt();
         let bends =
             model.priors.scales.sd_powers().enumerate().map(|(index, power)| Some(Bend::new(power?, spread(index))));
@@ -189,7 +179,6 @@ impl Whitening {
             layout,
             scales,
             coefficients,
-            modes,
             information,
             scores,
             couplings,

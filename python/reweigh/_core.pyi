@@ -1,7 +1,7 @@
 """The Rust kernels. Arrays are float64 in C order unless their type says otherwise."""
 
 from collections.abc import Sequence
-from typing import Protocol, TypeAlias, final
+from typing import ClassVar, Protocol, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,9 +111,15 @@ class Whitened:
     def parameters(self, positions: _Floats) -> _Floats:
         """For each position, the latent vector and then the scales' coordinates."""
 
-    def chains(self, count: int, warmup: int, target_accept: float, seed: int) -> Chains: ...
+    def chains(self, tuning: tuple[int, float, float], seed: int, keeps_positions: bool) -> Chains:
+        """`tuning` holds the warm-up's length, the target acceptance and the angle at which trajectories end."""
 
 @final
 class Chains:
-    def advance(self, count: int, thin: int) -> tuple[_Floats, int, int]:
-        """Positions as chains x count x dimension, with the numbers of divergences and of gradients."""
+    COUNT: ClassVar[int]
+    def advance(self, keeps: Sequence[bool]) -> tuple[int, int]:
+        """One iteration for each entry, which says whether to keep its draw. Counts divergences and gradients."""
+
+    def halve(self) -> None: ...
+    def take(self, coordinates: _Codes, picks: _Codes) -> _Floats:
+        """Coordinates x picks, with the kept draws numbered chain after chain."""

@@ -1,6 +1,7 @@
 //! The Python module `reweigh._core`. It converts arrays, releases the GIL and maps errors; `_core.pyi` documents it.
 
 mod arrays;
+mod latent;
 mod model;
 mod sampler;
 mod weights;
@@ -46,9 +47,11 @@ fn set_simd_level(name: &str) -> PyResult<()> {
 #[pymodule]
 mod _core {
     #[pymodule_export]
+    use super::latent::Latent;
+    #[pymodule_export]
     use super::model::{Model, row_log_likelihoods};
     #[pymodule_export]
-    use super::sampler::{Chains, Latent, Whitened};
+    use super::sampler::{Chains, Whitened};
     #[pymodule_export]
     use super::weights::{chain_diagnostics, keyed_normals, psis, resample, summarize, variance_of_means};
     #[pymodule_export]

@@ -1,177 +1,25 @@
-//! The route on which every effect is a parameter: Laplace's approximation, whitening and NUTS.
+//! The whitened density, and chains of NUTS on it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use numpy::{PyArray1, PyUntypedArrayMethods};
+use numpy::PyArray1;
 use pyo3::exceptions::PyArithmeticError;
 use pyo3::prelude::*;
 
-use super::arrays::{Matrix, Output, Vector, filled, require, rows_of};
-use super::model::Model;
-use crate::lanes::add_scaled;
-use crate::laplace::{self, Laplace};
-use crate::nuts::{Chain, SamplerError, Tuning};
-use crate::precision::Pattern;
-use crate::whitened::Density;
-use crate::whitening::{Funnel, Normal, Whitening};
-use crate::{model, parallel, random, whitened};
-
-type Nested = Vec<Vec<f64>>;
-
-impl From<SamplerError> for PyErr {
-    fn from(error: SamplerError) -> Self {
-        PyArithmeticError::new_err(error.to_string())
-    }
-}
-
-fn no_mode() -> PyErr {
-    PyArithmeticError::new_err("Newton's method found no mode of the coefficients and effects")
-}
+use super::arrays::{Matrix, Output, Vector, filled, points, require};
+use crate::chains::{self, N_CHAINS, Settings};
+use crate::lanes::{dispatch, level};
+use crate::whitened::{Wanted, at_positions};
+use crate::whitening::Whitening;
 
 #[pyclass(frozen)]
-pub struct Latent {
-    model: Arc<model::Model>,
-    pattern: Pattern,
-}
-
-impl Latent {
-    fn check(&self, n_scales: usize, start: &Vector) -> PyResult<()> {
-        require(
-            n_scales == self.model.priors.scales.n_coordinates() && start.len() == self.size(),
-            "wrong number of parameters",
-        )
-    }
-
-    fn at(&self, coordinates: &[f64], start: &[f64]) -> Option<Laplace<'_>> {
-        laplace::approximate(&self.model, &self.pattern, coordinates, start)
-    }
-
-    /// A rough guess at the nanoseconds that one approximation takes.
-    fn cost(&self) -> usize {
-        5_000 + 50 * self.model.n_rows()
-    }
-}
-
-#[pymethods]
-impl Latent {
-    #[new]
-    fn new(py: Python, model: &Model) -> Self {
-        Self { model: model.0.clone(), pattern: py.detach(|| Pattern::new(&model.0)) }
-    }
-
-    #[getter]
-    fn size(&self) -> usize {
-        self.pattern.layout.n_latent
-    }
-
-    #[getter]
-    fn is_exact(&self) -> bool {
-        laplace::is_exact(&self.model, &self.pattern)
-    }
-
-    #[getter]
-    fn slots(&self) -> Vec<(usize, usize, usize)> {
-        self.pattern.layout.slots.iter().map(|slot| (slot.factor, slot.component, slot.range.start)).collect()
-    }
-
-    fn mode<'py>(
-        &self,
-        py: Python<'py>,
-        scales: Vec<f64>,
-        start: Vector,
-    ) -> PyResult<(Output<'py, 1>, Output<'py, 2>)> {
-        self.check(scales.len(), &start)?;
-        let (start, first, size) = (start.as_slice()?, self.pattern.layout.n_effects, self.model.columns.len());
-        let (covariance, mode) = filled(py, [size, size], |out: &mut [f64]| {
-            let laplace = self.at(&scales, start).ok_or_else(no_mode)?;
-            for (out, column) in out.chunks_mut(size.max(1)).zip(laplace.precision.coefficient_covariances()) {
-                out.copy_from_slice(&column[first..]);
-            }
-            PyResult::Ok(laplace.mode)
-        })?;
-        Ok((PyArray1::from_vec(py, mode), covariance))
-    }
-
-    fn log_density<'py>(&self, py: Python<'py>, scales: Matrix, start: Vector) -> PyResult<Output<'py, 1>> {
-        self.check(scales.shape()[1], &start)?;
-        let (points, start) = (rows_of(&scales)?, start.as_slice()?);
-        let fill = |out: &mut [f64]| {
-            parallel::for_each(points.iter().zip(out), self.cost() * points.len(), |(point, out)| {
-                *out = self.at(point, start).map_or(f64::NAN, |laplace| laplace.log_density);
-            })
-        };
-        Ok(filled(py, points.len(), fill)?.0)
-    }
-
-    fn sample<'py>(&self, py: Python<'py>, scales: Matrix, start: Vector, seed: u64) -> PyResult<Output<'py, 2>> {
-        self.check(scales.shape()[1], &start)?;
-        let (points, start) = (rows_of(&scales)?, start.as_slice()?);
-        let fill = |mut out: &mut [f64]| {
-            // Equal neighbours share one factorisation.
-            let runs = points.chunk_by(|a, b| a == b).map(|run| (run[0], out.split_off_mut(..run.len() * start.len())));
-            let runs: Vec<_> = runs.collect();
-            let drawn =
-                parallel::map(runs.into_iter().enumerate(), self.cost() * points.len(), |(run, (point, out))| {
-                    let (laplace, mut stream) = (self.at(point, start)?, random::stream(seed, run as u64));
-                    for draw in out?.chunks_mut(start.len().max(1)) {
-                        random::fill_normal(&mut stream, draw);
-                        laplace.precision.colour(draw);
-                        add_scaled(draw, 1.0, &laplace.mode);
-                    }
-                    Some(())
-                })?;
-            drawn.into_iter().collect::<Option<()>>().ok_or_else(no_mode)
-        };
-        Ok(filled(py, [points.len(), start.len()], fill)?.0)
-    }
-
-    fn whiten(
-        &self,
-        py: Python,
-        scales: (Vec<f64>, Nested),
-        funnel: (Nested, Nested),
-        start: Vector,
-        seed: u64,
-    ) -> PyResult<Whitened> {
-        let ((mean, root_columns), (rotation_columns, shares)) = (scales, funnel);
-        self.check(mean.len(), &start)?;
-        let has_shape =
-            |matrix: &Nested, count, len| matrix.len() == count && matrix.iter().all(|each| each.len() == len);
-        let (size, count) = (self.model.columns.len(), mean.len());
-        let fits = has_shape(&rotation_columns, size, size) && has_shape(&shares, shares.len().min(size), count);
-        require(fits && has_shape(&root_columns, count, count), "the matrices do not fit the model")?;
-        let (scales, funnel, start) =
-            (Normal { mean, root_columns }, Funnel { rotation_columns, shares }, start.as_slice()?);
-        let whitening = py.detach(|| {
-            Some(whitened::with_drifts(Whitening::new(self.model.clone(), &self.pattern, scales, funnel, start)?, seed))
-        });
-        Ok(Whitened(Arc::new(whitening.ok_or_else(no_mode)?)))
-    }
-}
-
-#[pyclass(frozen)]
-pub struct Whitened(Arc<Whitening>);
+pub struct Whitened(pub Arc<Whitening>);
 
 impl Whitened {
-    /// Runs `work` on each position, with that position's row of a new matrix.
-    fn each<'py, R: Send>(
-        &self,
-        py: Python<'py>,
-        positions: &Matrix,
-        work: impl Fn(&mut dyn Density, &[f64], &mut [f64]) -> R + Sync,
-    ) -> PyResult<(Output<'py, 2>, Vec<R>)> {
-        const BATCH: usize = 32;
-        require(positions.shape()[1] == self.dimension(), "wrong number of parameters")?;
-        let (positions, dimension) = (rows_of(positions)?, self.dimension());
-        let (matrix, results) = filled(py, [positions.len(), dimension], |out: &mut [f64]| {
-            let tasks = positions.chunks(BATCH).zip(out.chunks_mut(BATCH * dimension));
-            parallel::map(tasks, 5 * self.0.model.n_rows() * positions.len(), |(positions, out)| {
-                let mut density = whitened::density(self.0.clone());
-                let pairs = positions.iter().zip(out.chunks_mut(dimension));
-                pairs.map(|(position, out)| work(&mut *density, position, out)).collect::<Vec<_>>()
-            })
-        })?;
-        Ok((matrix, results.into_iter().flatten().collect()))
+    fn at<'py>(&self, py: Python<'py>, positions: &Matrix, wanted: Wanted) -> PyResult<(Output<'py, 2>, Vec<f64>)> {
+        let positions = points(positions, self.dimension())?;
+        let fill = |out: &mut [f64]| dispatch!(level(), simd => at_positions(simd, &self.0, positions, wanted, out));
+        filled(py, [positions.count(), self.dimension()], fill)
     }
 }
 
@@ -183,44 +31,55 @@ impl Whitened {
     }
 
     fn log_density<'py>(&self, py: Python<'py>, positions: Matrix) -> PyResult<(Output<'py, 1>, Output<'py, 2>)> {
-        let (gradients, values) =
-            self.each(py, &positions, |density, position, out| density.log_density(position, out))?;
+        let (gradients, values) = self.at(py, &positions, Wanted::Gradients)?;
         Ok((PyArray1::from_vec(py, values), gradients))
     }
 
     fn parameters<'py>(&self, py: Python<'py>, positions: Matrix) -> PyResult<Output<'py, 2>> {
-        Ok(self.each(py, &positions, |density, position, out| density.parameters(position, out))?.0)
+        Ok(self.at(py, &positions, Wanted::Parameters)?.0)
     }
 
-    fn chains(&self, py: Python, count: u64, warmup: u64, target_accept: f64, seed: u64) -> PyResult<Chains> {
-        let tuning = Tuning { warmup, target_accept, seed };
-        let chains =
-            py.detach(|| (0..count).map(|index| Chain::new(&self.0, tuning, index)).collect::<Result<_, _>>())?;
+    fn chains(&self, py: Python, tuning: (usize, f64, f64), seed: u64, keeps_positions: bool) -> PyResult<Chains> {
+        let (warmup, target_accept, turn) = tuning;
+        let settings = Settings { warmup, target_accept, turn, seed, keeps_positions };
+        let chains = py.detach(|| chains::Chains::new(&self.0, settings))?;
         Ok(Chains { chains: Mutex::new(chains), dimension: self.dimension() })
     }
 }
 
 #[pyclass(frozen)]
 pub struct Chains {
-    chains: Mutex<Vec<Chain>>,
+    chains: Mutex<chains::Chains>,
     dimension: usize,
+}
+
+impl Chains {
+    fn locked(&self) -> PyResult<MutexGuard<'_, chains::Chains>> {
+        self.chains.try_lock().map_err(|_| PyArithmeticError::new_err("the chains are in use"))
+    }
 }
 
 #[pymethods]
 impl Chains {
-    fn advance<'py>(&self, py: Python<'py>, count: usize, thin: usize) -> PyResult<(Output<'py, 3>, u64, u64)> {
-        require(count > 0 && thin > 0, "nothing to draw")?;
-        let mut guard = self.chains.try_lock().map_err(|_| PyArithmeticError::new_err("the chains are in use"))?;
-        let chains = &mut guard[..];
-        let (draws, tallies) = filled(py, [chains.len(), count, self.dimension], |out: &mut [f64]| {
-            let tasks = chains.iter_mut().zip(out.chunks_mut(count * self.dimension));
-            parallel::map(tasks, 100_000 * count * thin, |(chain, out)| chain.advance(thin, out))
-        })?;
-        let tallies = tallies.into_iter().collect::<Result<Vec<_>, _>>()?;
-        Ok((
-            draws,
-            tallies.iter().map(|tally| tally.divergences).sum(),
-            tallies.iter().map(|tally| tally.gradients).sum(),
-        ))
+    #[classattr]
+    const COUNT: usize = N_CHAINS;
+
+    fn advance(&self, py: Python, keeps: Vec<bool>) -> PyResult<(u64, u64)> {
+        let chains = &mut *self.locked()?;
+        let tally = py.detach(|| chains.advance(&keeps))?;
+        Ok((tally.divergences, tally.gradients))
+    }
+
+    fn halve(&self) -> PyResult<()> {
+        self.locked()?.halve();
+        Ok(())
+    }
+
+    fn take<'py>(&self, py: Python<'py>, coordinates: Vector<u32>, picks: Vector<u32>) -> PyResult<Output<'py, 2>> {
+        let (chains, coordinates, picks) = (&*self.locked()?, coordinates.as_slice()?, picks.as_slice()?);
+        let below = |values: &[u32], end: usize| values.iter().all(|&value| (value as usize) < end);
+        let exists = below(coordinates, self.dimension) && below(picks, N_CHAINS * chains.n_kept());
+        require(exists && !picks.is_empty(), "no such draws")?;
+        Ok(filled(py, [coordinates.len(), picks.len()], |out| chains.take(coordinates, picks, out))?.0)
     }
 }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::links::{Link, Logit};
 use super::{Digest, Expansion, LARGEST_FACTORED_SHIFT, Likelihood, Row, Rows, Traits, ln_factorial};
 use crate::lanes::*;
-use crate::math::{exp, ln, ln_1p};
+use crate::math::{exp, ln, ln_1p, logistic};
 
 fn ln_choose(successes: f64, trials: f64) -> f64 {
     ln_factorial(trials) - ln_factorial(successes) - ln_factorial(trials - successes)
@@ -45,6 +45,21 @@ impl Likelihood for Logistic {
     #[inline(always)]
     fn expand<S: Simd>(row: Row<S>, eta: Lanes<S>, prepared: &[Lanes<S>]) -> Expansion<S> {
         Binomial::<Logit>::expand(row, eta, prepared)
+    }
+
+    /// For single trials. The likelier outcome's probability is at least a half, so a tile's product cannot underflow.
+    #[inline(always)]
+    fn quick_slopes<S: Simd>(simd: S, rows: Rows, eta: &mut [Lanes<S>]) -> Option<Lanes<S>> {
+        if !rows.trials.iter().fold(true, |all, &trials| all & (trials == 1.0)) {
+            return None;
+        }
+        let (mut shortfall, mut product) = (splat(simd, 0.0), splat(simd, 1.0));
+        for (eta, &response) in eta.iter_mut().zip(rows.response) {
+            let sign = splat(simd, response).mul_sub(2.0, 1.0);
+            let (signed, at) = (*eta * sign, logistic(*eta * sign));
+            (*eta, shortfall, product) = (at.q * sign, shortfall + signed.min(0.0), product * at.p.max(at.q));
+        }
+        Some(shortfall + ln(product))
     }
 
     #[inline(always)]

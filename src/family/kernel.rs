@@ -57,14 +57,6 @@ impl<S: Simd> Default for Loaded<S> {
     }
 }
 
-/// Where derivatives of the rows' log likelihoods go, when lanes hold rows.
-pub struct RowSlopes<'a> {
-    pub slope: &'a mut [f64],
-    pub curvature: Option<&'a mut [f64]>,
-    /// Added to: one value for each auxiliary parameter.
-    pub auxiliary: &'a mut [f64],
-}
-
 /// Log likelihoods here leave out [`Kernel::constant`]. `prepared` holds every stratum's values when a method takes a
 /// [`Group`], and one stratum's otherwise.
 pub trait Kernel<S: Simd>: Sync {
@@ -87,8 +79,19 @@ pub trait Kernel<S: Simd>: Sync {
     /// The group's log likelihood at one value of its effects. Writes the gradient, then the negated Hessian's rows.
     fn expand(&self, simd: S, at: &GroupAt<S>, effects: &[Lanes<S>], out: &mut [Lanes<S>]) -> Lanes<S>;
 
-    /// The log likelihood of `rows` at one parameter point, with rows in the lanes.
-    fn along_rows(&self, simd: S, rows: Rows, eta: &[f64], prepared: &[Lanes<S>], out: RowSlopes) -> f64;
+    /// The sum of the rows' log likelihoods. Replaces each linear predictor by the slope in it, and adds the slopes in
+    /// the auxiliary parameters to `auxiliary`.
+    fn slopes(
+        &self,
+        simd: S,
+        rows: Rows,
+        eta: &mut [Lanes<S>],
+        prepared: &[Lanes<S>],
+        auxiliary: &mut [Lanes<S>],
+    ) -> Lanes<S>;
+
+    /// The same sum at one parameter point, with rows in the lanes. It too leaves slopes in `eta`, and writes curvatures.
+    fn along_rows(&self, simd: S, rows: Rows, eta: &mut [f64], prepared: &[Lanes<S>], curvature: &mut [f64]) -> f64;
 }
 
 /// A group with all that its log likelihood depends on, apart from its own effects.
@@ -263,27 +266,46 @@ impl<S: Simd, F: Likelihood> Kernel<S> for Loops<F> {
     }
 
     #[simd]
-    fn along_rows(&self, simd: S, rows: Rows, eta: &[f64], prepared: &[Lanes<S>], mut out: RowSlopes) -> f64 {
-        let (zero, prepared) = (splat(simd, 0.0), Self::of_stratum(prepared, 0));
-        let (mut total, mut auxiliary, mut slopes) = (zero, [zero; MOST_AUXILIARY], [zero; MOST_AUXILIARY]);
-        let rows = rows.slice(0..eta.len());
+    fn slopes(
+        &self,
+        simd: S,
+        rows: Rows,
+        eta: &mut [Lanes<S>],
+        prepared: &[Lanes<S>],
+        auxiliary: &mut [Lanes<S>],
+    ) -> Lanes<S> {
+        let (zero, rows, prepared) = (splat(simd, 0.0), rows.slice(0..eta.len()), Self::of_stratum(prepared, 0));
+        if let Some(total) = F::quick_slopes(simd, rows, eta) {
+            return total;
+        }
+        let (mut total, mut sums, mut slopes) = (zero, [zero; MOST_AUXILIARY], [zero; MOST_AUXILIARY]);
+        for (row, eta) in eta.iter_mut().enumerate() {
+            let row = rows.splat(simd, row);
+            let expansion = F::expand(row, *eta, prepared);
+            total += expansion.value + F::normaliser(row, prepared);
+            F::auxiliary_slopes(row, *eta, prepared, &mut slopes);
+            for k in 0..F::TRAITS.n_auxiliary {
+                sums[k] += slopes[k];
+            }
+            *eta = expansion.slope;
+        }
+        for (out, &sum) in auxiliary.iter_mut().zip(&sums[..F::TRAITS.n_auxiliary]) {
+            *out += sum;
+        }
+        total
+    }
+
+    #[simd]
+    fn along_rows(&self, simd: S, rows: Rows, eta: &mut [f64], prepared: &[Lanes<S>], curvature: &mut [f64]) -> f64 {
+        let (zero, rows, prepared) = (splat(simd, 0.0), rows.slice(0..eta.len()), Self::of_stratum(prepared, 0));
+        let mut total = zero;
         for first in (0..eta.len()).step_by(LANES) {
             let row = Row { response: load(simd, &rows.response[first..]), trials: load(simd, &rows.trials[first..]) };
             let is_row = Lanes::from_fn(simd, |lane| lane as f64).simd_lt((eta.len() - first) as f64);
-            let eta = load(simd, &eta[first..]);
-            let expansion = F::expand(row, eta, prepared);
+            let expansion = F::expand(row, load(simd, &eta[first..]), prepared);
             total += is_row.select(expansion.value + F::normaliser(row, prepared), zero);
-            store(expansion.slope, &mut out.slope[first..]);
-            if let Some(curvature) = &mut out.curvature {
-                store(expansion.curvature.max(0.0), &mut curvature[first..]);
-            }
-            F::auxiliary_slopes(row, eta, prepared, &mut slopes);
-            for k in 0..F::TRAITS.n_auxiliary {
-                auxiliary[k] += is_row.select(slopes[k], zero);
-            }
-        }
-        for (out, sum) in out.auxiliary.iter_mut().zip(&auxiliary[..F::TRAITS.n_auxiliary]) {
-            *out += sum.reduce_sum();
+            store(expansion.slope, &mut eta[first..]);
+            store(expansion.curvature.max(0.0), &mut curvature[first..]);
         }
         total.reduce_sum()
     }

@@ -7,7 +7,7 @@ mod links;
 mod negative_binomial;
 mod poisson;
 
-pub use kernel::{Cell, Group, GroupAt, Kernel, Loaded, RowSlopes, Rows};
+pub use kernel::{Cell, Group, GroupAt, Kernel, Loaded, Rows};
 
 use crate::lanes::*;
 
@@ -134,6 +134,12 @@ pub trait Likelihood: Sync + 'static {
     /// Writes the whole log likelihood's derivative in each auxiliary parameter.
     #[inline(always)]
     fn auxiliary_slopes<S: Simd>(_row: Row<S>, _eta: Lanes<S>, _prepared: &[Lanes<S>], _out: &mut [Lanes<S>]) {}
+
+    /// An optional shortcut for [`Kernel::slopes`], which leaves `eta` alone where it returns `None`.
+    #[inline(always)]
+    fn quick_slopes<S: Simd>(_simd: S, _rows: Rows, _eta: &mut [Lanes<S>]) -> Option<Lanes<S>> {
+        None
+    }
 
     /// With [`Self::expand_digest`], an optional shortcut for quadrature. It may keep a value for each row in `cache`.
     #[inline(always)]

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import reweigh as rw
-from reweigh.inference import integrated, nuts, quadrature
+from reweigh.inference import chains, integrated, nuts, quadrature
 
 NORMAL_PRIORS = rw.Priors(
     intercept=rw.Normal(1, 2), coefficients=rw.Normal(0, 3), sd=rw.Exponential(1), sigma=rw.Exponential(1)
@@ -143,7 +143,7 @@ def test_long_steps_trip_the_divergence_check_and_are_repaired(monkeypatch):
         "method": "nuts",
         "seed": 1,
     }
-    careless = nuts.Tuning(100, 0.05, 0.001, 200)
+    careless = chains.Tuning(100, 0.05, np.pi, 0.001, 200)
     monkeypatch.setattr(nuts, "TUNINGS", (careless, *nuts.TUNINGS[1:]))
     repaired = rw.fit(**options).diagnostics
     assert repaired.ok
@@ -152,9 +152,19 @@ def test_long_steps_trip_the_divergence_check_and_are_repaired(monkeypatch):
     assert any("diverged" in problem for problem in rw.fit(**options).diagnostics.problems)
 
 
-def test_chains_in_different_modes_trip_rhat_and_end_in_an_error(monkeypatch):
-    positions = nuts.Run.positions
-    monkeypatch.setattr(nuts.Run, "positions", lambda *each: positions(*each) + np.array([0, 0, 0, 1.0])[:, None, None])
+def move_the_last_chains(monkeypatch, is_moved, count):
+    take = chains.Chains.take
+
+    def moved(self, coordinates, picks=None):
+        draws = take(self, coordinates, picks)
+        draws[is_moved(coordinates), -count * draws.shape[1] // self.COUNT :] += 2
+        return draws
+
+    monkeypatch.setattr(chains.Chains, "take", moved)
+
+
+def test_one_chain_in_another_mode_trips_rhat_and_ends_in_an_error(monkeypatch):
+    move_the_last_chains(monkeypatch, lambda coordinates: coordinates >= 0, 1)
     monkeypatch.setattr(nuts, "TUNINGS", nuts.TUNINGS[:1])
     with pytest.raises(rw.FitError, match=r"R-hat.*Drop slopes or factors") as caught:
         rw.fit(**case("salamander"), seed=1)
@@ -184,14 +194,7 @@ def test_a_grid_refuses_effects_that_it_cannot_integrate(terms):
 
 
 def test_one_effect_on_which_the_chains_disagree_trips_rhat(monkeypatch):
-    positions = nuts.Run.positions
-
-    def with_one_effect_apart(*arguments):
-        moved = positions(*arguments)
-        moved[3, :, 0] += 2
-        return moved
-
-    monkeypatch.setattr(nuts.Run, "positions", with_one_effect_apart)
+    move_the_last_chains(monkeypatch, lambda coordinates: coordinates == 0, 4)
     monkeypatch.setattr(nuts, "TUNINGS", nuts.TUNINGS[:1])
     monkeypatch.setattr(nuts, "MOST_RHAT", np.inf)
     problems = rw.fit(**case("cbpp"), method="nuts", seed=1).diagnostics.problems

@@ -56,7 +56,7 @@ def test_the_density_with_its_jacobian():
 
     def named(positions):
         rows = target.parameters(positions)
-        effects = [each.reshape(-1, len(rows)) for each in latent.effects(rows, np.arange(len(rows)))]
+        effects = [each.reshape(-1, len(rows)) for each in latent.effects(lambda at: rows.T[at])]
         return np.vstack([latent.model.parameters(latent.points(rows)), *effects]).T
 
     position = np.random.default_rng(3).standard_normal(target.dimension)

@@ -9,9 +9,9 @@ import numpy as np
 
 from reweigh import _core, progress, seeds
 from reweigh.arrays import Floats, blocks
+from reweigh.inference.chains import TUNINGS, Chains
 from reweigh.inference.latent import Latent
 from reweigh.inference.normal import standard_normal_log_density
-from reweigh.inference.nuts import TUNINGS, Run
 from reweigh.inference.posterior import N_CHAINS, Estimate
 from reweigh.model.model import Model
 
@@ -40,23 +40,24 @@ def _solve(from_posterior: Floats, from_normal: Floats) -> Estimate:
 def log_marginal_likelihood(model: Model, n_draws: int, seed: int, start: Floats | None = None) -> Estimate:
     """Runs new chains, because a fit keeps no whitened positions. `start` chooses between the posterior's peaks."""
     whitened, rng = Latent(model, start).whitened(seeds.key(seed, "whitening")), seeds.generator(seed, "bridge")
-    length = max(n_draws // N_CHAINS, 250)
+    coordinates, length = np.arange(whitened.dimension), math.ceil(max(n_draws, 1000) / Chains.COUNT)
     with progress.bar("Bridge sampling", None, "iterations") as advance:
-        run = Run(whitened, TUNINGS[1], seeds.key(seed, "bridge"), advance)
-        training = run.positions(length)
-        mean, sd = training.mean(axis=(0, 1)), training.std(axis=(0, 1))
+        chains = Chains(whitened, TUNINGS[1], seeds.key(seed, "bridge"), advance, keeps_positions=True)
+        chains.lengthen(2 * length)
+    # The normal is fitted to the first half of each chain, and compared with the second.
+    fitted, compared = np.arange(chains.n_draws).reshape(chains.COUNT, 2, length).swapaxes(0, 1).reshape(2, -1)
+    training = chains.take(coordinates, fitted)
+    mean, sd = training.mean(axis=1), training.std(axis=1)
 
-        def log_ratios(standard: Floats) -> Floats:
-            # Averaging the density with its mirror image removes its skew (Meng and Schilling 2002).
-            sides = [np.fmax(whitened.log_density(mean + side * sd * standard)[0], -math.inf) for side in (1, -1)]
-            ratios: Floats = (
-                np.logaddexp(*sides) - math.log(2) + np.log(sd).sum() - standard_normal_log_density(standard)
-            )
-            return ratios
+    def log_ratios(standard: Floats) -> Floats:
+        # Averaging the density with its mirror image removes its skew (Meng and Schilling 2002).
+        sides = [np.fmax(whitened.log_density(mean + side * sd * standard)[0], -math.inf) for side in (1, -1)]
+        ratios: Floats = np.logaddexp(*sides) - math.log(2) + np.log(sd).sum() - standard_normal_log_density(standard)
+        return ratios
 
-        from_posterior, from_normal = [], []
-        for block in blocks(length, N_CHAINS * whitened.dimension):
-            standard = (run.positions(block.stop - block.start).reshape(-1, whitened.dimension) - mean) / sd
-            from_posterior.append(log_ratios(standard).reshape(N_CHAINS, -1))
-            from_normal.append(log_ratios(rng.standard_normal(standard.shape)))
-    return _solve(np.hstack(from_posterior).ravel(), np.concatenate(from_normal))
+    from_posterior, from_normal = [], []
+    for run in blocks(len(compared), whitened.dimension):
+        standard = (np.ascontiguousarray(chains.take(coordinates, compared[run]).T) - mean) / sd
+        from_posterior.append(log_ratios(standard))
+        from_normal.append(log_ratios(rng.standard_normal(standard.shape)))
+    return _solve(np.concatenate(from_posterior), np.concatenate(from_normal))

@@ -44,7 +44,7 @@ def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps:
         latent.approximation(),
         diagnostics,
         scales.log_marginal_likelihood,
-        effects=latent.effects(rows, picks),
+        effects=latent.effects(lambda positions: rows.T[np.ix_(positions, picks)]),
     )
 
 
@@ -63,6 +63,6 @@ def joint_normal(latent: Latent, options: Options, rng: np.random.Generator, ste
     return replace(
         posterior,
         points=latent.points(posterior.points),
-        effects=latent.effects(posterior.points, np.arange(options.n_draws)),
+        effects=latent.effects(lambda positions: np.ascontiguousarray(posterior.points.T[positions])),
         log_density=None,
     )

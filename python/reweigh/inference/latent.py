@@ -1,11 +1,12 @@
 """Laplace's approximation over all effects and coefficients, which every route starts from."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from reweigh import _core
-from reweigh.arrays import Floats, Ints, blocks
+from reweigh.arrays import Floats, Ints
 from reweigh.inference.funnel import Funnel
 from reweigh.inference.mode import STEP_LENGTHS, find_mode
 from reweigh.inference.posterior import Gaussian
@@ -94,11 +95,9 @@ class Latent:
         """The model's points, from rows that hold the latent vector and then the scales."""
         return np.ascontiguousarray(rows[:, self.n_effects :])
 
-    def effects(self, rows: Floats, picks: Ints) -> list[Floats]:
-        """From some of the same rows: for each factor, levels x width x picks."""
-        effects = [np.empty((factor.n_levels, len(factor.columns), len(picks))) for factor in self.model.data.factors]
+    def effects(self, take: Callable[[Ints], Floats]) -> list[Floats]:
+        """For each factor, levels x width x draws. `take` gives the draws at some positions in the latent vector."""
+        positions = [np.empty((each.n_levels, len(each.columns)), np.int64) for each in self.model.data.factors]
         for factor, component, first in self.kernel.slots:
-            for run in blocks(len(effects[factor]), 10 * len(picks)):
-                columns = np.ascontiguousarray(rows[:, first + run.start : first + run.stop].T)
-                effects[factor][run, component] = columns.take(picks, axis=1)
-        return effects
+            positions[factor][:, component] = first + np.arange(len(positions[factor]))
+        return [take(each.ravel()).reshape(*each.shape, -1) for each in positions]
