@@ -78,4 +78,5 @@ class Command(click.Command):
             except BrokenPipeError:
                 raise  # click ends quietly when the reader of the output has gone.
             except OSError as error:
-                raise click.ClickException(str(error)) from None
+                cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+                raise click.ClickException(cause) from None

@@ -1,5 +1,6 @@
 """Writing tables to files, and making sure beforehand that they can be written."""
 
+import io
 import json
 import math
 import os
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 import numpy as np
@@ -44,10 +46,7 @@ def _write_json(table: pd.DataFrame, file: BinaryIO) -> None:
     file.write(f"[\n{lines}\n]\n".encode())
 
 
-def _write_workbook(table: pd.DataFrame, file: BinaryIO) -> None:
-    if len(table) > MOST_SHEET_ROWS:
-        raise InputError(f"A sheet holds at most {MOST_SHEET_ROWS:,} rows. Write this table as .csv.")
-    book = xlsxwriter.Workbook(file, {"constant_memory": True})
+def _fill_sheet(book: xlsxwriter.Workbook, table: pd.DataFrame) -> None:
     bold = book.add_format({"bold": True, "bottom": 1})
     sheet = book.add_worksheet("Results")
     sheet.freeze_panes(1, 0)
@@ -61,10 +60,21 @@ def _write_workbook(table: pd.DataFrame, file: BinaryIO) -> None:
                 sheet.write(row, column, value)
             elif not pd.isna(value) and value != "":
                 sheet.write_string(row, column, str(value))
-    try:
-        book.close()
-    except FileCreateError as error:
-        raise OSError(str(error)) from None
+
+
+def _write_workbook(table: pd.DataFrame, file: BinaryIO) -> None:
+    if len(table) > MOST_SHEET_ROWS:
+        raise InputError(f"A sheet holds at most {MOST_SHEET_ROWS:,} rows. Write this table as .csv.")
+    # After a failure, XlsxWriter leaves its scratch files behind, and its zip archive open.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, io.BytesIO() as content:
+        book = xlsxwriter.Workbook(content, {"constant_memory": True, "tmpdir": scratch})
+        _fill_sheet(book, table)
+        try:
+            book.close()
+        except FileCreateError as error:
+            # Dropping the traceback closes that archive now, while `content` is still open.
+            raise error.args[0].with_traceback(None) from None
+        file.write(content.getvalue())
 
 
 _WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {

@@ -1,1 +1,1 @@
-"""Two classic analyses, as scripts that use only the public interface. `reweigh demo` runs both."""
+"""Two classic analyses, as scripts to read and adapt. `reweigh demo` runs both."""

@@ -5,7 +5,6 @@ logit(p) = alpha + beta x, and the priors are flat. Three methods approximate th
 """
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 import reweigh as rw
+from reweigh.demo.figures import save_figures
 
 ALPHA, BETA = "Intercept", "x"
 GRID = {ALPHA: np.linspace(-1.5, 7, 100), BETA: np.linspace(-5, 35, 100)}
@@ -77,17 +77,14 @@ def plot(fits: dict[str, rw.Fit]) -> Figure:
     return figure
 
 
-def main(folder: Path = Path("figures")) -> None:
+def main() -> None:
     print("THE BIOASSAY\n")
     print(rw.datasets.load("bioassay").to_string(index=False), end="\n\n")
     fits = fit_by_each_method()
     print(compare(fits).round(3).to_string(), end="\n\n")
     for name, fit in fits.items():
         print(f"{name}: {fit.diagnostics}")
-
-    folder.mkdir(exist_ok=True)
-    plot({name: fit for name, fit in fits.items() if name != "Automatic"}).savefig(folder / "bioassay.png", dpi=300)
-    print(f"\nWrote {folder / 'bioassay.png'}")
+    save_figures({"bioassay.png": plot({name: fit for name, fit in fits.items() if name != "Automatic"})})
 
 
 if __name__ == "__main__":

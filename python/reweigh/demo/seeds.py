@@ -3,13 +3,12 @@
 On each plate, y of n seeds germinated. x1 is the kind of seed and x2 the root extract.
 """
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 import reweigh as rw
+from reweigh.demo.figures import save_figures
 
 PLATE = 7
 SHOWN = ["mean", "sd", "2.5%", "50%", "97.5%"]
@@ -86,7 +85,7 @@ def predict_new_experiment(fit: rw.Fit, sown: int) -> Figure:
     return figure
 
 
-def main(folder: Path = Path("figures")) -> None:
+def main() -> None:
     print("SEED GERMINATION\n")
     data = rw.datasets.load("seeds")
     fit = rw.fit("y ~ x1 + x2 + (1 | plate)", data, family="binomial", trials="n", priors=PRIORS, draws=20_000, seed=1)
@@ -98,12 +97,7 @@ def main(folder: Path = Path("figures")) -> None:
         "seeds-plate.png": plot_observed_plate(fit, plate),
         "seeds-new-experiment.png": predict_new_experiment(fit, plate["n"].item()),
     }
-
-    print()
-    folder.mkdir(exist_ok=True)
-    for name, figure in figures.items():
-        figure.savefig(folder / name, dpi=300)
-        print(f"Wrote {folder / name}")
+    save_figures(figures)
 
 
 if __name__ == "__main__":
