@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reweigh.cli.reading.columns import Role
+from reweigh.cli.reading.conversion import Role
 from reweigh.cli.reading.table import Source, read_table
 from reweigh.errors import InputError, collected_warnings
 

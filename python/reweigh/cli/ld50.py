@@ -9,7 +9,7 @@ from reweigh.cli import tables
 from reweigh.cli.assays import AssayResults
 from reweigh.cli.cluster import executor_at
 from reweigh.cli.messages import say
-from reweigh.cli.reading.columns import Role
+from reweigh.cli.reading.conversion import Role
 from reweigh.cli.reading.table import Source, read_table
 from reweigh.cli.reading.text import as_text
 from reweigh.cli.roles import strongest
@@ -36,7 +36,8 @@ def run(
         raise InputError("A ratio needs doses on their own scale, so --reference needs --dose-scale log.")
     labels = [(name, Role.LABEL) for name in (*model["by"], model["replicate"], model["block"])]
     counts = [(model["response"], Role.OUTCOME), (model["trials"], Role.NUMBER)]
-    table = read_table(source, strongest([*labels, (model["dose"], Role.NUMBER), *counts]))
+    dose = (model["dose"], Role.DOSE if model["dose_scale"] == "log" else Role.NUMBER)
+    table = read_table(source, strongest([*labels, dose, *counts]))
     table.warn_of_gaps()
     model["control"] = model["control"] and as_text(model["control"])
     with table.locating_errors(), executor_at(scheduler) as executor:

@@ -7,9 +7,9 @@ import pandas as pd
 
 from reweigh.cli import tables
 from reweigh.cli.messages import say
-from reweigh.cli.reading.columns import Role
+from reweigh.cli.reading.conversion import Role
 from reweigh.cli.reading.table import Source, UserTable, read_table
-from reweigh.cli.roles import predictor_uses, response_uses, strongest
+from reweigh.cli.roles import predictor_uses, strongest
 from reweigh.cli.writing import require_writable, write_table
 from reweigh.model.formula import columns_of, parse
 from reweigh.results.fit import Fit, load
@@ -22,7 +22,7 @@ def _read(source: Source, fit: Fit, scale: str, groups: str) -> UserTable:
     slopes = [term for group in formula.groups for term in group.terms if groups != "typical"]
     required = columns_of(*formula.fixed, formula.offsets, *slopes)
     if scale == "outcome":
-        counts = strongest(response_uses(formula, False) if formula.failures else [(fit.trials, Role.NUMBER)])
+        counts = strongest((name, Role.NUMBER) for name in (fit.trials, *columns_of(formula.trials_addends())))
         uses, required = [*uses, *counts.items()], [*required, *counts]
     # The library says what to do about a grouping column that is absent.
     grouping = columns_of(*(group.by for group in formula.groups if groups in ("auto", "new")))

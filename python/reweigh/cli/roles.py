@@ -3,8 +3,9 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from reweigh.cli.reading.columns import Role
+from reweigh.cli.reading.conversion import Role
 from reweigh.model.formula import Formula
+from reweigh.model.interpreter import function_name
 
 
 def strongest(uses: Iterable[tuple[object, Role]]) -> dict[str, Role]:
@@ -16,13 +17,20 @@ def strongest(uses: Iterable[tuple[object, Role]]) -> dict[str, Role]:
     return roles
 
 
+def _has_numeric_base(categories: ast.Call) -> bool:
+    """As C(x, contr.treatment(2)) has, which takes the levels of x to be numbers."""
+    calls = (each for each in ast.walk(categories) if isinstance(each, ast.Call))
+    parts = (part for call in calls if function_name(call.func) == "contr.treatment" for part in ast.walk(call))
+    return any(isinstance(part, ast.Constant) and type(part.value) in (int, float) for part in parts)
+
+
 def _uses(node: ast.expr, role: Role) -> Iterator[tuple[str, Role]]:
     match node:
         case ast.Name(name):
             yield name, role
-        case ast.Call(ast.Name("C" | "factor"), [first, *_]):
-            yield from _uses(first, Role.LABEL)
-        case ast.Compare(left, [ast.Eq() | ast.NotEq() | ast.In()], [right]):
+        case ast.Call(function, [first, *_]) if function_name(function) == "C":
+            yield from _uses(first, Role.NUMBER if _has_numeric_base(node) else Role.LABEL)
+        case ast.Compare(left, [ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()], [right]):
             constants = [each.value for each in ast.walk(node) if isinstance(each, ast.Constant)]
             compared = Role.LABEL if any(isinstance(each, str) for each in constants) else Role.EITHER
             yield from _uses(left, compared)

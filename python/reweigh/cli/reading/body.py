@@ -1,74 +1,29 @@
 """The cells below a header, as columns of text, without the rows that are not data."""
 
 import re
-from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from reweigh.arrays import Ints, Mask
+from reweigh.arrays import Mask
+from reweigh.cli.reading.column import Column
 from reweigh.cli.reading.header import Header
-from reweigh.cli.reading.numbers import MISSING, STARTS_AS_NUMBER, is_number
-from reweigh.cli.reading.sheets import SEPARATORS, Sheet
-from reweigh.cli.reading.text import as_text, folded
+from reweigh.cli.reading.numbers import MISSING, STARTS_AS_NUMBER, is_number, plain_values
+from reweigh.cli.reading.sheets import SEPARATORS
+from reweigh.cli.reading.text import folded
 from reweigh.errors import InputError, warn
 
 _ANY_SEPARATOR = re.compile(f"[{SEPARATORS}]")
 _UNIT = re.compile(r"[(\[].*[)\]]|\w+/\w.*|%|-")
 
 
-@dataclass(frozen=True)
-class Column:
-    """Each distinct text is kept once, so it is parsed once."""
-
-    sheet: Sheet
-    position: int
-    name: str
-    rows: Ints
-    """Where each value stands among the sheet's rows."""
-    codes: Ints
-    texts: list[str]
-    """In order of first appearance."""
-
-    def where(self, flags: list[bool]) -> Mask:
-        """Spreads a flag for each text over the rows."""
-        return np.array(flags, dtype=bool)[self.codes]
-
-    def values(self) -> NDArray[np.object_]:
-        return np.array(self.texts, dtype=object)[self.codes]
-
-    def first_row(self, text: str) -> int:
-        return int(self.rows[(self.codes == self.texts.index(text)).argmax()])
-
-    def place(self, text: str) -> str:
-        return self.sheet.place(self.first_row(text), self.position)
-
-    def error(self, text: str, problem: str) -> InputError:
-        shown = repr(text[:60]) if text else "empty"
-        return self.sheet.error(self.first_row(text), self.position, f"{self.name!r} is {shown}, {problem}")
-
-    def take(self, kept: Mask) -> "Column":
-        codes, used = pd.factorize(self.codes[kept])
-        return Column(self.sheet, self.position, self.name, self.rows[kept], codes, [self.texts[at] for at in used])
-
-    def typed_numbers(self) -> dict[str, float]:
-        """The cells that a workbook holds as numbers, which need no reading."""
-        if self.sheet.separator is not None:
-            return {}
-        cells = {self.sheet.rows[row][self.position] for row in self.rows.tolist()}
-        as_typed = {as_text(cell) for cell in cells if isinstance(cell, str)}
-        return {text: cell for cell in cells if type(cell) in (int, float) and (text := as_text(cell)) not in as_typed}
-
-
-def _column(header: Header, position: int) -> Column:
-    sheet = header.sheet
-    cells = [row[position] if position < len(row) else "" for row in sheet.rows[header.row + 1 :]]
-    # Cells of a workbook become text first, because True and 1 are equal in Python.
-    codes, distinct = pd.factorize(np.array(cells if sheet.separator else list(map(as_text, cells)), dtype=object))
-    merged, texts = pd.factorize(np.array([as_text(cell) for cell in distinct], dtype=object))
-    name = header.names[position] if position < len(header.names) else ""
-    return Column(sheet, position, name, np.arange(header.row + 1, len(sheet.rows)), merged[codes], texts.tolist())
+def _columns(header: Header) -> list[Column]:
+    sheet, body = header.sheet, header.sheet.rows[header.row + 1 :]
+    width = max(map(len, sheet.rows[header.row :]))
+    padded = (row if len(row) == width else (*row, *[""] * (width - len(row))) for row in body)
+    cells = np.fromiter(chain.from_iterable(padded), object, len(body) * width).reshape(len(body), width)
+    names, rows = header.names + [""] * width, np.arange(header.row + 1, len(sheet.rows))
+    return [Column.of(sheet, position, names[position], rows, cells[:, position]) for position in range(width)]
 
 
 def _is_row_of_data(line: str, width: int) -> bool:
@@ -94,7 +49,7 @@ def _require_aligned(header: Header, columns: list[Column], needed: list[int]) -
     if len(columns) <= width:
         return
     lengths = np.array([len(sheet.rows[row]) for row in columns[0].rows])
-    is_long = np.logical_or.reduce([column.where(list(map(bool, column.texts))) for column in columns[width:]])
+    is_long = np.logical_or.reduce([column.is_filled for column in columns[width:]])
     if sheet.separator == "," and width - 1 not in needed and (lengths == width).any():
         is_long |= lengths > width  # An extra comma may have pushed an empty last cell out.
     if is_long.any():
@@ -106,63 +61,75 @@ def _require_aligned(header: Header, columns: list[Column], needed: list[int]) -
         )
 
 
-def _is_units(texts: list[str], needed: list[int], numeric: list[int]) -> bool:
-    """Whether a row has words, but no number, above columns of numbers."""
-    words = [texts[at] for at in numeric if texts[at].casefold() not in MISSING]
-    if any(STARTS_AS_NUMBER.match(texts[at]) for at in needed) or any(map(is_number, texts)):
-        return False
-    return len(words) > 1 or any(map(_UNIT.fullmatch, words))
+def _header_copies(needed: list[Column], kept: Mask) -> Mask:
+    """The rows that repeat the header, as where files were joined."""
+
+    def repeats_name(column: Column) -> Mask:
+        name = folded(column.name)
+        is_name = column.where(lambda text: len(text) == len(column.name) and folded(text) == name)
+        return is_name | (column.plain == plain_values([name]))[column.codes]
+
+    copies: Mask = np.logical_and.reduce([kept & bool(needed), *map(repeats_name, needed)])
+    return copies
 
 
-def _drop_other_rows(header: Header, columns: list[Column], needed: list[int]) -> list[Column]:
-    """Leaves out empty rows, copies of the header, a row of units below it and notes below the table."""
-    sheet, rows = header.sheet, columns[0].rows
-    filled = np.array([column.where(list(map(bool, column.texts))) for column in columns])
-    kept: Mask = np.logical_or.reduce(filled)
+def _units(columns: list[Column], needed: list[Column], kept: Mask) -> Mask:
+    """The first row, if it has words, but no number, above columns of numbers."""
+    found = np.zeros_like(kept)
+    for first in np.flatnonzero(kept)[:1].tolist():
+        has_number = any(is_number(column.text_at(first)) for column in columns)
+        if not has_number and not any(STARTS_AS_NUMBER.match(column.text_at(first)) for column in needed):
+            texts = [column.text_at(first) for column in filter(_has_numbers, needed)]
+            words = [text for text in texts if text.casefold() not in MISSING]
+            found[first] = len(words) > 1 or any(map(_UNIT.fullmatch, words))
+    return found
 
-    def skip(skipped: Mask | Ints | list[int], what: str) -> None:
-        if len(rows[skipped]):
-            others = f" and {len(rows[skipped]) - 1} more" if len(rows[skipped]) > 1 else ""
-            warn(f"Skipped {sheet.place(rows[skipped][0])}{others}: {what}.")
+
+def _has_numbers(column: Column) -> bool:
+    return column.has_plain_numbers or any(map(STARTS_AS_NUMBER.match, column.others))
+
+
+def _notes(columns: list[Column], needed: list[Column], kept: Mask) -> Mask:
+    """Comments, and lines of text below the table. A heading inside the table is refused."""
+    filled, found = np.array([column.is_filled for column in columns]), np.zeros_like(kept)
+    is_lone = kept & (filled.sum(axis=0) == 1)
+    if len(needed) < 2 or not (kept & ~is_lone).any():
+        return found
+    last, numeric = np.flatnonzero(kept & ~is_lone)[-1], [column.position for column in filter(_has_numbers, needed)]
+    for index in np.flatnonzero(is_lone).tolist():
+        column = columns[int(filled[:, index].argmax())]
+        text = column.text_at(index)
+        if is_number(text) or text.casefold() in MISSING:
+            continue
+        found[index] = index > last or text.startswith("# ")
+        if not found[index] and column.position in numeric:
+            raise column.error(text, "which stands alone, like a heading. Give such labels a column of their own.")
+    return found
+
+
+def _drop_other_rows(header: Header, columns: list[Column], needed: list[Column]) -> list[Column]:
+    """Leaves out empty rows, and with a note, the other rows that are not data."""
+    kept: Mask = np.logical_or.reduce([column.is_filled for column in columns])
+
+    def skip(skipped: Mask, what: str) -> None:
+        if len(rows := columns[0].rows[skipped]):
+            others = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
+            warn(f"Skipped {header.sheet.place(rows[0])}{others}: {what}.")
             kept[skipped] = False
 
-    if needed:
-        copies = np.ones(len(rows), dtype=bool)
-        for column in (columns[at] for at in needed):
-            if copies.any():
-                name = folded(column.name)
-                copies &= column.where(
-                    [len(text) == len(column.name) and folded(text) == name for text in column.texts]
-                )
-        skip(copies, "the header again")
-    numeric = [at for at in needed if any(map(STARTS_AS_NUMBER.match, columns[at].texts))]
-    for first in np.flatnonzero(kept)[:1]:
-        if _is_units([column.texts[column.codes[first]] for column in columns], needed, numeric):
-            skip([first], "units, or more of the header")
-    is_lone = kept & (filled.sum(axis=0) == 1)
-    if len(needed) > 1 and (kept & ~is_lone).any():
-        last, notes = np.flatnonzero(kept & ~is_lone)[-1], []
-        for index in np.flatnonzero(is_lone).tolist():
-            column = columns[int(filled[:, index].argmax())]
-            text = column.texts[column.codes[index]]
-            if is_number(text) or text.casefold() in MISSING:
-                continue
-            if index > last or text.startswith("# "):
-                notes.append(index)
-            elif column.position in numeric:
-                raise column.error(text, "which stands alone, like a heading. Give such labels a column of their own.")
-        skip(notes, "text alone, not a row of data")
+    skip(_header_copies(needed, kept), "the header again")
+    skip(_units(columns, needed, kept), "units, or more of the header")
+    skip(_notes(columns, needed, kept), "text alone, not a row of data")
     return columns if kept.all() else [column.take(kept) for column in columns]
 
 
 def read_body(header: Header, needed: list[int]) -> list[Column]:
     """Every column of the table. `needed` holds the positions of those that the command uses."""
-    width = max(map(len, header.sheet.rows[header.row :]))
-    columns = [_column(header, position) for position in range(width)]
+    columns = _columns(header)
     if header.sheet.separator is not None:
         _require_split(header, columns)
         _require_aligned(header, columns, needed)
-    columns = _drop_other_rows(header, columns, needed)
+    columns = _drop_other_rows(header, columns, [columns[position] for position in needed])
     if not len(columns[0].rows):
         raise InputError(f"{header.sheet.name} has a header in {header.sheet.place(header.row)}, but no data below it.")
     return columns

@@ -6,20 +6,20 @@ from itertools import pairwise
 import numpy as np
 
 from reweigh.arrays import Floats
-from reweigh.cli.reading.body import Column
+from reweigh.cli.reading.column import Column
 
 _TOTAL = r"(grand |sub-? ?)?totals?|totale|sum|summe|somme|suma|gesamt|totaal|overall|итого|合计|合計|Σ"
 _MEAN = r"mean|average|avg|mittelwert|moyenne"
 _SUMMARY_WORD = re.compile(rf"({_TOTAL}|(?P<mean>{_MEAN})|median) ?[:.]?", re.IGNORECASE)
 _WITH_TOTAL = re.compile(rf".* ({_TOTAL}):?|({_TOTAL})[ :].*", re.IGNORECASE)
-_REMEDY = "Delete that row: each row must be one observation."
+_REMEDY = "Delete that row, or if it is an observation, move it to the top."
 # How far a rounded mean may lie from the true one, as a share of its column's range.
 _ROUNDING = 0.02
 
 
 def require_filled_down(column: Column) -> None:
     """Refuses a column whose value is written only on the first row of each block."""
-    filled = column.where(list(map(bool, column.texts)))
+    filled = column.is_filled
     n_blocks = (filled[:-1] & ~filled[1:]).sum()
     if filled[0] and len(filled) > 2 and n_blocks >= 0.75 * filled.sum():
         raise column.error("", "as it is below most of its values. If the value above applies, fill it down.")
@@ -28,7 +28,7 @@ def require_filled_down(column: Column) -> None:
 def require_no_summary_word(columns: list[Column], known: set[str]) -> None:
     """Refuses a last row that calls itself a total or a mean, unless that is one of the `known` labels."""
     for column in columns:
-        last = column.texts[column.codes[-1]]
+        last = column.text_at(-1)
         is_unique = len(column.codes) > 2 and (column.codes == column.codes[-1]).sum() == 1
         if is_unique and _SUMMARY_WORD.fullmatch(last) and last not in known:
             raise column.sheet.error(column.rows[-1], column.position, f"{last!r} marks a totals row. {_REMEDY}")
@@ -57,9 +57,9 @@ def require_no_totals(columns: list[Column], numeric: list[Floats]) -> None:
         return
     values, sheet, rows = np.array(numeric), columns[0].sheet, columns[0].rows
     for column in columns:
-        is_marked = [bool(_SUMMARY_WORD.fullmatch(text) or _WITH_TOTAL.fullmatch(text)) for text in column.texts]
-        marked = np.flatnonzero(column.where(is_marked)).tolist()
-        texts = {row: column.texts[column.codes[row]] for row in marked}
+        is_marked = column.where(lambda text: _SUMMARY_WORD.fullmatch(text) or _WITH_TOTAL.fullmatch(text))
+        marked = np.flatnonzero(is_marked).tolist()
+        texts = {row: column.text_at(row) for row in marked}
         found = [
             row
             for before, row in pairwise([-1, *marked])

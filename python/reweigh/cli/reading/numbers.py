@@ -1,33 +1,44 @@
 """Numbers as people write them, with either decimal mark and with or without marks between thousands."""
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
+from reweigh.arrays import Floats
+from reweigh.cli.reading.text import in_ascii_forms
+
 MISSING = {"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"}
+CONTROL = {"control", "controls", "ctrl", "untreated"}
 SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|#{2,})")
 STARTS_AS_NUMBER = re.compile(r"[<>=≤≥~≈$€£\s]*[-+\u2212\u2013]?[.,]?\d")
 
-# Full-width forms, and the minus signs and apostrophes of word processors.
-_PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("\u2212\u2013\u2019", "--'")
 _OTHER = {".": ",", ",": "."}
+# A number with an exponent has no marks between thousands, so 1,250E-05 has a decimal comma.
 _PATTERNS = {
     mark: re.compile(
-        rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}(?P<group>[{other} '])\d{{3}}((?P=group)\d{{3}})*)"
-        rf"([{mark}]\d*)?([eE][-+]?\d+)?"
+        rf"[-+]?(?=[{mark}]?\d)"
+        rf"(\d*([{mark}]\d*)?([eE][-+]?\d+)?"
+        rf"|[1-9]\d{{0,2}}(?P<group>[{other} '])\d{{3}}((?P=group)\d{{3}})*([{mark}]\d*)?)"
     )
     for mark, other in _OTHER.items()
 }
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+# Nearly all the distinct texts of a large file. They are neither ambiguous, nor codes such as 007.
+_PLAIN = re.compile(rf"(?!{_AMBIGUOUS.pattern}$)-?(?:0|[1-9]\d*+)(?:[.,]\d++)?+(?:[eE][-+]?\d++)?+", re.ASCII)
 
 
-def _plain(text: str) -> str:
-    return text if text.isascii() else text.translate(_PLAIN_FORMS)
+def plain_values(texts: Iterable[str]) -> Floats:
+    """The value of each text that can be only one number, and NaN for the others."""
+    is_plain = _PLAIN.fullmatch
+    return np.array([float(text.replace(",", ".")) if is_plain(text) else math.nan for text in texts])
 
 
 def parse(text: str, mark: str) -> float | None:
     """The number that a text spells if `mark` is the decimal mark."""
-    text = _plain(text)
+    text = in_ascii_forms(text)
     if not (match := _PATTERNS[mark].fullmatch(text)):
         return None
     return float((text.replace(match["group"], "") if match["group"] else text).replace(",", "."))
@@ -39,7 +50,7 @@ def is_number(text: str) -> bool:
 
 def ambiguous_mark(text: str) -> str | None:
     """The mark in a text such as 1,250, which is a different number under each convention."""
-    match = _AMBIGUOUS.fullmatch(_plain(text))
+    match = _AMBIGUOUS.fullmatch(in_ascii_forms(text))
     return match[1] if match else None
 
 
@@ -51,11 +62,10 @@ class Convention:
     thousands: set[str]
 
     @classmethod
-    def of(cls, texts: Iterable[str]) -> "Convention":
-        shown = cls(set(), set())
-        for text in map(_plain, texts):
-            if "," not in text and "." in shown.decimal and text.count(".") < 2:
-                continue  # Nothing new, and the usual case.
+    def of(cls, plain_marks: set[str], texts: Iterable[str]) -> "Convention":
+        """From the marks in the plain numbers, which are decimal ones, and from the other `texts`."""
+        shown = cls(set(plain_marks), set())
+        for text in map(in_ascii_forms, texts):
             for mark, other in _OTHER.items():
                 if parse(text, mark) is not None and not ambiguous_mark(text):
                     shown.decimal.update({mark} & set(text))
@@ -75,7 +85,7 @@ def why_not(text: str) -> str:
     """The cause and the remedy, for a text that is not a number."""
     if SPREADSHEET_ERROR.fullmatch(text):
         return "which is a spreadsheet's error. Correct its formula, or empty the cell."
-    if re.match(r"[<>≤≥]", _plain(text)):
+    if re.match(r"[<>≤≥]", in_ascii_forms(text)):
         return "which is a bound, not a number. Write the value to use, or empty the cell to leave the row out."
     if re.match(r"\d{4}-\d\d-\d\d|\d\d?[-/. ]([A-Za-z]{3}$|\d\d?[-/.]\d{2,4}$)|\d\d?:\d\d", text):
         return "which is a date or a time, not a number. If a spreadsheet changed it, type the number again."
@@ -85,6 +95,6 @@ def why_not(text: str) -> str:
         return "which is a percentage. For a response, write the count. Otherwise leave out the sign."
     if re.fullmatch(r"[-+]?[\d.,]+ ?([^\W\d_]|[%°]).*|[$€£] ?[\d.,]+", text):
         return "which has a unit or a remark. Write the number alone, in the same unit on every row."
-    if text.casefold() in ("control", "ctrl", "untreated", "solvent", "blank"):
+    if text.casefold() in (*CONTROL, "solvent", "blank"):
         return "which is not a number. For a control, write the dose 0."
     return "which is not a number. Correct it, or write NA if the value is missing."

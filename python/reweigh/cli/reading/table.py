@@ -12,10 +12,18 @@ import numpy as np
 import pandas as pd
 
 from reweigh.cli.reading import layout
-from reweigh.cli.reading.body import Column, read_body
-from reweigh.cli.reading.columns import Role, as_labels, as_numbers, as_written, holds_numbers
+from reweigh.cli.reading.body import read_body
+from reweigh.cli.reading.column import Column
+from reweigh.cli.reading.conversion import (
+    Role,
+    as_labels,
+    as_numbers,
+    as_written,
+    convention_of,
+    holds_numbers,
+    whole_if_possible,
+)
 from reweigh.cli.reading.header import find_header
-from reweigh.cli.reading.numbers import Convention
 from reweigh.cli.reading.sheets import Sheet
 from reweigh.errors import InputError, collected_warnings, warn
 
@@ -106,9 +114,7 @@ def read_table(
     known = known or {}
     layout.require_no_summary_word(columns, {label for labels in known.values() for label in labels})
     numeric = [name for name, column in used.items() if holds_numbers(column, roles[name])]
-    convention = Convention.of(
-        text for name in numeric for text in set(used[name].texts) - used[name].typed_numbers().keys()
-    )
+    convention = convention_of([used[name] for name in numeric])
     decimal = {"point": ".", "comma": ",", None: None}[source.decimal]
     values: dict[str, Any] = {}
     for name, column in used.items():
@@ -118,4 +124,5 @@ def read_table(
         else:
             values[name] = as_labels(column, known.get(name, ()), source.exact_labels)
     layout.require_no_totals(columns, [values[name] for name in numeric])
+    values |= {name: whole_if_possible(values[name]) for name in numeric}
     return UserTable(header.sheet, pd.DataFrame(values, index=pd.RangeIndex(len(columns[0].rows))), used, columns)

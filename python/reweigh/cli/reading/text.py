@@ -9,6 +9,8 @@ Cell: TypeAlias = str | float | date | time | timedelta
 
 # Control characters other than white space, soft hyphens, zero-width spaces, direction marks and byte-order marks.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
+# Full-width forms, and the minus signs and apostrophes of word processors.
+_ASCII_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("\u2212\u2013\u2019", "--'")
 
 
 def as_text(cell: Cell) -> str:
@@ -21,6 +23,10 @@ def as_text(cell: Cell) -> str:
     if isinstance(cell, datetime) and cell.time() == time():
         return str(cell.date())
     return str(cell).upper() if isinstance(cell, bool) else str(cell)
+
+
+def in_ascii_forms(text: str) -> str:
+    return text if text.isascii() else text.translate(_ASCII_FORMS)
 
 
 def folded(cell: Cell) -> str:

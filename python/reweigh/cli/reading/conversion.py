@@ -7,19 +7,15 @@ from enum import IntEnum
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from reweigh.arrays import Floats
+from reweigh.arrays import Floats, Ints
 from reweigh.cli.reading import numbers
-from reweigh.cli.reading.body import Column
-from reweigh.cli.reading.numbers import MISSING, SPREADSHEET_ERROR, Convention
-from reweigh.cli.reading.text import folded
+from reweigh.cli.reading.column import Column, Objects
+from reweigh.cli.reading.numbers import CONTROL, MISSING, SPREADSHEET_ERROR, Convention
+from reweigh.cli.reading.text import folded, in_ascii_forms
 from reweigh.errors import warn
 
-_TRUTHS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _QUANTITY = re.compile(r"[<>=≤≥~≈$€£(\s]*[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?( .*|[-%*)])?")
-# Nearly all the distinct numbers in a large file. With exactly three decimals, a point might mark thousands.
-_PLAIN_DECIMAL = re.compile(r"-?\d+\.(\d\d?|\d{4,})")
 _POINT_ZERO = re.compile(r"^(-?\d+)[.,]0+$")
 
 
@@ -32,6 +28,11 @@ class Role(IntEnum):
     OUTCOME = 3
     """Counts, or yes and no."""
     NUMBER = 4
+    DOSE = 5
+    """Numbers, or a word for the controls' dose of 0."""
+
+
+_WORDS = {Role.OUTCOME: {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}, Role.DOSE: dict.fromkeys(CONTROL, 0.0)}
 
 
 def _is_code(text: str) -> bool:
@@ -41,33 +42,40 @@ def _is_code(text: str) -> bool:
 
 def holds_numbers(column: Column, role: Role) -> bool:
     """One number is enough, so that the other cells are refused and never pass for categories."""
-    if role is Role.NUMBER or role is Role.LABEL:
-        return role is Role.NUMBER
-    present = [text for text in column.texts if text.casefold() not in MISSING]
+    if role not in (Role.EITHER, Role.OUTCOME):
+        return role is not Role.LABEL
+    present = [text for text in column.others if text.casefold() not in MISSING]
     if any(map(_is_code, present)) and not all(map(numbers.STARTS_AS_NUMBER.match, present)):
         return False
-    if any(map(numbers.is_number, present)):
+    if column.has_plain_numbers or any(map(numbers.is_number, present)):
         return True
-    words = _TRUTHS if role is Role.OUTCOME else {}
+    words = _WORDS.get(role, {})
     return 2 * sum(bool(_QUANTITY.fullmatch(text)) or text.casefold() in words for text in present) >= len(present)
+
+
+def _plain_marks(column: Column) -> set[str]:
+    """The decimal marks of a column's plain numbers. A workbook's are stored without any."""
+    written = "".join(column.texts[~np.isnan(column.plain)].tolist()) if column.sheet.separator else ""
+    return {mark for mark in ".," if mark in written}
+
+
+def convention_of(columns: list[Column]) -> Convention:
+    marks = {mark for column in columns for mark in _plain_marks(column)}
+    return Convention.of(marks, (text for column in columns for text in column.others))
 
 
 def as_numbers(column: Column, role: Role, convention: Convention, decimal: str | None) -> Floats:
     """`decimal` is the decimal mark, if the user has named it."""
-    typed, separator = column.typed_numbers(), column.sheet.separator
+    separator, words = column.sheet.separator, _WORDS.get(role, {})
     as_categories = f" If the column holds categories, write C({column.name}) in the formula." * (role is Role.EITHER)
     # Beside 10 and 100, 1.000 may be a thousand, unless commas separate the cells.
     is_point_usual = separator == "," or (separator != ";" and not any(map(str.isdecimal, column.texts)))
 
     def read(text: str) -> float:
-        if text in typed:
-            return typed[text]
-        if _PLAIN_DECIMAL.fullmatch(text) and decimal != ",":
-            return float(text)
         if text.casefold() in MISSING:
             return math.nan
-        if role is Role.OUTCOME and text.casefold() in _TRUTHS:
-            return _TRUTHS[text.casefold()]
+        if text.casefold() in words:
+            return words[text.casefold()]
         if role is Role.EITHER and _is_code(text):
             raise column.error(text, f"which may be a code. For numbers, write I({column.name}).{as_categories}")
         marks = decimal or ".,"
@@ -83,7 +91,22 @@ def as_numbers(column: Column, role: Role, convention: Convention, decimal: str 
             raise column.error(text, f"but --decimal says that the decimal mark is {decimal!r}.")
         raise column.error(text, numbers.why_not(text) + as_categories)
 
-    return np.array([read(text) for text in column.texts], dtype=np.float64)[column.codes]
+    values = column.plain.copy()
+    if decimal is not None and _plain_marks(column) - {decimal}:
+        values[:] = math.nan
+    unread = np.isnan(values)
+    values[unread] = [read(text) for text in column.texts[unread]]
+    return values[column.codes]
+
+
+def whole_if_possible(values: Floats) -> "Floats | Ints | pd.arrays.IntegerArray":
+    """So that a number which also serves as a label is named 2, not 2.0."""
+    is_missing = np.isnan(values)
+    present = np.where(is_missing, 0, values)
+    if np.abs(present).max() >= 1e15 or (present != np.rint(present)).any():
+        return values
+    whole = present.astype(np.int64)
+    return pd.arrays.IntegerArray(whole, is_missing) if is_missing.any() else whole
 
 
 def _likeness(label: str) -> str:
@@ -95,7 +118,7 @@ def _require_distinct(column: Column, labels: list[str], known: list[str]) -> No
     first_like, levels = {_likeness(label): label for label in known}, set(known)
     for text, label in zip(column.texts, labels, strict=True):
         if label and label not in levels and (other := first_like.setdefault(_likeness(label), label)) != label:
-            owner = "the fit" if other in levels else column.place(other)
+            owner = "the fit" if other in levels else column.place(column.texts[labels.index(other)])
             how = "letter case" if label.casefold() == other.casefold() else "how they are typed"
             raise column.error(
                 text,
@@ -104,31 +127,39 @@ def _require_distinct(column: Column, labels: list[str], known: list[str]) -> No
             )
 
 
+def _respelled(texts: list[str], known: list[str]) -> list[str]:
+    """Gives one spelling to labels that no one means to be different, which is the `known` one if there is any."""
+    # Programs that hold ids as decimals write 7 as 7.0.
+    of_fit = {_POINT_ZERO.sub(r"\1", label): label for label in known} | {label: label for label in known}
+    # Keyboards and word processors choose a letter's width, a dash or an apostrophe on their own.
+    by_form = {in_ascii_forms(label): label for label in (*texts, *filter(str.isascii, texts), *known)}
+    return [
+        of_fit.get(text) or of_fit.get(_POINT_ZERO.sub(r"\1", text)) or by_form[in_ascii_forms(text)] for text in texts
+    ]
+
+
 def as_labels(column: Column, known: Iterable[str], is_exact: bool) -> "pd.Categorical[str]":
     """Labels stay text. `known` holds those of a fit, which new data should spell in the same way."""
-    for text in filter(SPREADSHEET_ERROR.fullmatch, column.texts):
+    for text in filter(SPREADSHEET_ERROR.fullmatch, column.others):
         raise column.error(text, numbers.why_not(text))
-    known, labels = list(known), column.texts
+    known, labels = list(known), column.texts.tolist()
     if not is_exact:
-        # Programs that hold ids as decimals write 7 as 7.0.
-        whole = {_POINT_ZERO.sub(r"\1", label): label for label in known} | {label: label for label in known}
-        labels = [whole.get(text) or whole.get(_POINT_ZERO.sub(r"\1", text), text) for text in column.texts]
+        labels = _respelled(labels, known)
         _require_distinct(column, labels, known)
-    for text in column.texts:
+    for text in column.others:
         if text and text.casefold() in MISSING and text not in known:
             warn(f"{text!r} in {column.place(text)} is read as a label of {column.name!r}. If missing, leave it empty.")
     levels = sorted(set(labels) - {""})
-    if all(numbers.parse(level, ".") is not None for level in levels):
-        levels.sort(key=lambda level: numbers.parse(level, ".") or 0)
+    values = {level: value for level in levels if (value := numbers.parse(level, ".")) is not None}
+    if len(values) == len(levels):
+        levels.sort(key=values.__getitem__)
     return pd.Categorical.from_codes(pd.Index(levels).get_indexer(pd.Index(labels))[column.codes], pd.Index(levels))
 
 
-def as_written(column: Column) -> Floats | NDArray[np.object_]:
+def as_written(column: Column) -> Floats | Objects:
     """A column that is only passed along: numbers where that changes nothing, and otherwise text."""
-    values = [numbers.parse(text, ".") if text else math.nan for text in column.texts]
-    if all(
-        not text or (value is not None and f"{value:.15g}" == text)
-        for text, value in zip(column.texts, values, strict=True)
-    ):
-        return np.array(values, dtype=np.float64)[column.codes]
-    return column.values()
+    values = column.plain.copy()
+    values[np.isnan(values)] = np.array([numbers.parse(text, ".") for text in column.others], dtype=np.float64)
+    pairs = zip(column.texts, values.tolist(), strict=True)
+    is_unchanged = all(f"{value:.15g}" == text and not math.isnan(value) for text, value in pairs if text)
+    return (values if is_unchanged else column.texts)[column.codes]
