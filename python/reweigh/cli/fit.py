@@ -10,11 +10,12 @@ import reweigh
 from reweigh.cli import tables
 from reweigh.cli.cluster import executor_at
 from reweigh.cli.messages import in_command_words, say
+from reweigh.cli.outputs import require_writable
 from reweigh.cli.reading.conversion import Role
 from reweigh.cli.reading.table import Source, UserTable, read_table
 from reweigh.cli.roles import predictor_uses, response_uses, strongest
 from reweigh.cli.values import parse_axes, parse_priors
-from reweigh.cli.writing import require_writable, write_table
+from reweigh.cli.writing import write_table
 from reweigh.errors import InputError
 from reweigh.model.formula import parse
 

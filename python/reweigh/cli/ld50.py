@@ -9,11 +9,12 @@ from reweigh.cli import tables
 from reweigh.cli.assays import AssayResults
 from reweigh.cli.cluster import executor_at
 from reweigh.cli.messages import say
+from reweigh.cli.outputs import require_writable
 from reweigh.cli.reading.conversion import Role
 from reweigh.cli.reading.table import Source, read_table
 from reweigh.cli.reading.text import as_text
 from reweigh.cli.roles import strongest
-from reweigh.cli.writing import require_writable, write_table
+from reweigh.cli.writing import write_table
 from reweigh.dose import dose_response
 from reweigh.errors import InputError
 

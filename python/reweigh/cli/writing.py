@@ -1,40 +1,49 @@
-"""Writing tables to files, and making sure beforehand that they can be written."""
+"""Writing tables as CSV, TSV, JSON or xlsx."""
 
+import csv
 import io
 import json
 import math
-import os
 import re
-import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
+from reweigh.cli.reading.numbers import is_number
 from reweigh.errors import InputError
 from reweigh.files import replacing
 
 MOST_SHEET_ROWS = 1_048_575
-_RUNS_AS_FORMULA = re.compile(r"[=+\-@](?!\d*\.?\d*$)")
+_RUNS_AS_FORMULA = re.compile(r"[=+\-@].")
 
 
-def _as_inert_text(value: object) -> object:
+def _as_inert_text(value: object) -> str:
     """A spreadsheet that opens a CSV file runs a cell such as =A1, but not '=A1."""
-    return f"'{value}" if isinstance(value, str) and _RUNS_AS_FORMULA.match(value) else value
+    text = str(value)
+    return f"'{text}" if _RUNS_AS_FORMULA.match(text) and not is_number(text) else text
+
+
+def _text_cells(column: "pd.Series[Any]") -> Iterable[str]:
+    if column.dtype.kind == "f":
+        return (f"{value:.15g}" if value == value else "" for value in map(float, column.to_numpy()))
+    codes, distinct = column.factorize()
+    # A missing value's code is -1.
+    return np.array([*map(_as_inert_text, distinct), ""], dtype=object)[codes]
 
 
 def _write_text(separator: str, table: pd.DataFrame, file: BinaryIO) -> None:
-    table = table.rename(columns=_as_inert_text)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].map(_as_inert_text)
-    text = table.to_csv(sep=separator, index=False, float_format="%.15g", lineterminator="\n")
+    content = io.StringIO()
+    writer = csv.writer(content, delimiter=separator, lineterminator="\n")
+    writer.writerow(map(_as_inert_text, table.columns))
+    writer.writerows(zip(*(_text_cells(column) for _, column in table.items()), strict=True))
+    text = content.getvalue()
     # Without a byte-order mark, Excel garbles every letter beyond ASCII.
     file.write(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
 
@@ -77,40 +86,15 @@ def _write_workbook(table: pd.DataFrame, file: BinaryIO) -> None:
         file.write(content.getvalue())
 
 
-_WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {
+WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {
     ".csv": partial(_write_text, ","),
     ".tsv": partial(_write_text, "\t"),
     ".json": _write_json,
     ".xlsx": _write_workbook,
 }
-_EXTENSIONS = {"output": list(_WRITERS), "report": [".html", ".htm"]}
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """In the format that the extension names."""
     with replacing(path) as file:
-        _WRITERS[path.suffix.lower()](table, file)
-
-
-def _is_read(path: Path, inputs: Iterable[str | None]) -> bool:
-    for name in filter(None, inputs):
-        with suppress(OSError):  # The output does not exist yet, or standard input is not a file.
-            if os.path.samestat(path.stat(), os.stat(sys.stdin.fileno() if name == "-" else name)):
-                return True
-    return False
-
-
-def require_writable(inputs: list[str | None], **outputs: Path | None) -> None:
-    """Refuses, before any work is done, an output that cannot be written or that would replace an input."""
-    taken: dict[str, str] = {}
-    for option, path in outputs.items():
-        if path is None:
-            continue
-        if _is_read(path, inputs):
-            raise InputError(f"--{option} {path} would overwrite an input. Choose another name.")
-        if option in _EXTENSIONS and path.suffix.lower() not in _EXTENSIONS[option]:
-            raise InputError(f"--{option} {path} must end in one of {', '.join(_EXTENSIONS[option])}.")
-        if not path.parent.is_dir():
-            raise InputError(f"--{option} {path} cannot be written, because there is no folder {path.parent}.")
-        if (other := taken.setdefault(os.path.realpath(path), option)) != option:
-            raise InputError(f"--{other} and --{option} name the same file.")
+        WRITERS[path.suffix.lower()](table, file)

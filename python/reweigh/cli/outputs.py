@@ -1,0 +1,36 @@
+"""Making sure, before any work is done, that a command's files can be written."""
+
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from reweigh.cli.writing import WRITERS
+from reweigh.errors import InputError
+
+_EXTENSIONS = {"output": list(WRITERS), "report": [".html", ".htm"]}
+
+
+def _is_read(path: Path, inputs: Iterable[str | None]) -> bool:
+    for name in filter(None, inputs):
+        with suppress(OSError):  # The output does not exist yet, or standard input is not a file.
+            if os.path.samestat(path.stat(), os.stat(sys.stdin.fileno() if name == "-" else name)):
+                return True
+    return False
+
+
+def require_writable(inputs: list[str | None], **outputs: Path | None) -> None:
+    """Refuses an output that cannot be written or that would replace an input."""
+    taken: dict[str, str] = {}
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        if _is_read(path, inputs):
+            raise InputError(f"--{option} {path} would overwrite an input. Choose another name.")
+        if option in _EXTENSIONS and path.suffix.lower() not in _EXTENSIONS[option]:
+            raise InputError(f"--{option} {path} must end in one of {', '.join(_EXTENSIONS[option])}.")
+        if not path.parent.is_dir():
+            raise InputError(f"--{option} {path} cannot be written, because there is no folder {path.parent}.")
+        if (other := taken.setdefault(os.path.realpath(path), option)) != option:
+            raise InputError(f"--{other} and --{option} name the same file.")
