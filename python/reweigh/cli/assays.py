@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from reweigh.arrays import Mask
-from reweigh.cli.messages import gathered, in_command_words
-from reweigh.cli.tables import TextTable, as_given, formatted, joined
+from reweigh.cli.messages import gathered, in_command_words, percentage
+from reweigh.cli.tables import TextTable, as_given, formatted, joined, row_names
 from reweigh.dose import DoseResponse
 from reweigh.dose.printing import interval_text
 
@@ -55,7 +55,7 @@ class AssayResults:
 
     @cached_property
     def names(self) -> list[str]:
-        return [", ".join(labels) for labels in self.summary[self.curves.by].to_numpy().tolist()]
+        return row_names(self.summary[self.curves.by])
 
     @cached_property
     def lds(self) -> dict[str, pd.DataFrame]:
@@ -119,7 +119,7 @@ class AssayResults:
 
     def tables(self, rows: slice) -> dict[str, TextTable]:
         """Some assays' results, by caption. The LD values come first and the curves' details last."""
-        dose, level = self.model["dose"], f"{100 * self.curves.level:g}%"
+        dose, level = self.model["dose"], percentage(self.curves.level)
         tables = {
             f"LD values in the units of {dose}: medians, with {level} intervals.": self._estimates(self.lds, rows)
         }

@@ -33,7 +33,7 @@ def main() -> None:
 
 @main.command(cls=Command)
 @click.argument("file", type=options.INPUT)
-@click.option("--dose", metavar="COLUMN", required=True, help="The dose. Rows at dose 0 are controls.")
+@click.option("--dose", metavar="COLUMN", required=True, help="The dose. Rows with 0 or 'control' are controls.")
 @click.option("--response", metavar="COLUMN", required=True, help="The number that responded, or yes and no.")
 @options.trials
 @click.option("--by", metavar="COLUMN", multiple=True, help="Fit a curve for each label. Repeat it for combinations.")
@@ -50,10 +50,10 @@ def main() -> None:
     metavar="P",
     multiple=True,
     default=[50, 90],
-    help="The LD values to give. Repeat it for several.",
+    help="The LD values to give. For several: --percent 10 --percent 50.",
 )
 @click.option("--reference", metavar="LABEL", multiple=True, help="Give ratios to this assay: a label for each --by.")
-@click.option("--draws", type=int, default=1000, help="The number of posterior draws of each curve.")
+@click.option("--draws", type=int, default=1000, help="The number of posterior draws of each curve: 200 or more.")
 @options.level
 @options.seed
 @options.scheduler

@@ -14,23 +14,33 @@ from reweigh.errors import DataWarning, FitError, InputError
 _MOST_LISTED, _MOST_REMARKS = 6, 20
 _OPTIONS = "axes|block|by|control|dose_scale|falling|groups|link|method|parallel|proposal|reference|replicate|trials"
 # An argument as Python code writes it. Text in quotes is the user's own, so it is matched first and left alone.
-_ARGUMENT = re.compile(rf"""(?<!\w)'[^']*'|\b({_OPTIONS})=(?:True|['"]([^'"]*)['"])?""")
+_ARGUMENT = re.compile(rf"""(?<!\w)'[^']*'|\b({_OPTIONS})=(?:True|['"]([^'"]*)['"]((?:(?:,| or) '\w+')*))?""")
 
 
 def in_command_words(message: str) -> str:
     """Turns the library's advice, such as dose_scale='linear', into --dose-scale linear."""
 
     def as_option(match: re.Match[str]) -> str:
-        return f"--{match[1].replace('_', '-')} {match[2] or ''}".rstrip() if match[1] else match[0]
+        name, value, alternatives = match.groups("")
+        values = value + alternatives.replace("'", "")
+        return f"--{name.replace('_', '-')} {values}".rstrip() if name else match[0]
 
     return _ARGUMENT.sub(as_option, message)
 
 
 def listed(names: Sequence[str]) -> str:
     """Such as "a, b and c"."""
+    separator = "; " if any("," in name for name in names[: _MOST_LISTED + 1]) else ", "
     shown = [*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED:,} more"] if len(names) > _MOST_LISTED + 1 else names
-    separator = "; " if any("," in name for name in shown) else ", "
     return f"{separator.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def percentage(share: float) -> str:
+    return f"{100 * share:g}%"
 
 
 def gathered(by: Sequence[str], remarks: Iterable[tuple[str, str]]) -> list[str]:

@@ -44,7 +44,7 @@ level = click.option(
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     default=0.95,
     metavar="P",
-    help="The probability of the intervals.",
+    help="The probability of the intervals, such as 0.9.",
 )
 seed = click.option("--seed", type=int, default=DEFAULT_SEED, help="One file and one seed give one result.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Send the --by fits to this Dask scheduler.")

@@ -61,6 +61,10 @@ def as_given(frame: pd.DataFrame) -> TextTable:
     return formatted(frame, "{:.15g}".format)
 
 
+def row_names(labels: pd.DataFrame) -> list[str]:
+    return [", ".join(row) for row in as_given(labels).rows]
+
+
 def as_summary(frame: pd.DataFrame) -> TextTable:
     """Summaries of draws, each row as precise as its posterior is narrow."""
     rows = np.where(frame.isna(), "", as_text(frame)).tolist()

@@ -133,9 +133,8 @@ def _respelled(texts: list[str], known: list[str]) -> list[str]:
     of_fit = {_POINT_ZERO.sub(r"\1", label): label for label in known} | {label: label for label in known}
     # Keyboards and word processors choose a letter's width, a dash or an apostrophe on their own.
     by_form = {in_ascii_forms(label): label for label in (*texts, *filter(str.isascii, texts), *known)}
-    return [
-        of_fit.get(text) or of_fit.get(_POINT_ZERO.sub(r"\1", text)) or by_form[in_ascii_forms(text)] for text in texts
-    ]
+    labels = (by_form[in_ascii_forms(text)] if text not in of_fit else text for text in texts)
+    return [of_fit.get(label) or of_fit.get(_POINT_ZERO.sub(r"\1", label), label) for label in labels]
 
 
 def as_labels(column: Column, known: Iterable[str], is_exact: bool) -> "pd.Categorical[str]":

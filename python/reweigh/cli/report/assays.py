@@ -4,10 +4,10 @@ import numpy as np
 
 from reweigh import progress
 from reweigh.cli.assays import AssayResults
-from reweigh.cli.messages import listed
+from reweigh.cli.messages import counted, listed, percentage
 from reweigh.cli.reading.table import UserTable
 from reweigh.cli.report import figures, methods
-from reweigh.cli.report.page import MOST_TABLE_ROWS, Part, Picture, Report, Table, Verdict, counted, data_parts
+from reweigh.cli.report.page import MOST_TABLE_ROWS, Part, Picture, Report, Table, Verdict, data_parts
 from reweigh.dose.plot import MOST_OVERLAID
 from reweigh.results.plots import style
 
@@ -41,12 +41,12 @@ def _ranking(results: AssayResults) -> Picture:
     names, ends = [results.names[index] for index in table.index], table[["lower", "estimate", "upper"]].to_numpy()
     ax = figures.ranking(names, ends, is_log=results.is_log)
     style.label(ax, f"{name} ({results.model['dose']})", ax.get_ylabel() or ", ".join(results.curves.by))
-    caption = f"The {name} of each assay that has an estimate, with its {100 * results.curves.level:g}% interval."
+    caption = f"The {name} of each assay that has an estimate, with its {percentage(results.curves.level)} interval."
     return figures.picture(ax, f"{name} values in order", caption)
 
 
 def _curves(results: AssayResults) -> list[Part]:
-    curves, percent, level = results.curves, results.percents[0], f"{100 * results.curves.level:g}%"
+    curves, percent, level = results.curves, results.percents[0], percentage(results.curves.level)
     caption = (
         f"Open marks are the observed proportions. The line is the fitted curve, with its {level} band, and the "
         f"filled mark with its bar is the LD{percent:g} with its {level} interval."

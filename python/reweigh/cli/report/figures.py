@@ -55,7 +55,7 @@ def single() -> Axes:
 
 def panels(count: int, *, has_titles: bool) -> list[Axes]:
     """Laid out by fixed margins, which takes half the time of measuring their text."""
-    n_columns = count if count < 4 else 3 if count in (5, 6, 9) else 4
+    n_columns = style.columns_for(count)
     n_rows, width = -(-count // n_columns), min(PAGE_WIDTH, 3.2 * n_columns)
     plot, above, below, left = (1.25, 0.45, 0.5, 0.55) if has_titles else (1.35, 0.1, 0.65, 0.2)
     gap = above + below - 0.15 * has_titles

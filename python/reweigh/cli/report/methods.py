@@ -5,8 +5,7 @@ from typing import Any
 
 from reweigh import __version__
 from reweigh.cli.assays import AssayResults
-from reweigh.cli.messages import listed
-from reweigh.cli.report.page import counted
+from reweigh.cli.messages import counted, listed, percentage
 from reweigh.inference.posterior import Diagnostics
 from reweigh.model.families import family_named
 from reweigh.model.priors import Prior
@@ -49,7 +48,7 @@ def _model(formula: str, family: str, link: str, trials: str | int | None) -> st
 
 
 def _intervals(level: float) -> str:
-    return f"central {100 * level:g}% credible intervals"
+    return f"central {percentage(level)} credible intervals"
 
 
 def _checks(checks: Diagnostics) -> str:

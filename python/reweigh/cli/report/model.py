@@ -6,23 +6,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reweigh.cli.messages import gathered, in_command_words, listed
+from reweigh.cli.messages import counted, gathered, in_command_words, listed, percentage
 from reweigh.cli.reading.table import UserTable
 from reweigh.cli.report import figures, methods
-from reweigh.cli.report.page import MOST_TABLE_ROWS, Part, Report, Table, Verdict, counted, data_parts
-from reweigh.cli.tables import as_summary, of_priors
+from reweigh.cli.report.page import MOST_TABLE_ROWS, Part, Report, Table, Verdict, data_parts
+from reweigh.cli.tables import as_summary, of_priors, row_names
 from reweigh.results.fit import Fit
 from reweigh.results.plots import style
 
 MOST_PANELS, MOST_RANKINGS = 20, 8
 _COLUMNS = (
-    "Each parameter's posterior mean, standard deviation and quantiles; the outer two bound its {:g}% interval. "
+    "Each parameter's posterior mean, standard deviation and quantiles; the outer two bound its {} interval. "
     "mcse is the Monte Carlo error of the mean, and ess the effective number of draws."
 )
 
 
 def _estimates(summary: pd.DataFrame, level: float, flagged: list[int]) -> Table:
-    return Table.of(as_summary(summary.head(MOST_TABLE_ROWS)), _COLUMNS.format(100 * level), len(summary), flagged)
+    return Table.of(
+        as_summary(summary.head(MOST_TABLE_ROWS)), _COLUMNS.format(percentage(level)), len(summary), flagged
+    )
 
 
 def _verdict(fit: Fit) -> Verdict:
@@ -42,7 +44,7 @@ def _verdict(fit: Fit) -> Verdict:
 
 
 def _plots(fit: Fit, level: float) -> list[Part]:
-    interval = f"{100 * level:g}% interval"
+    interval = f"{percentage(level)} interval"
     names = fit.names if len(fit.names) <= MOST_PANELS else fit.names[: MOST_PANELS - 4] + fit.names[-4:]
     panels = figures.panels(len(names), has_titles=False)
     fit.plot(names, level=level, ax=panels)
@@ -83,11 +85,10 @@ def _rankings(summary: pd.DataFrame, names: "pd.Series[str]", by: list[str], lev
     parts: list[Part] = []
     for parameter in summary["parameter"].dropna().unique()[:MOST_RANKINGS]:
         rows = summary[summary["parameter"] == parameter].sort_values("50%", kind="stable")
-        ax = figures.ranking(
-            names[rows.index].tolist(), rows.drop(columns=by).filter(like="%").to_numpy(), is_log=False
-        )
+        ends = rows.drop(columns=by).filter(like="%").to_numpy()
+        ax = figures.ranking(names[rows.index].tolist(), ends, is_log=False)
         style.label(ax, parameter, ax.get_ylabel() or ", ".join(by))
-        caption = f"{parameter} in each fit: medians and {100 * level:g}% intervals."
+        caption = f"{parameter} in each fit: medians and {percentage(level)} intervals."
         parts.append(figures.picture(ax, f"{parameter} in each fit", caption))
     return parts
 
@@ -95,7 +96,7 @@ def _rankings(summary: pd.DataFrame, names: "pd.Series[str]", by: list[str], lev
 def each_report(
     summary: pd.DataFrame, table: UserTable, model: Mapping[str, Any], by: list[str], level: float
 ) -> Report:
-    names = pd.Series([", ".join(labels) for labels in summary[by].to_numpy().tolist()])
+    names = pd.Series(row_names(summary[by]))
     is_first, is_bad = ~summary.duplicated(by), summary["status"] != "ok"
     count, n_bad = int(is_first.sum()), int((is_first & is_bad).sum())
     remarks = (summary["status"].where(is_bad, "") + " " + summary["note"]).str.strip()[is_first]

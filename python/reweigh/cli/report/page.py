@@ -1,7 +1,7 @@
 """What a report holds, and how it becomes a page."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -22,9 +22,7 @@ _ROWS_A_STRIP = 50
 @dataclass(frozen=True)
 class Table:
     caption: str
-    headings: list[str]
-    is_numeric: list[bool]
-    rows: list[list[str]]
+    text: TextTable
     flagged: Collection[int] = ()
     """The rows that need the reader's attention."""
     style: str = "results"
@@ -34,7 +32,7 @@ class Table:
         """`count` is the number of rows, if `text` holds only the first."""
         if count > len(text.rows):
             caption += f" These are the first {len(text.rows):,} of {count:,} rows; --output writes them all."
-        return cls(caption, text.headings, text.is_numeric, text.rows, set(flagged))
+        return cls(caption, text, set(flagged))
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ Part: TypeAlias = str | Table | Picture
 class Verdict:
     is_good: bool
     headline: str
-    details: list[str] = field(default_factory=list)
+    details: list[str]
 
 
 @dataclass(frozen=True)
@@ -86,9 +84,5 @@ def data_parts(table: UserTable) -> list[Part]:
     strips = (text.rows[first : first + step] for first in range(0, len(frame), step))
     return [
         f"{shown} of {table.sheet.name}, as they were read.",
-        *(Table("", text.headings, text.is_numeric, rows, style="data") for rows in strips),
+        *(Table("", replace(text, rows=rows), style="data") for rows in strips),
     ]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

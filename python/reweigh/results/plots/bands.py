@@ -50,6 +50,11 @@ def _places(ax: "Axes", rows: pd.DataFrame, data: pd.DataFrame, x: str) -> tuple
     return places, np.where(data_places < 0, np.nan, data_places), True
 
 
+def _is_curve(rows: pd.DataFrame, x: str) -> bool:
+    """Whether there are several rows, and nothing but `x` differs among them."""
+    return len(rows) > 1 and bool((rows.drop(columns=x).nunique() <= 1).all())
+
+
 def _curve(ax: "Axes", x: Floats, ends: Floats, tint: str, alpha: float) -> Any:
     order = np.argsort(x)
     x, (lower, middle, upper) = x[order], ends[order].T
@@ -58,29 +63,23 @@ def _curve(ax: "Axes", x: Floats, ends: Floats, tint: str, alpha: float) -> Any:
 
 
 def _bars(ax: "Axes", x: Floats, ends: Floats, tint: str) -> Any:
-    ax.vlines(x, ends[:, 0], ends[:, 2], color=tint, linewidth=1.4, alpha=0.6, rasterized=len(x) > 5000)
-    return ax.plot(x, ends[:, 1], "D", color=tint, markersize=4, rasterized=len(x) > 5000)[0]
+    ax.vlines(x, ends[:, 0], ends[:, 2], color=tint, linewidth=1.4, alpha=0.6, rasterized=style.is_crowd(len(x)))
+    return ax.plot(x, ends[:, 1], "D", color=tint, markersize=4, rasterized=style.is_crowd(len(x)))[0]
 
 
 def band(
     ax: "Axes", rows: pd.DataFrame, ends: Floats, x: str, by: list[str], data: pd.DataFrame, observed: Floats | None
 ) -> None:
-    """`rows` holds all that the predictions in `ends` depend on. `observed` belongs to `data`.
-
-    Rows are joined into a curve only if nothing but `x` differs among them.
-    """
+    """`rows` holds all that the predictions in `ends` depend on. `observed` belongs to `data`."""
     is_first = ~rows.duplicated().to_numpy()
     rows, ends = rows[is_first], ends[is_first]
-    (places, data_places, is_categorical), curves, of_data = (
-        _places(ax, rows, data, x),
-        _names(rows, by),
-        _names(data, by),
-    )
+    places, data_places, is_categorical = _places(ax, rows, data, x)
+    curves, of_data = _names(rows, by), _names(data, by)
     names, entries = curves.unique(), []
     for at, name in enumerate(names):
         mine, tint = curves == name, style.colour(at)
         dodge = 0.6 * ((at + 0.5) / len(names) - 0.5) * is_categorical
-        if not is_categorical and mine.sum() > 1 == len(rows[mine].assign(**{x: 0}).drop_duplicates()):
+        if not is_categorical and _is_curve(rows[mine], x):
             alpha = style.BAND_ALPHA * min(1, 6 / len(names))
             entries.append((_curve(ax, places[mine], ends[mine], tint, alpha), name))
         else:

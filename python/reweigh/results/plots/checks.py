@@ -22,17 +22,24 @@ def _simulated(ax: "Axes", x: Floats, values: Floats, level: float) -> tuple[obj
     return bars, f"simulated ({100 * level:g}% interval)"
 
 
-def frequencies(ax: "Axes", observed: Floats, replicates: Blocks, is_count: bool, level: float) -> None:
-    """How many rows fall in each bin of the response. The outer bins hold all that lies beyond them."""
+def _bins(observed: Floats, is_count: bool) -> tuple[float, float, int]:
+    """The first bin's lower edge, the bins' width and their number."""
     low, high = visible_range(observed)
     n_bins = int(np.clip(2 * len(observed) ** (1 / 3), 6, _MOST_BINS))
     width = (high - low) / n_bins
     if is_count:
-        width, low = np.ceil((high - low + 1) / (_MOST_BINS if high - low < _MOST_BINS else n_bins)), np.ceil(low) - 0.5
+        # Each bin holds the same number of counts: one, if that needs few enough bins.
+        width = np.ceil((high - low + 1) / (_MOST_BINS if high - low < _MOST_BINS else n_bins))
+        low = np.ceil(low) - 0.5
         n_bins = max(int(np.ceil((high - low) / width)), 1)
     # One more bin on each side shows simulated values beyond the data.
     has_lower = not is_count or low > width - 1
-    low, n_bins = low - width * has_lower, n_bins + 1 + has_lower
+    return low - width * has_lower, width, n_bins + 1 + has_lower
+
+
+def frequencies(ax: "Axes", observed: Floats, replicates: Blocks, is_count: bool, level: float) -> None:
+    """How many rows fall in each bin of the response. The outer bins hold all that lies beyond them."""
+    low, width, n_bins = _bins(observed, is_count)
 
     def tally(values: Floats) -> Ints:
         bins = np.clip((values - low) / width, 0, n_bins - 1).astype(np.int64)
@@ -51,7 +58,8 @@ def frequencies(ax: "Axes", observed: Floats, replicates: Blocks, is_count: bool
 
 def calibration(ax: "Axes", observed: Floats, replicates: Blocks, predicted: Floats, level: float) -> None:
     """The share of successes by predicted probability. Any model gets a binary response's frequencies right."""
-    cuts = np.quantile(predicted, np.linspace(0, 1, int(np.clip(len(predicted) // 20, 2, 12)) + 1)[1:-1])
+    n_bins = int(np.clip(len(predicted) // 20, 2, 12))
+    cuts = np.quantile(predicted, np.linspace(0, 1, n_bins + 1)[1:-1])
     bins = np.unique(np.searchsorted(cuts, predicted), return_inverse=True)[1]
     sizes = np.bincount(bins)
     totals = np.asarray(sum((bins[rows] == np.arange(len(sizes))[:, None]) @ values for rows, values in replicates))

@@ -97,7 +97,7 @@ def intervals(ax: "Axes | None", names: Sequence[object], ends: Floats) -> "Axes
     """One line for each row of `ends`, which holds a lower end, a median and an upper end. The first is on top."""
     count, is_named = len(names), len(names) <= MOST_NAMED_INTERVALS
     ax = style.axes(ax, (style.FIGURE_SIZE[0], 1.2 + 0.17 * count if is_named else 5))
-    places, is_crowd = np.arange(count), count > 5000
+    places, is_crowd = np.arange(count), style.is_crowd(count)
     width, tint = (1.4, style.COLOURS[0]) if is_named else (0.6, style.COLOURS[5])
     ax.hlines(places, ends[:, 0], ends[:, 2], color=tint, linewidth=width, rasterized=is_crowd)
     ax.plot(ends[:, 1], places, "o", color=style.COLOURS[0], markersize=4 if is_named else 1, rasterized=is_crowd)

@@ -24,6 +24,11 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
+def is_crowd(count: int) -> bool:
+    """So many marks are drawn as pixels, to keep files small."""
+    return count > 5000
+
+
 def plain(text: object) -> str:
     """Text that matplotlib shows as it is, and never reads as a formula."""
     return str(text).replace("$", r"\$")
@@ -48,12 +53,17 @@ def axes(ax: "Axes | None", size: tuple[float, float] = FIGURE_SIZE) -> "Axes":
     return _dressed(ax)
 
 
+def columns_for(n_panels: int) -> int:
+    """Up to four, or three where that leaves fewer gaps."""
+    return 3 if n_panels in (5, 6, 9) else min(n_panels, 4)
+
+
 def panels(ax: Any, count: int, n_columns: int | None = None, size: tuple[float, float] = PANEL_SIZE) -> AxesArray:
     """A flat array of `count` axes: the first of those given, or a new figure's, row by row."""
     if ax is None:
         import matplotlib.pyplot as plt
 
-        n_columns = n_columns or (count if count <= 4 else 3 if count in (5, 6, 9) else 4)
+        n_columns = n_columns or columns_for(count)
         n_rows = -(-count // n_columns)
         figure = plt.figure(figsize=(size[0] * n_columns, size[1] * n_rows), layout="constrained")
         ax = [figure.add_subplot(n_rows, n_columns, at + 1) for at in range(count)]
@@ -96,7 +106,7 @@ def whole_ticks(axis: Any) -> None:
 
 
 def dots(ax: "Axes", x: Any, y: Any, tint: Any = INK, largest: float = 14) -> Any:
-    """A scatter whose points shrink and fade as they grow in number. Many are drawn as pixels, to keep files small."""
+    """A scatter whose points shrink and fade as they grow in number."""
     crowding = max(len(x) / 100, 1)
     size, alpha = max(largest / crowding**0.4, 1.5), max(0.8 / crowding**0.3, 0.1)
-    return ax.scatter(x, y, s=size, color=tint, alpha=alpha, linewidths=0, rasterized=len(x) > 5000, zorder=3)
+    return ax.scatter(x, y, s=size, color=tint, alpha=alpha, linewidths=0, rasterized=is_crowd(len(x)), zorder=3)
