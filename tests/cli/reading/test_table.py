@@ -72,6 +72,8 @@ ORDINARY = {
     "commented header": "# " + CLEAN,
     "decomposed accent": CLEAN.replace("ü", unicodedata.normalize("NFD", "ü"), 1),
     "exponents and full-width digits": CLEAN.replace("0.5,1,", "5E-01,\uff11,"),
+    "exponents after three decimal commas": GERMAN.replace(";0,5", ";5,000E-01").replace("1,125;", "1,125E+00;"),
+    "full-width letters": CLEAN.replace("Lab", "\uff2c\uff41\uff42", 1),
     "note of several lines": WITH_NOTES.replace("9,20,", '9,20,"cloudy,\nrepeated"'),
     "workbook": workbook(data=[HEADER, *ROWS]),
     "table away from the corner": workbook(data=[["Title"], [], *([None, *row] for row in [HEADER, *ROWS])]),
@@ -154,6 +156,24 @@ def test_options_settle_what_is_ambiguous(read):
     assert read(two, sheet="Tuesday") == read(two, sheet="2") == (ROWS, "")
     with pytest.raises(InputError, match="Did you mean 'tuesday'"):
         read(two, sheet="tusday")
+
+
+def test_a_mark_that_contradicts_the_option_is_refused(read):
+    with pytest.raises(InputError, match=r"line 3: 'x' is '0\.5', but --decimal says"):
+        read("x\n2\n0.5\n", {"x": Role.NUMBER}, decimal="comma")
+
+
+def test_a_header_of_numbers_can_be_repeated_too(read):
+    rows, notes = read("g,24\na,1\ng,24\nb,24\n", {"g": Role.LABEL, "24": Role.NUMBER})
+    assert rows == [["a", 1], ["b", 24]]
+    assert "line 3: the header again" in notes
+
+
+def test_an_observation_that_looks_like_a_total_is_read_at_the_top(read):
+    roles = {"g": Role.LABEL, "x": Role.NUMBER}
+    with pytest.raises(InputError, match="move it to the top"):
+        read("g,x\nlow,1\nhigh,5\naverage,2\n", roles)
+    assert len(read("g,x\naverage,2\nlow,1\nhigh,5\n", roles)[0]) == 3
 
 
 def test_na_is_missing_among_numbers_and_a_label_among_labels(read):
