@@ -53,6 +53,11 @@ def test_columns_are_read_as_the_library_would_get_them(run, term):
     assert_same(written, expected)
 
 
+def test_levels_with_decimal_commas_are_in_order_of_size(run):
+    run("fit - 'y ~ C(x)' --family poisson --draws 200 -o out.csv", stdin="x;y\n10;9\n2,5;3\n5;4\n")
+    assert pd.read_csv("out.csv")["parameter"].tolist() == ["Intercept", "C(x)[T.5]", "C(x)[T.10]"]
+
+
 def test_by_may_name_a_column_that_is_also_a_number(run):
     run("fit cbpp.csv 'incidence ~ offset(log(period))' --family poisson --draws 200 --by period --report out.html")
     assert "4 fits by period" in Path("out.html").read_text(encoding="utf-8")

@@ -35,7 +35,8 @@ def _text_cells(column: "pd.Series[Any]") -> Iterable[str]:
         return (f"{value:.15g}" if value == value else "" for value in map(float, column.to_numpy()))
     codes, distinct = column.factorize()
     # A missing value's code is -1.
-    return np.array([*map(_as_inert_text, distinct), ""], dtype=object)[codes]
+    texts = [*map(_as_inert_text, distinct), ""]
+    return (texts[code] for code in codes.tolist())
 
 
 def _write_text(separator: str, table: pd.DataFrame, file: BinaryIO) -> None:

@@ -67,7 +67,8 @@ def _header_copies(needed: list[Column], kept: Mask) -> Mask:
     def repeats_name(column: Column) -> Mask:
         name = folded(column.name)
         is_name = column.where(lambda text: len(text) == len(column.name) and folded(text) == name)
-        return is_name | (column.plain == plain_values([name]))[column.codes]
+        is_name |= (column.plain == plain_values([name]))[column.codes]  # A name may be a number.
+        return is_name
 
     copies: Mask = np.logical_and.reduce([kept & bool(needed), *map(repeats_name, needed)])
     return copies

@@ -137,6 +137,15 @@ def _respelled(texts: list[str], known: list[str]) -> list[str]:
     return [of_fit.get(label) or of_fit.get(_POINT_ZERO.sub(r"\1", label), label) for label in labels]
 
 
+def _in_order(labels: set[str]) -> list[str]:
+    """By size if all are numbers with one decimal mark, and otherwise as text. The first is a model's reference."""
+    for mark in ".,":
+        values = {label: value for label in labels if (value := numbers.parse(label, mark)) is not None}
+        if len(values) == len(labels):
+            return sorted(labels, key=lambda label: (values[label], label))
+    return sorted(labels)
+
+
 def as_labels(column: Column, known: Iterable[str], is_exact: bool) -> "pd.Categorical[str]":
     """Labels stay text. `known` holds those of a fit, which new data should spell in the same way."""
     for text in filter(SPREADSHEET_ERROR.fullmatch, column.others):
@@ -148,10 +157,7 @@ def as_labels(column: Column, known: Iterable[str], is_exact: bool) -> "pd.Categ
     for text in column.others:
         if text and text.casefold() in MISSING and text not in known:
             warn(f"{text!r} in {column.place(text)} is read as a label of {column.name!r}. If missing, leave it empty.")
-    levels = sorted(set(labels) - {""})
-    values = {level: value for level in levels if (value := numbers.parse(level, ".")) is not None}
-    if len(values) == len(levels):
-        levels.sort(key=values.__getitem__)
+    levels = _in_order(set(labels) - {""})
     return pd.Categorical.from_codes(pd.Index(levels).get_indexer(pd.Index(labels))[column.codes], pd.Index(levels))
 
 
