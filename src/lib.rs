@@ -12,6 +12,7 @@ pub mod random;
 // Weighted draws.
 pub mod pareto;
 pub mod psis;
+pub mod quantiles;
 pub mod resample;
 pub mod summary;
 

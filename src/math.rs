@@ -11,7 +11,7 @@ pub const HALF_LN_2PI: f64 = 0.918_938_533_204_672_8;
 const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 /// Adding this to a number leaves the nearest integer in the low bits of the mantissa.
-const ROUNDER: f64 = 6_755_399_441_055_744.0;
+pub const ROUNDER: f64 = 6_755_399_441_055_744.0;
 
 /// (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2.
 const EXP: [f64; 10] = [

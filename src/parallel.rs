@@ -1,5 +1,6 @@
 //! Sharing tasks between threads. Tasks are cut by the data alone, so results never depend on the thread count.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -18,7 +19,20 @@ static THREADS: AtomicUsize = AtomicUsize::new(0);
 static INTERRUPT_CHECK: OnceLock<fn() -> bool> = OnceLock::new();
 static HELPERS: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
 
+thread_local! {
+    static WORKS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// From now on, the calling thread shares none of its work, because others like it keep the cores busy.
+pub fn work_alone() {
+    WORKS_ALONE.set(true);
+}
+
+/// The number that the calling thread may use.
 pub fn threads() -> usize {
+    if WORKS_ALONE.get() {
+        return 1;
+    }
     if THREADS.load(Relaxed) == 0 {
         set_threads(std::thread::available_parallelism().map_or(1, usize::from));
     }

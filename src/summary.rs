@@ -2,25 +2,7 @@
 
 use crate::lanes::*;
 use crate::parallel::{self, Interrupted};
-
-/// An integer that sorts as the number does, and its inverse. Selection runs twice as fast on integers.
-fn flip(bits: i64) -> i64 {
-    bits ^ ((bits >> 63) as u64 >> 1) as i64
-}
-
-/// Linearly interpolated quantiles, as NumPy's default, at ascending `probabilities`.
-fn quantiles(keys: &mut [i64], probabilities: &[f64], out: &mut [f64]) {
-    let (last, mut settled) = (keys.len() - 1, 0);
-    for (probability, out) in probabilities.iter().zip(out) {
-        let position = probability * last as f64;
-        let rank = position as usize;
-        let (_, &mut low, above) = keys[settled..].select_nth_unstable(rank - settled);
-        let high = above.iter().copied().min().unwrap_or(low);
-        let [low, high] = [low, high].map(|key| f64::from_bits(flip(key) as u64));
-        *out = if low == high { low } else { low + (high - low) * position.fract() };
-        settled = rank;
-    }
-}
+use crate::quantiles::quantiles;
 
 #[simd]
 fn describe<S: Simd>(simd: S, draws: &[f64], probabilities: &[f64], out: &mut [f64]) {
@@ -32,14 +14,14 @@ fn describe<S: Simd>(simd: S, draws: &[f64], probabilities: &[f64], out: &mut [f
     }
     out[0] = mean;
     out[1] = if mean.is_finite() { (squares.reduce_sum() / (count - 1.0)).sqrt() } else { f64::INFINITY };
-    let mut keys: Vec<i64> = draws.iter().map(|draw| flip(draw.to_bits() as i64)).collect();
-    quantiles(&mut keys, probabilities, &mut out[2..]);
+    let (moments, out) = out.split_at_mut(2);
+    quantiles(simd, draws, (mean, moments[1]), probabilities, out);
 }
 
 /// For each run of `n_draws` values, writes a row of `out`: the mean, the sd and the quantiles.
 pub fn summarize(draws: &[f64], n_draws: usize, probabilities: &[f64], out: &mut [f64]) -> Result<(), Interrupted> {
     let tasks = draws.chunks(n_draws).zip(out.chunks_mut(2 + probabilities.len()));
-    parallel::for_each(tasks, 3 * draws.len(), |(draws, out)| {
+    parallel::for_each(tasks, draws.len(), |(draws, out)| {
         dispatch!(level(), simd => describe(simd, draws, probabilities, out));
     })
 }

@@ -25,6 +25,9 @@ class _Observations(Protocol):
 
 def threads() -> int: ...
 def set_threads(count: int) -> None: ...
+def work_alone() -> None:
+    """The calling thread will share no work from now on."""
+
 def simd_levels() -> list[str]:
     """The instruction sets that this machine can run, best first."""
 

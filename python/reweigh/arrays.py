@@ -14,7 +14,7 @@ Codes: TypeAlias = NDArray[np.uint32]
 Mask: TypeAlias = NDArray[np.bool_]
 
 MOST_MATRIX_CELLS = 500_000_000
-BLOCK_CELLS = 1_000_000
+BLOCK_CELLS = 250_000
 
 
 def require_room(n_rows: int, n_columns: int, what: str, remedy: str) -> None:

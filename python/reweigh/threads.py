@@ -1,15 +1,22 @@
-"""How many threads the kernels use, and keeping BLAS's own threads out of their way."""
+"""How many threads work, sharing blocks between them, and keeping BLAS's own threads out of their way."""
 
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from functools import cache
+from itertools import islice
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from reweigh import _core
 from reweigh.errors import whole_number
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 _lock, _limit, _holders = threading.Lock(), ExitStack(), 0
 
 
@@ -46,3 +53,21 @@ def single_threaded_blas() -> Iterator[None]:
             _holders -= 1
             if _holders == 0:
                 _limit.close()
+
+
+def each(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
+    """Like `map`, but on all threads, for work that is mostly NumPy's and the kernels'. It holds few results."""
+    n_threads = min(_core.threads(), len(items))
+    with single_threaded_blas():
+        if n_threads <= 1:
+            yield from map(work, items)
+            return
+        pool = ThreadPoolExecutor(n_threads, initializer=_core.work_alone)
+        try:
+            futures = (pool.submit(copy_context().run, work, item) for item in items)
+            ahead = deque(islice(futures, 2 * n_threads))
+            while ahead:
+                yield ahead.popleft().result()
+                ahead.extend(islice(futures, 1))
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -34,6 +34,11 @@ fn set_threads(count: usize) {
 }
 
 #[pyfunction]
+fn work_alone() {
+    parallel::work_alone();
+}
+
+#[pyfunction]
 fn simd_levels() -> Vec<&'static str> {
     lanes::available_levels().into_iter().map(|(name, _)| name).collect()
 }
@@ -55,7 +60,7 @@ mod _core {
     #[pymodule_export]
     use super::weights::{chain_diagnostics, keyed_normals, psis, resample, summarize, variance_of_means};
     #[pymodule_export]
-    use super::{set_simd_level, set_threads, simd_levels, threads};
+    use super::{set_simd_level, set_threads, simd_levels, threads, work_alone};
 
     #[pymodule_init]
     fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {

@@ -1,6 +1,6 @@
 """What inference returns: equally weighted draws, and the evidence for trusting them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -94,6 +94,17 @@ class Posterior:
     effects: list[Floats] | None = None
     """Where effects were sampled: for each factor, levels x width x draws, in the kernels' basis."""
     grid: GridMass | None = None
+
+    def thinned(self, step: int) -> "Posterior":
+        """Every `step`th draw, for work that needs few."""
+        return replace(
+            self,
+            points=self.points[::step].copy(),
+            parameters=self.parameters[:, ::step].copy(),
+            sources=None if self.sources is None else self.sources[::step].copy(),
+            log_density=None if self.log_density is None else self.log_density[::step],
+            effects=self.effects and [each[..., ::step] for each in self.effects],
+        )
 
 
 def effective_size(draws: Floats, sources: Codes | None, variances: Floats | None = None) -> Floats:

@@ -36,9 +36,10 @@ def _exp(eta: Floats) -> Floats:
 
 
 def _logistic(eta: Floats) -> Floats:
+    odds = np.negative(eta, out=np.empty_like(eta))
     with np.errstate(over="ignore"):
-        probability: Floats = 1 / (1 + np.exp(-eta))
-    return probability
+        np.exp(odds, out=odds)
+    return np.divide(1, np.add(odds, 1, out=odds), out=odds)
 
 
 def _probit(eta: Floats) -> Floats:
@@ -85,7 +86,7 @@ class Family(ABC):
         weights = np.exp(-0.5 * nodes**2)
         total = np.zeros_like(eta)
         for node, weight in zip(nodes, weights / weights.sum(), strict=True):
-            total = total + weight * self.mean(eta + node * sd, auxiliary)
+            total += weight * self.mean(node * sd + eta, auxiliary)
         return total
 
     @abstractmethod
@@ -131,6 +132,9 @@ class Binomial(Family):
         return np.where(response == trials, 1.0, 0.0) - np.where(response == 0, 1.0, 0.0)
 
     def simulate(self, rng: np.random.Generator, mean: Floats, trials: Floats, auxiliary: Floats) -> Floats:
+        if (trials == 1).all():
+            # Ten times as fast.
+            return (rng.random(mean.shape) < mean).astype(np.float64)
         return rng.binomial(trials.astype(np.int64), mean).astype(np.float64)
 
 

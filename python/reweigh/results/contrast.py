@@ -1,6 +1,6 @@
 """Differences and ratios between two scenarios, from the same joint draws."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from reweigh.results.effects import Effects
 from reweigh.results.plots import predictions as plots
 from reweigh.results.plots import style
 from reweigh.results.prediction import GROUPS, IN_PARTS, Prediction, needed_columns
-from reweigh.results.summary import QUANTILES, as_table, describe, describe_blocks, gathered
+from reweigh.results.summary import QUANTILES, Blocks, as_table, assembled, describe, gathered
 
 _FIRST_ROW = np.zeros(1, np.int64)
 _TINY = 1e-150
@@ -95,17 +95,20 @@ class Contrast(Printable):
         new, versus = (each.values(rows if len(each) > 1 else _FIRST_ROW) for each in (self._new, self._versus))
         return KINDS[self.kind](new, versus)
 
-    def _blocks(self) -> Iterator[tuple[Ints, Floats]]:
-        runs = self._longer.row_blocks() if self._averaged is None else [_FIRST_ROW]
-        return ((rows, self._values(rows)) for rows in runs)
+    def _described(self, rows: Ints, level: float) -> Floats:
+        return describe(self._values(rows), self._effects.posterior.sources, level)
+
+    def _blocks(self, work: Callable[[Ints], Floats]) -> Blocks:
+        return self._longer.blocks(work) if self._averaged is None else [(_FIRST_ROW, work(_FIRST_ROW))]
 
     @property
     def draws(self) -> Floats:
         """Draws x rows, with one column for an average. Row i belongs to row i of the fit's draws."""
-        return gathered(self._blocks(), len(self.index), self._effects.n_draws, "The contrast's draws", IN_PARTS).T
+        blocks = self._blocks(self._values)
+        return gathered(blocks, len(self.index), self._effects.n_draws, "The contrast's draws", IN_PARTS).T
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        described = describe_blocks(self._blocks(), len(self.index), self._effects.posterior.sources, level)
+        described = assembled(self._blocks(lambda rows: self._described(rows, level)), len(self.index))
         return as_table(described, self.index, level)
 
     @property
@@ -116,7 +119,7 @@ class Contrast(Printable):
 
     def _printout(self) -> list[Part]:
         shown = np.arange(min(len(self.index), MOST_ROWS_SHOWN))
-        described = describe(self._values(shown), self._effects.posterior.sources, 0.95)
+        described = self._described(shown, 0.95)
         groups = f" (groups={self._new.groups!r})" if self._has_groups else ""
         table = as_table(described, self.index[: len(shown)], 0.95)
         return [f"Contrast: {self.quantity}{groups}", table, *left_off(len(self.index))]

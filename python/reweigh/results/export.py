@@ -54,8 +54,9 @@ def to_data_tree(recipe: Recipe, effects: Effects, with_effects: bool, with_rows
         "observed_data": xarray.Dataset({response: ("row", data.observations.response.copy())}, by_row),
     }
     if with_rows:
+        predictor = Predictor.of_fitted_rows(effects)
         for group, blocks in (
-            ("log_likelihood", Predictor.of_fitted_rows(effects).fitted_log_likelihoods()),
+            ("log_likelihood", predictor.by_blocks(predictor.fitted_log_likelihood, "Weighing")),
             ("posterior_predictive", Prediction(recipe, effects, None, "outcome", "auto", None).blocks()),
         ):
             matrix = gathered(blocks, data.n_rows, n_draws, "The exported draws", _REMEDY)

@@ -237,11 +237,12 @@ class Fit(Approximation):
         For a binary response it shows the share of successes by predicted probability.
         """
         data, step = self._model.data, -(-self._effects.n_draws // _CHECK_DRAWS)
-        outcomes, ax = self.predict(scale="outcome", groups=groups), style.axes(ax)
-        observed, replicates = data.observations.response, outcomes.blocks(slice(None, None, step))
+        few = Fit(self._recipe, self._model, self._posterior.thinned(step))
+        observed, replicates = data.observations.response, few.predict(scale="outcome", groups=groups).blocks()
+        ax = style.axes(ax)
         if data.family.has_trials and data.observations.trials.max() == 1:
             # A row's own group has seen its outcome, so sorting by that group's effect would fake a misfit.
-            predicted = self.predict(groups="typical").summary()["mean"].to_numpy()
+            predicted = few.predict(groups="typical").summary()["mean"].to_numpy()
             checks.calibration(ax, observed, replicates, predicted, level)
             style.label(ax, "predicted probability" + " in a typical group" * bool(self.groups))
         else:

@@ -60,11 +60,15 @@ class _Scores:
         return smoothed(log_lik, self.batches, lambda likelihoods: _efficiency(self.effects, likelihoods))
 
     def reweight(self) -> None:
-        with progress.bar("Leaving out", self.data.n_rows, "rows") as advance:
-            for rows, log_lik in Predictor.of_fitted_rows(self.effects).fitted_log_likelihoods():
-                np.fmax(log_lik, _LEAST_LOG_LIKELIHOOD, out=log_lik)
-                self.estimates[rows], self.spreads[rows] = self._smoothed(log_lik), _spread(log_lik)
-                advance(len(rows))
+        predictor = Predictor.of_fitted_rows(self.effects)
+
+        def of_block(rows: Ints) -> tuple[NDArray[Any], Floats]:
+            log_lik = predictor.fitted_log_likelihood(rows)
+            np.fmax(log_lik, _LEAST_LOG_LIKELIHOOD, out=log_lik)
+            return self._smoothed(log_lik), _spread(log_lik)
+
+        for rows, results in predictor.by_blocks(of_block, "Leaving out"):
+            self.estimates[rows], self.spreads[rows] = results
 
     def _weighs_heavily(self, factor: int, is_first: bool) -> Mask:
         """In normal theory, a row with leverage h has k = h and a spread of at least h^2 / 2.

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from reweigh import progress
 from reweigh.arrays import Floats, Ints, blocks, require_room
 from reweigh.errors import InputError
 from reweigh.model.data import Observations
@@ -39,7 +38,7 @@ def _bounded(predictor: Predictor, eta: Floats, trials: float) -> Floats:
     return masses
 
 
-def _unbounded(predictor: Predictor, eta: Floats) -> Floats:
+def _unbounded(predictor: Predictor, eta: Floats, n_rows: int) -> Floats:
     """A long tail comes from a few draws, so each draw is dropped once its own mass is spent."""
     parts, left, draws, reached = [], np.ones(len(eta)), np.arange(len(eta)), 0
     while reached <= MOST_COUNTS and left.sum() > REMAINDER * len(eta):
@@ -49,25 +48,27 @@ def _unbounded(predictor: Predictor, eta: Floats) -> Floats:
         parts.append(terms.sum(axis=1) / len(eta))
         left, reached = left - terms.sum(axis=0), reached + len(counts)
         left, draws = left[left > REMAINDER / 10], draws[left > REMAINDER / 10]
+    _require_room(n_rows, reached - 1)
     return np.concatenate(parts)
 
 
 def count_masses(predictor: Predictor, eta_of: Callable[[Ints], Floats], trials: Floats) -> Floats:
     """Rows x counts from 0."""
-    family, masses = predictor.effects.model.data.family, {}
+    family = predictor.effects.model.data.family
     if not family.is_count:
         raise InputError(f"A {family.name} response is not a count, so it has no pmf. Use scale='outcome'.")
     _require_room(len(trials), trials.max())
-    with progress.bar("Summing", len(trials), "rows") as advance:
-        for rows in predictor.row_blocks():
-            etas = eta_of(rows)
-            if not family.has_trials:
-                means = family.mean(etas, predictor.effects.scales[1])
-                _require_room(len(trials), np.quantile(means, 0.99, axis=1).max())
-            for row, eta in zip(rows.tolist(), etas, strict=True):
-                masses[row] = _bounded(predictor, eta, trials[row]) if family.has_trials else _unbounded(predictor, eta)
-                _require_room(len(trials), len(masses[row]) - 1)
-                advance(1)
+
+    def of_block(rows: Ints) -> list[Floats]:
+        etas = eta_of(rows)
+        if family.has_trials:
+            return [_bounded(predictor, eta, total) for eta, total in zip(etas, trials[rows], strict=True)]
+        _require_room(len(trials), np.quantile(family.mean(etas, predictor.effects.scales[1]), 0.99, axis=1).max())
+        return [_unbounded(predictor, eta, len(trials)) for eta in etas]
+
+    masses: dict[int, Floats] = {}
+    for rows, block in predictor.by_blocks(of_block, "Summing"):
+        masses.update(zip(rows.tolist(), block, strict=True))
     table = np.zeros((len(trials), max(map(len, masses.values()))))
     for row, mass in masses.items():
         table[row, : len(mass)] = mass

@@ -1,6 +1,6 @@
 """Predictions for old and new rows and groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from reweigh import _core, progress, seeds
+from reweigh import _core, seeds
 from reweigh.arrays import Floats, Ints, blocks, require_room
 from reweigh.errors import InputError, require_choice, suggestion
 from reweigh.model.formula import columns_of
@@ -22,8 +22,7 @@ from reweigh.results.plots import bands, style
 from reweigh.results.plots import predictions as plots
 from reweigh.results.pmf import count_masses
 from reweigh.results.predictor import GroupRows, Predictor
-from reweigh.results.summary import QUANTILES, as_table, describe, describe_blocks, gathered
-from reweigh.threads import single_threaded_blas
+from reweigh.results.summary import QUANTILES, Blocks, as_table, assembled, describe, gathered
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -129,36 +128,31 @@ class Prediction(Printable):
             eta += self._population_sd(rows) * noise
         return eta
 
-    def _outcomes(self, rows: Ints, kept: slice) -> Floats:
+    def _outcomes(self, rows: Ints) -> Floats:
         """Each row has its own random stream, so its outcomes do not depend on what the other rows hold."""
-        family, auxiliary = self._recipe.family, self._effects.scales[1][:, kept]
-        values = family.mean(self._eta_of_one_group(rows)[:, kept], auxiliary)
+        family, auxiliary = self._recipe.family, self._effects.scales[1]
+        values = family.mean(self._eta_of_one_group(rows), auxiliary)
         for at, row in enumerate(rows.tolist()):
             rng = seeds.generator(self._seed, "outcomes", row)
             values[at] = family.simulate(rng, values[at], self.trials[row : row + 1], auxiliary)
         return values
 
-    def values(self, rows: Ints, kept: slice = slice(None)) -> Floats:
-        """Rows x draws, for the rows at some positions and the draws in `kept`."""
-        with single_threaded_blas():
-            if self.scale == "outcome":
-                return self._outcomes(rows, kept)
-            if self.scale == "link":
-                return self._predictor.eta(rows)[:, kept]
-            if self.groups == "average" and self._slopes:
-                return self._population_means(rows)[:, kept]
-            return self._recipe.family.mean(self._predictor.eta(rows), self._effects.scales[1])[:, kept]
+    def values(self, rows: Ints) -> Floats:
+        """Rows x draws, for the rows at some positions."""
+        if self.scale == "outcome":
+            return self._outcomes(rows)
+        if self.scale == "link":
+            return self._predictor.eta(rows)
+        if self.groups == "average" and self._slopes:
+            return self._population_means(rows)
+        return self._recipe.family.mean(self._predictor.eta(rows), self._effects.scales[1])
 
-    def row_blocks(self) -> Iterator[Ints]:
-        """All rows' positions, in runs whose draws fit in memory."""
-        with progress.bar("Predicting", len(self), "rows") as advance:
-            for rows in self._predictor.row_blocks():
-                yield rows
-                advance(len(rows))
+    def blocks(self, work: Callable[[Ints], Floats] | None = None) -> Blocks:
+        """All rows' positions, in runs whose draws fit in memory. Each comes with its `values`, or `work`'s result."""
+        return self._predictor.by_blocks(work or self.values, "Predicting")
 
-    def blocks(self, kept: slice = slice(None)) -> Iterator[tuple[Ints, Floats]]:
-        """Each of those runs, with its `values`."""
-        return ((rows, self.values(rows, kept)) for rows in self.row_blocks())
+    def _described(self, rows: Ints, level: float) -> Floats:
+        return describe(self.values(rows), self._effects.posterior.sources, level)
 
     @property
     def draws(self) -> Floats:
@@ -176,7 +170,7 @@ class Prediction(Printable):
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """One line a row. With groups, `unseen` names the factors whose level the fit has not seen."""
-        return self._table_of(describe_blocks(self.blocks(), len(self), self._effects.posterior.sources, level), level)
+        return self._table_of(assembled(self.blocks(lambda rows: self._described(rows, level)), len(self)), level)
 
     @property
     def quantity(self) -> str:
@@ -187,7 +181,7 @@ class Prediction(Printable):
 
     def _printout(self) -> list[Part]:
         shown = np.arange(min(len(self), MOST_ROWS_SHOWN))
-        table = self._table_of(describe(self.values(shown), self._effects.posterior.sources, 0.95), 0.95)
+        table = self._table_of(self._described(shown, 0.95), 0.95)
         groups = f", groups={self.groups!r}" if self._recipe.factors else ""
         return [f"Prediction: {self.quantity} (scale={self.scale!r}{groups})", table, *left_off(len(self))]
 
@@ -212,8 +206,7 @@ class Prediction(Printable):
 
     def pmf(self) -> pd.DataFrame:
         """Rows x counts 0, 1, ...: the exact predictive distribution, mixed over the draws, whatever the scale."""
-        with single_threaded_blas():
-            masses = count_masses(self._predictor, self._eta_of_one_group, self.trials)
+        masses = count_masses(self._predictor, self._eta_of_one_group, self.trials)
         return pd.DataFrame(masses, self.index, pd.RangeIndex(masses.shape[1], name="count"), copy=False)
 
     def plot(

@@ -1,15 +1,18 @@
 """Draws of the linear predictor for some rows, a block of rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from reweigh import _core
+from reweigh import _core, progress, threads
 from reweigh.arrays import Floats, Ints, blocks
 from reweigh.model.data import Data, Observations
 from reweigh.model.grouping import Placement
 from reweigh.results.effects import Effects
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,15 @@ class Predictor:
         ]
         return cls(effects, data.design, data.offset, groups, effects.posterior.seed)
 
-    def row_blocks(self) -> Iterator[Ints]:
-        """All rows, with those of one level together, so that its effects are made only once."""
+    def by_blocks(self, work: Callable[[Ints], _Result], title: str) -> Iterator[tuple[Ints, _Result]]:
+        """All rows in blocks, each with its result. A level's rows are together, so its effects are made only once."""
         largest = max(self.groups, key=lambda group: len(group.placement.fitted), default=None)
         order = np.arange(len(self.offset)) if largest is None else np.argsort(largest.placement.codes, kind="stable")
-        return (order[run] for run in blocks(len(order), self.effects.n_draws))
+        runs = [order[run] for run in blocks(len(order), self.effects.n_draws)]
+        with progress.bar(title, len(order), "rows") as advance:
+            for rows, result in zip(runs, threads.each(work, runs), strict=True):
+                yield rows, result
+                advance(len(rows))
 
     def _level_effects(self, factor: int, levels: Ints) -> Floats:
         """`levels` is ascending. A large level spans many blocks, so the last one is kept for the next call."""
@@ -83,11 +90,11 @@ class Predictor:
         _core.row_log_likelihoods(self.effects.model.data.family.kernel, observations, auxiliary, eta)
         return eta
 
-    def fitted_log_likelihoods(self) -> Iterator[tuple[Ints, Floats]]:
-        """For a predictor of the fitted rows: each block's rows, and their log likelihoods."""
-        observations = self.effects.model.data.observations
-        return ((rows, self.log_likelihood(observations.take(rows), self.eta(rows))) for rows in self.row_blocks())
+    def fitted_log_likelihood(self, rows: Ints) -> Floats:
+        """For a predictor of the fitted rows."""
+        return self.log_likelihood(self.effects.model.data.observations.take(rows), self.eta(rows))
 
     def total_log_likelihood(self) -> Floats:
         """Of all fitted rows, for each draw."""
-        return np.asarray(sum(values.sum(axis=0) for _, values in self.fitted_log_likelihoods()))
+        parts = self.by_blocks(lambda rows: self.fitted_log_likelihood(rows).sum(axis=0), "Weighing")
+        return np.asarray(sum(part for _, part in parts))

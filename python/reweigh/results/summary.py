@@ -13,7 +13,7 @@ from reweigh.arrays import Codes, Floats, Ints, require_room
 from reweigh.errors import InputError
 from reweigh.inference.posterior import effective_size
 
-# Some quantities' positions, with their draws as quantities x draws.
+# Some quantities' positions, with a row for each, such as its draws.
 Blocks: TypeAlias = Iterable[tuple[Ints, Floats]]
 N_COLUMNS = 7
 # Where a summary has the interval's lower end, the median and the upper end.
@@ -40,20 +40,17 @@ def describe(draws: Floats, sources: Codes | None, level: float) -> Floats:
     return table
 
 
-def describe_blocks(blocks: Blocks, count: int, sources: Codes | None, level: float) -> Floats:
-    table = np.empty((count, N_COLUMNS))
-    for positions, draws in blocks:
-        table[positions] = describe(draws, sources, level)
-    return table
+def assembled(blocks: Blocks, count: int, width: int = N_COLUMNS) -> Floats:
+    matrix = np.empty((count, width))
+    for positions, values in blocks:
+        matrix[positions] = values
+    return matrix
 
 
 def gathered(blocks: Blocks, count: int, n_draws: int, what: str, remedy: str) -> Floats:
     """All the blocks as quantities x draws. A matrix past the limit is refused before any block is made."""
     require_room(n_draws, count, what, remedy)
-    matrix = np.empty((count, n_draws))
-    for positions, draws in blocks:
-        matrix[positions] = draws
-    return matrix
+    return assembled(blocks, count, n_draws)
 
 
 @cache
