@@ -112,6 +112,19 @@ def test_a_script_needs_no_main_guard_and_a_pool_worker_no_children(tmp_path):
     assert done.stdout.split() == ["True", "False"]
 
 
+def test_a_worker_fits_curves_without_the_large_libraries():
+    script = (
+        "import sys, numpy as np, reweigh.many\n"
+        "from reweigh.dose.curves import Assay, Settings, fit_curve\n"
+        "dose = np.array([-np.inf, 0, 1, 2])\n"
+        "assay = Assay(dose, np.array([1.0, 3, 9, 17]), np.full(4, 20.0), np.zeros(4, int))\n"
+        "curve = fit_curve(Settings('probit', False, 1000), (assay, 1))\n"
+        "print(type(curve).__name__, *{'pandas', 'scipy'} & set(sys.modules))\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=100, check=True)
+    assert done.stdout.split() == ["Curve"]
+
+
 def test_a_dask_cluster_gives_the_same_results(client, expected):
     assert_frame_equal(curves(client.get_executor()), expected[0], check_exact=True)
     assert_frame_equal(models(client.get_executor()), expected[1], check_exact=True)

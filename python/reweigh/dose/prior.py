@@ -31,6 +31,16 @@ MORTALITY = Beta(0.5, 1)
 NO_MORTALITY = Beta(9, 9e6)
 
 
+class HalfT(StudentT):
+    """The prior of an sd. Knowing its mass above zero spares each worker SciPy, which is a third of its memory."""
+
+    def __repr__(self) -> str:
+        return f"half {StudentT(self.df, 0, self.scale)}"
+
+    def log_mass_above_zero(self) -> float:
+        return math.log(0.5)
+
+
 def log_shape(prior: StudentT, values: Floats) -> Floats:
     """The log density, less its constant."""
     return -0.5 * (prior.df + 1) * np.log1p(np.square(values) * (1 / (prior.df * prior.scale**2)))
@@ -55,14 +65,13 @@ class CurvePrior:
         return StudentT(4, 0, 6 * self.unit)
 
     @cached_property
-    def block_sd(self) -> StudentT:
-        """Like `row_sd`, it is cut off at zero."""
-        return StudentT(4, 0, self.unit)
+    def block_sd(self) -> HalfT:
+        return HalfT(4, 0, self.unit)
 
     @cached_property
-    def row_sd(self) -> StudentT:
+    def row_sd(self) -> HalfT:
         """Rows that share a dose are vessels, declared or not. Otherwise rows can only depart from the curve."""
-        return StudentT(4, 0, (1.5 if self.has_replicates else 0.4) * self.unit)
+        return HalfT(4, 0, (1.5 if self.has_replicates else 0.4) * self.unit)
 
     def coefficients(self, position: Floats, steepness: Floats) -> tuple[Floats, Floats]:
         """The intercept a and the slope b."""
@@ -97,13 +106,13 @@ class CurvePrior:
 
     def in_words(self, has_tanks: bool) -> dict[str, str]:
         replicated, single = CurvePrior(self.link, True).row_sd, CurvePrior(self.link).row_sd
-        rows = f"0 with probability 1/2; else half {single}, or half {replicated} if rows share a dose"
+        rows = f"0 with probability 1/2; else {single}, or {replicated} if rows share a dose"
         return {
             "slope": f"{self.slope}, per sd of the doses tested",
             "position": f"{POSITION}; for a steep curve, the LD50's distance from the central dose, in those sds",
             "control mortality": f"{MORTALITY}; 0 without controls",
-            "sd of tanks" if has_tanks else "sd of rows": f"half {replicated}" if has_tanks else rows,
-            "sd of blocks": f"half {self.block_sd}",
+            "sd of tanks" if has_tanks else "sd of rows": str(replicated) if has_tanks else rows,
+            "sd of blocks": str(self.block_sd),
         }
 
 
