@@ -14,17 +14,17 @@ UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7}
 LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
 
 
-def brute_force(dose, dead, total, link, size=120_000):
+def brute_force(dose, dead, total, link, row_scale, size=120_000):
     """Weighs draws from the documented prior by the likelihood. Returns the weights, LD50s, slopes and sds."""
     rng, unit, is_dosed = np.random.default_rng(0), UNITS[link], dose > 0
     x = np.log(dose[is_dosed])
-    slope, sd = 6 * unit * rng.standard_t(4, size), 0.4 * unit * np.maximum(rng.standard_t(4, size), 0)
+    slope, sd = 6 * unit * rng.standard_t(4, size), row_scale * unit * np.maximum(rng.standard_t(4, size), 0)
     intercept = 2 * rng.standard_t(4, size) * np.hypot(1.5 * unit, slope)
     natural = rng.beta(0.5, 1, size) * (not is_dosed.all())
     weights = np.ones(size)
     for y in dead[~is_dosed]:
         weights *= stats.binom.pmf(y, total, natural)
-    nodes, masses = special.roots_hermitenorm(15)
+    nodes, masses = special.roots_hermitenorm(15 if total < 10 else 61)
     for z, y in zip((x - x.mean()) / x.std(), dead[is_dosed], strict=True):
         p = natural + (1 - natural) * CDFS[link](intercept + slope * z + nodes[:, None] * sd)
         weights *= masses @ (p**y * (1 - p) ** (total - y))
@@ -34,17 +34,18 @@ def brute_force(dose, dead, total, link, size=120_000):
 
 
 @pytest.mark.parametrize(
-    ("dead", "total", "link"),
+    ("dead", "total", "link", "row_scale"),
     [
-        ([0, 1, 3, 4, 5], 5, "logit"),
-        ([0, 0, 0, 7, 7], 7, "logit"),
-        ([0, 3, 1, 5, 5], 5, "probit"),
-        ([1, 1, 0, 3, 4, 4], 4, "cloglog"),
+        ([0, 1, 3, 4, 5], 5, "logit", 0.4),
+        ([0, 0, 0, 7, 7], 7, "logit", 0.4),
+        ([0, 3, 1, 5, 5], 5, "probit", 0.4),
+        ([1, 1, 0, 3, 4, 4], 4, "cloglog", 0.4),
+        ([12, 15, 48, 43, 70], 80, "logit", 0.8),
     ],
 )
-def test_both_routes_match_brute_force(table, monkeypatch, dead, total, link):
+def test_both_routes_match_brute_force(table, monkeypatch, dead, total, link, row_scale):
     data = table(total, a=dead)
-    weights, ld50, slope, sd = brute_force(data.dose.to_numpy(), data.dead.to_numpy(), total, link)
+    weights, ld50, slope, sd = brute_force(data.dose.to_numpy(), data.dead.to_numpy(), total, link, row_scale)
     for _ in ("the direct route", "the general one"):
         curves = rw.dose_response(data, trials="total", link=link, draws=4000, seed=1)
         summary, draws = curves.summary().iloc[0], curves.ld_draws().to_numpy()
@@ -54,6 +55,18 @@ def test_both_routes_match_brute_force(table, monkeypatch, dead, total, link):
         assert weights @ (slope < summary.slope) == pytest.approx(0.5, abs=error / 2)
         assert weights @ (sd > 0) == pytest.approx(summary.heterogeneity, abs=error / 2)
         monkeypatch.setattr(direct, "sample", lambda *_: None)
+
+
+def test_the_interval_of_a_barely_clear_effect_is_that_of_the_rising_curves(table):
+    data = table(10, a=[3, 3, 5, 6, 7])
+    weights, ld50, slope, _ = brute_force(data.dose.to_numpy(), data.dead.to_numpy(), 10, "logit", 0.4, size=400_000)
+    curves, rising = rw.dose_response(data, trials="total", draws=20_000, seed=1), weights * (slope > 0)
+    row = curves.ld().iloc[0]
+    assert (row.status, rising.sum()) == ("ok", pytest.approx(0.984, abs=0.006))
+    # The standard error is 0.002. Counting the other curves would leave only 0.015 in each tail.
+    tails = [rising @ (ld50 < row.lower), rising @ (ld50 > row.upper)] / rising.sum()
+    assert tails == pytest.approx([0.025, 0.025], abs=0.008)
+    assert curves.ld_draws().isin([0, np.inf]).to_numpy().mean() == pytest.approx(1 - rising.sum(), abs=0.008)
 
 
 def covered(data, ld50, **options):
@@ -71,6 +84,11 @@ def test_tanks_are_covered_whether_or_not_they_are_declared(simulate):
     data, ld50 = simulate(300, 15, runs=4, row_sd=0.8)
     assert covered(data, ld50, replicate="run") > 0.885
     assert covered(data, ld50) > 0.86
+
+
+def test_large_assays_that_scatter_are_covered_with_one_row_a_dose(simulate):
+    # The standard error is 0.009. With the prior that small assays get, it is 0.85.
+    assert covered(*simulate(1000, 100, row_sd=1), draws=400) > 0.87
 
 
 def test_runs_that_differ_widen_the_interval_as_they_should(simulate):

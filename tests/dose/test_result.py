@@ -186,8 +186,11 @@ def test_any_assay_gives_ordered_results(n_doses, total, slope, has_control, log
         assert status == "falls with dose" or (status == "no clear effect" and ((lower == 0) | (upper == np.inf)).all())
 
 
-def test_a_status_near_its_threshold_does_not_depend_on_the_seed():
-    # The slope is positive with a probability of 0.978, which the usual number of draws cannot tell from 0.975.
-    data = {"dose": [0, 100, 200, 300, 400, 500], "dead": [2, 30, 59, 82, 62, 85], "n": [141, 153, 142, 139, 154, 155]}
-    statuses = [rw.dose_response(data, trials="n", seed=seed).ld().status[0] for seed in range(12)]
-    assert statuses.count("ok") >= 11
+def test_a_status_near_its_threshold_does_not_depend_on_the_seed(table):
+    # The slope is positive with a probability of 0.9727, which the usual number of draws cannot tell from 0.975.
+    statuses = [fit(table(10, a=[2, 5, 5, 5, 7]), seed=seed).ld().status[0] for seed in range(40)]
+    assert statuses.count("no clear effect") >= 36
+
+
+def test_a_clear_effect_needs_no_more_draws_than_were_asked_for(table):
+    assert 200 <= fit(table(a=PLAIN), draws=200).summary().ess[0] < 1000

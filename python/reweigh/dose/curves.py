@@ -11,8 +11,8 @@ from reweigh import seeds
 from reweigh.arrays import Codes, Floats, Ints
 from reweigh.dose import direct, general
 from reweigh.dose.assay import Assay
-from reweigh.dose.draws import SURE, Draws, Settings
-from reweigh.dose.prior import curve_prior
+from reweigh.dose.draws import SURE, Draws, Settings, is_undecided
+from reweigh.dose.prior import CurvePrior
 from reweigh.errors import FitError
 
 # A draw's position, steepness and root of mortality are each rounded to one of this many steps across its own range.
@@ -60,17 +60,24 @@ def _sample(assay: Assay, settings: Settings, seed: int) -> Draws:
     except FitError:
         # Curves without a slope are the hardest to sample. That there is none can be seen without the blocks.
         draws = None if is_direct else direct.sample(assay, settings, seed)
-        if draws and 1 - SURE < draws.rising < SURE:
+        if draws and is_undecided(draws.rising):
             return draws
         raise
 
 
 def _settled(draws: Draws, assay: Assay, settings: Settings, seed: int) -> Draws:
     """More draws, where Monte Carlo error alone could decide whether the dose has a clear effect."""
-    margin = abs(max(draws.rising, 1 - draws.rising) - SURE)
-    if assay.has_blocks or margin > 2.5 * math.sqrt(SURE * (1 - SURE) / settings.n_draws):
+    # On this scale, a share of n draws has a standard error of 1 / (2 sqrt(n)), however near it is to 1.
+    share, needed = (math.asin(math.sqrt(each)) for each in (max(draws.rising, 1 - draws.rising), SURE))
+    if assay.has_blocks or abs(share - needed) > 2.5 / (2 * math.sqrt(settings.n_draws)):
         return draws
     return direct.sample(assay, replace(settings, n_draws=16 * settings.n_draws), seeds.key(seed, "settle")) or draws
+
+
+def _thinned(draws: Draws, count: int) -> Ints:
+    """Thinning in order of the LD50 keeps its quantiles as exact as those of all the draws."""
+    step, order = len(draws.position) // count, (draws.position / np.tanh(draws.steepness).clip(0)).argsort()
+    return np.sort(order[step // 2 :: step])
 
 
 def _cause(error: Exception) -> str:
@@ -90,9 +97,7 @@ def fit_curve(settings: Settings, job: tuple[Assay, int]) -> Curve | str:
             draws = _settled(_sample(assay, settings, seed), assay, settings, seed)
         except (FitError, ArithmeticError) as error:
             return _cause(error)
-        # Thinning in order of the LD50 keeps its quantiles as exact as those of all the draws.
-        step = len(draws.position) // settings.n_draws
-        kept = np.sort((draws.position / np.tanh(draws.steepness)).argsort()[step // 2 :: step])
+        kept = _thinned(draws, settings.n_draws)
     return Curve.of(assay, assay.spread, draws, kept)
 
 
@@ -122,7 +127,7 @@ class Curves:
 
     def lines(self, assays: Ints | slice) -> tuple[Floats, Floats]:
         """Assays x draws of the predictor at the central dose, and of its slope on the scale of the fit."""
-        intercept, slope = curve_prior(self.link).coefficients(self._unpacked(assays, 0), self._unpacked(assays, 1))
+        intercept, slope = CurvePrior(self.link).coefficients(self._unpacked(assays, 0), self._unpacked(assays, 1))
         return intercept, slope / self.records["spread"][assays, None]
 
     def mortality(self, assays: Ints | slice) -> Floats:

@@ -16,7 +16,7 @@ import numpy as np
 from reweigh.arrays import Floats
 from reweigh.dose.assay import Assay, as_data, row_factor
 from reweigh.dose.draws import Settings
-from reweigh.dose.prior import MORTALITY, POSITION, CurvePrior, curve_prior, log_shape
+from reweigh.dose.prior import MORTALITY, POSITION, CurvePrior, log_shape
 from reweigh.inference import quadrature
 from reweigh.model.model import Model
 from reweigh.model.priors import Prior
@@ -43,7 +43,7 @@ class Density:
 
     @classmethod
     def of(cls, assay: Assay, settings: Settings) -> "Density":
-        prior = curve_prior(settings.link, settings.has_tanks or assay.has_replicates)
+        prior = CurvePrior.of([assay], settings)
         data, mortality = as_data([assay], assay.spread, settings.link), list[Prior]([MORTALITY] * assay.has_controls)
         plain, scattered = (
             prior.stand_in(each, [prior.slope], prior.slope, mortality)

@@ -4,10 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reweigh.arrays import Floats
+from reweigh.arrays import Floats, Mask
 
 # The probability that a sign of the slope must reach to count as an effect.
 SURE = 0.975
+
+
+def is_undecided(rising: Floats | float) -> Mask:
+    """Whether neither sign is sure, given the probability of a positive slope."""
+    undecided: Mask = np.maximum(rising, 1 - rising) < SURE
+    return undecided
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from reweigh import seeds
 from reweigh.arrays import Floats
 from reweigh.dose.assay import Assay, as_data, block_factor, row_factor
 from reweigh.dose.draws import Draws, Settings
-from reweigh.dose.prior import MORTALITY, NO_MORTALITY, POSITION, CurvePrior, curve_prior, log_shape
+from reweigh.dose.prior import MORTALITY, NO_MORTALITY, POSITION, CurvePrior, log_shape
 from reweigh.errors import FitError
 from reweigh.inference import bridge
 from reweigh.inference.latent import Latent
@@ -90,7 +90,7 @@ def _averaged(
 
 def sample(assays: list[Assay], spread: float, settings: Settings, seed: int) -> list[Draws]:
     """Draws of each assay's curve, with one slope per `spread` of dose and one sd for each kind of effect."""
-    prior = curve_prior(settings.link, settings.has_tanks or any(assay.has_replicates for assay in assays))
+    prior = CurvePrior.of(assays, settings)
     data = as_data(assays, spread, settings.link)
     mortality: list[Prior] = [MORTALITY if assay.has_controls else NO_MORTALITY for assay in assays]
     mortality = mortality[: len(data.auxiliary_names)]

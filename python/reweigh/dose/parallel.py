@@ -9,7 +9,7 @@ from reweigh.arrays import Mask
 from reweigh.dose import general
 from reweigh.dose.curves import Curve, Curves
 from reweigh.dose.draws import SURE, Settings
-from reweigh.dose.prior import curve_prior
+from reweigh.dose.prior import CurvePrior
 from reweigh.dose.reading import Assays
 from reweigh.errors import FitError, InputError
 
@@ -89,7 +89,7 @@ def share_slope(assays: Assays, curves: Curves, settings: Settings, seed: int) -
     if (df := int((shared & has_slope).sum()) - 1) < 1:
         return Parallelism(math.nan, 0, math.nan, shared)
     # Posteriors are nearer to normal for the steepness than for the slope itself.
-    alone = curve_prior(settings.link).coordinates(slopes, slopes * spread)[1][shared & has_slope]
+    alone = CurvePrior(settings.link).coordinates(slopes, slopes * spread)[1][shared & has_slope]
     means, precisions = alone.mean(axis=1), 1 / alone.var(axis=1)
     chi_square = float(precisions @ np.square(means - np.average(means, weights=precisions)))
     return Parallelism(chi_square, df, float(chdtrc(df, chi_square)), shared)

@@ -12,11 +12,13 @@ slope, so the slope can pass through zero.
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
 from reweigh.arrays import Floats
+from reweigh.dose.assay import Assay
+from reweigh.dose.draws import Settings
 from reweigh.model.data import Data
 from reweigh.model.joint_prior import BlockPrior, JointPrior
 from reweigh.model.model import Model
@@ -25,6 +27,9 @@ from reweigh.model.priors import LKJ, Beta, Prior, StudentT
 # A change in each link's predictor that is worth about one logit.
 _UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7}
 _BEND = 1.5
+# In logits: the scale of the prior on the sd of tanks, and its range for rows that each have their own dose.
+_TANK_SCALE, _LEAST_ROW_SCALE, _MOST_ROW_SCALE = 1.5, 0.4, 0.8
+_SUBJECTS_A_LOGIT = 300
 POSITION = StudentT(4, 0, 2)
 MORTALITY = Beta(0.5, 1)
 # For an assay without controls in a joint model, where every assay has a mortality: one in a million.
@@ -49,7 +54,20 @@ def log_shape(prior: StudentT, values: Floats) -> Floats:
 @dataclass(frozen=True)
 class CurvePrior:
     link: str
-    has_replicates: bool = False
+    row_scale: float = _TANK_SCALE
+
+    @classmethod
+    def of(cls, assays: list[Assay], settings: Settings) -> "CurvePrior":
+        """Rows that share a dose are vessels, declared or not. Otherwise rows can only depart from the curve.
+
+        A small assay cannot show how far they do, so a wide prior would only widen its intervals. A large one can, and
+        a narrow prior would overrule it. Size counts the subjects in the rows that the coefficients leave over.
+        """
+        if settings.has_tanks or any(assay.has_replicates for assay in assays):
+            return cls(settings.link)
+        trials = np.concatenate([assay.trials[assay.is_treated] for assay in assays])
+        n_spare = float(trials.sum()) * (1 - (len(assays) + 1) / len(trials))
+        return cls(settings.link, min(max(n_spare / _SUBJECTS_A_LOGIT, _LEAST_ROW_SCALE), _MOST_ROW_SCALE))
 
     @property
     def unit(self) -> float:
@@ -70,8 +88,7 @@ class CurvePrior:
 
     @cached_property
     def row_sd(self) -> HalfT:
-        """Rows that share a dose are vessels, declared or not. Otherwise rows can only depart from the curve."""
-        return HalfT(4, 0, (1.5 if self.has_replicates else 0.4) * self.unit)
+        return HalfT(4, 0, self.row_scale * self.unit)
 
     def coefficients(self, position: Floats, steepness: Floats) -> tuple[Floats, Floats]:
         """The intercept a and the slope b."""
@@ -104,18 +121,22 @@ class CurvePrior:
         own: Floats = log_shape(POSITION, intercepts / length).sum(axis=0) - len(intercepts) * np.log(length)
         return own + log_shape(self.slope, slope)
 
-    def in_words(self, has_tanks: bool) -> dict[str, str]:
-        replicated, single = CurvePrior(self.link, True).row_sd, CurvePrior(self.link).row_sd
-        rows = f"0 with probability 1/2; else {single}, or {replicated} if rows share a dose"
-        return {
-            "slope": f"{self.slope}, per sd of the doses tested",
-            "position": f"{POSITION}; for a steep curve, the LD50's distance from the central dose, in those sds",
-            "control mortality": f"{MORTALITY}; 0 without controls",
-            "sd of tanks" if has_tanks else "sd of rows": str(replicated) if has_tanks else rows,
-            "sd of blocks": str(self.block_sd),
-        }
 
-
-@cache
-def curve_prior(link: str, has_replicates: bool = False) -> CurvePrior:
-    return CurvePrior(link, has_replicates)
+def in_words(link: str, has_tanks: bool, has_blocks: bool) -> dict[str, str]:
+    prior = CurvePrior(link)
+    words = {
+        "slope": f"{prior.slope}, per sd of the doses tested",
+        "position": f"{POSITION}; for a steep curve, the LD50's distance from the central dose, in those sds",
+        "control mortality": f"{MORTALITY}; 0 without controls",
+    }
+    if has_tanks:
+        words["sd of tanks"] = str(prior.row_sd)
+    else:
+        small, large = (CurvePrior(link, scale).row_sd for scale in (_LEAST_ROW_SCALE, _MOST_ROW_SCALE))
+        words["sd of rows"] = (
+            f"0 with probability 1/2; else from {small} for small assays to {large} for large ones, "
+            f"or {prior.row_sd} if rows share a dose"
+        )
+    if has_blocks:
+        words["sd of blocks"] = str(prior.block_sd)
+    return words

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from reweigh.arrays import Floats, blocks, require_room
 from reweigh.dose import report
 from reweigh.dose.curves import Curves
-from reweigh.dose.estimates import EXTRAPOLATED, OK, Doses, effect_statuses, responses
+from reweigh.dose.estimates import EXTRAPOLATED, OK, Doses, crossings, effect_statuses, responses
 from reweigh.dose.parallel import Parallelism
 from reweigh.dose.plot import Plot
 from reweigh.dose.printing import printout
-from reweigh.dose.prior import curve_prior
+from reweigh.dose.prior import in_words
 from reweigh.dose.reading import Assays, Layout
 from reweigh.errors import InputError
 from reweigh.results.display import Part, Printable
@@ -77,8 +77,7 @@ class DoseResponse(Printable):
     @property
     def priors(self) -> dict[str, str]:
         """The priors, in words."""
-        words = curve_prior(self._curves.link).in_words(self._layout.replicate is not None)
-        return {name: text for name, text in words.items() if self._layout.block or name != "sd of blocks"}
+        return in_words(self._curves.link, self._layout.replicate is not None, self._layout.block is not None)
 
     def _level(self, level: float | None) -> float:
         return self.level if level is None else level
@@ -118,7 +117,8 @@ class DoseResponse(Printable):
         """Draws x assays of one LD value, which are NaN for an assay without an estimate."""
         percent, draws = one_percent(percent), np.empty(self._curves.shape)
         for block in blocks(*draws.shape):
-            draws[block] = self._layout.to_doses(Doses.of(self._curves, block, percent).draws)
+            draws[block] = self._layout.to_doses(crossings(self._curves, block, percent))
+        draws[effect_statuses(self._curves, self._layout.falling) != OK] = math.nan
         labels = self._assays.groups.frame(np.arange(len(self)))
         columns = labels.set_index(self.by).index if self.by else [f"LD{percent:g}"]
         return pd.DataFrame(draws.T, columns=columns, copy=False)
