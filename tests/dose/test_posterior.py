@@ -1,5 +1,7 @@
 """Both routes against brute force, which shares no code with them, and intervals against simulated truths."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from cases import DATA
 from scipy import special, stats
 
 import reweigh as rw
-from reweigh.dose import direct
+from reweigh.dose import direct, general
 
 CDFS = {"logit": special.expit, "probit": special.ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(np.minimum(eta, 50)))}
 UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7}
@@ -55,6 +57,20 @@ def test_both_routes_match_brute_force(table, monkeypatch, dead, total, link, ro
         assert weights @ (slope < summary.slope) == pytest.approx(0.5, abs=error / 2)
         assert weights @ (sd > 0) == pytest.approx(summary.heterogeneity, abs=error / 2)
         monkeypatch.setattr(direct, "sample", lambda *_: None)
+
+
+@pytest.mark.parametrize(("total", "row_sd"), [(30, 0), (30, 0.4), (100, 0.15), (100, 0.6)])
+def test_models_are_weighed_alike_where_the_sampler_gives_no_marginal_likelihood(simulate, monkeypatch, total, row_sd):
+    def heterogeneity():
+        curves = rw.dose_response(data, trials="total", by="assay", parallel=True, draws=4000, seed=1)
+        return curves.summary().heterogeneity[0]
+
+    data, infer = simulate(4, total, row_sd=row_sd)[0], general.infer
+    data = pd.concat([data, data.drop_duplicates("assay").assign(dose=0, dead=1)])
+    expected = heterogeneity()
+    monkeypatch.setattr(general, "infer", lambda *given: replace(infer(*given), log_marginal_likelihood=None))
+    # The standard error of the difference is at most 0.007.
+    assert heterogeneity() == pytest.approx(expected, abs=0.03)
 
 
 def test_the_interval_of_a_barely_clear_effect_is_that_of_the_rising_curves(table):

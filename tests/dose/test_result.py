@@ -134,12 +134,25 @@ def test_an_assay_that_cannot_be_sampled_fails_alone(table, monkeypatch):
 
     sample = direct.sample
     monkeypatch.setattr(direct, "sample", lambda assay, *rest: None if assay.affected[0] else sample(assay, *rest))
-    monkeypatch.setattr(general, "sample", refuse)
+    monkeypatch.setattr(general, "infer", refuse)
     curves = fit(table(a=PLAIN, b=[0, *PLAIN[1:]]))
     for rows in (curves.ld(), curves.summary(), curves.predict(2), curves.ratio("b")):
         assert rows.status[0].startswith("failed: ")
         assert "the chains disagree" in rows.status[0]
         assert rows.status[1] == "ok"
+
+
+@pytest.mark.parametrize(
+    "error", [rw.FitError("no", Diagnostics("nuts", 3, ("it has no mode",))), ArithmeticError("it has no mode")]
+)
+def test_parallel_curves_that_cannot_be_sampled_raise_a_fit_error(table, monkeypatch, error):
+    def refuse(*_):
+        raise error
+
+    monkeypatch.setattr(general, "infer", refuse)
+    with pytest.raises(rw.FitError, match=r"it has no mode.*without parallel=True") as caught:
+        fit(table(a=PLAIN, b=PLAIN), parallel=True)
+    assert not caught.value.diagnostics.ok
 
 
 def test_results_travel_and_print_labels_as_text(table):

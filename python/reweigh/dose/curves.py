@@ -13,7 +13,6 @@ from reweigh.dose import direct, general
 from reweigh.dose.assay import Assay
 from reweigh.dose.draws import SURE, Draws, Settings, is_undecided
 from reweigh.dose.prior import CurvePrior
-from reweigh.errors import FitError
 
 # A draw's position, steepness and root of mortality are each rounded to one of this many steps across its own range.
 # That adds an error of about a thousandth of an sd to the first two, far below the Monte Carlo error.
@@ -57,7 +56,7 @@ def _sample(assay: Assay, settings: Settings, seed: int) -> Draws:
         return draws
     try:
         return general.sample([assay], assay.spread, settings, seed)[0]
-    except FitError:
+    except ArithmeticError:
         # Curves without a slope are the hardest to sample. That there is none can be seen without the blocks.
         draws = None if is_direct else direct.sample(assay, settings, seed)
         if draws and is_undecided(draws.rising):
@@ -80,12 +79,6 @@ def _thinned(draws: Draws, count: int) -> Ints:
     return np.sort(order[step // 2 :: step])
 
 
-def _cause(error: Exception) -> str:
-    """The engine's advice is about formulas and priors, which a curve's user cannot change."""
-    problems = "; ".join(error.diagnostics.problems) if isinstance(error, FitError) else error
-    return f"its posterior could not be sampled reliably ({problems}). Check its counts, or add doses"
-
-
 def fit_curve(settings: Settings, job: tuple[Assay, int]) -> Curve | str:
     """An assay's curve, or why it has none."""
     assay, seed = job
@@ -95,8 +88,8 @@ def fit_curve(settings: Settings, job: tuple[Assay, int]) -> Curve | str:
     with np.errstate(all="ignore"):
         try:
             draws = _settled(_sample(assay, settings, seed), assay, settings, seed)
-        except (FitError, ArithmeticError) as error:
-            return _cause(error)
+        except ArithmeticError as error:
+            return f"its posterior could not be sampled reliably ({error}). Check its counts, or add doses"
         kept = _thinned(draws, settings.n_draws)
     return Curve.of(assay, assay.spread, draws, kept)
 

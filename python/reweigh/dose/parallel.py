@@ -12,6 +12,7 @@ from reweigh.dose.draws import SURE, Settings
 from reweigh.dose.prior import CurvePrior
 from reweigh.dose.reading import Assays
 from reweigh.errors import FitError, InputError
+from reweigh.inference.posterior import Diagnostics
 
 # Each assay's mortality is one more parameter that the engine must find the scale of, which is far slower.
 _MOST_ASSAYS, _MOST_WITH_CONTROLS = 200, 50
@@ -64,11 +65,15 @@ def _join(assays: Assays, curves: Curves, spread: float, settings: Settings, see
     while is_clear.any() and len(members := np.flatnonzero(shared).tolist()) > 1:
         joined = [assays[index] for index in members]
         try:
-            draws = general.sample(joined, spread, settings, seed)
-        except FitError as error:
+            with np.errstate(all="ignore"):
+                draws = general.sample(joined, spread, settings, seed)
+        except ArithmeticError as error:
             if (shared == is_clear).all():
-                advice = "Fit the curves without parallel=True, or fewer at a time."
-                raise FitError(f"The joint posterior is {error.diagnostics}. {advice}", error.diagnostics) from None
+                raise FitError(
+                    f"The joint posterior could not be sampled reliably ({error}). "
+                    "Fit the curves without parallel=True, or fewer at a time.",
+                    Diagnostics("none", 0.0, (str(error),)),
+                ) from None
             shared = is_clear
             continue
         # Ratios need the same draws of every curve.
