@@ -1,6 +1,6 @@
 """Both routes against brute force, which shares no code with them, and intervals against simulated truths."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -16,23 +16,56 @@ UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7}
 LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
 
 
-def brute_force(dose, dead, total, link, row_scale, size=120_000):
-    """Weighs draws from the documented prior by the likelihood. Returns the weights, LD50s, slopes and sds."""
-    rng, unit, is_dosed = np.random.default_rng(0), UNITS[link], dose > 0
-    x = np.log(dose[is_dosed])
-    slope, sd = 6 * unit * rng.standard_t(4, size), row_scale * unit * np.maximum(rng.standard_t(4, size), 0)
-    intercept = 2 * rng.standard_t(4, size) * np.hypot(1.5 * unit, slope)
-    natural = rng.beta(0.5, 1, size) * (not is_dosed.all())
-    weights = np.ones(size)
-    for y in dead[~is_dosed]:
-        weights *= stats.binom.pmf(y, total, natural)
-    nodes, masses = special.roots_hermitenorm(15 if total < 10 else 61)
-    for z, y in zip((x - x.mean()) / x.std(), dead[is_dosed], strict=True):
-        p = natural + (1 - natural) * CDFS[link](intercept + slope * z + nodes[:, None] * sd)
-        weights *= masses @ (p**y * (1 - p) ** (total - y))
-    halfway = np.log(np.log(2)) if link == "cloglog" else 0
-    ld50 = x.mean() + x.std() * (halfway - intercept) / np.maximum(slope, 1e-12)
-    return weights / weights.sum(), np.exp(ld50.clip(-50, 50)), slope / x.std(), sd
+@dataclass
+class BruteForce:
+    """Draws from the documented prior, weighed by the likelihood."""
+
+    weights: np.ndarray
+    ld50: np.ndarray
+    slope: np.ndarray
+    row_sd: np.ndarray
+    block_sd: np.ndarray
+
+    @classmethod
+    def of(cls, data, link="logit", row_scale=0.4, *, replicate=None, block=None, size=200_000):
+        rng, unit, dosed = np.random.default_rng(0), UNITS[link], data[data.dose > 0]
+        x = np.log(dosed.dose.to_numpy())
+        slope, row_sd, block_sd = unit * np.array([[6], [row_scale], [bool(block)]]) * rng.standard_t(4, (3, size))
+        row_sd, block_sd = np.abs(row_sd) if replicate else np.maximum(row_sd, 0), np.abs(block_sd)
+        intercept = 2 * rng.standard_t(4, size) * np.hypot(1.5 * unit, slope)
+        natural = rng.beta(0.5, 1, size) * (len(dosed) < len(data))
+        runs = dosed[block] if block else [0] * len(dosed)
+        shifts = block_sd * rng.standard_normal((max(runs) + 1, size))
+        weights = np.ones(size)
+        for row in data[data.dose == 0].itertuples():
+            weights *= stats.binom.pmf(row.dead, row.total, natural)
+        nodes = np.linspace(-4.5, 4.5, 46)
+        masses = stats.norm.pdf(nodes)
+        for z, run, row in zip((x - x.mean()) / x.std(), runs, dosed.itertuples(), strict=True):
+            # Draws that the rows so far have ruled out need no more work.
+            live = weights > 1e-12 * weights.max()
+            eta = (intercept + slope * z + shifts[run])[live] + nodes[:, None] * row_sd[live]
+            p = natural[live] + (1 - natural[live]) * CDFS[link](eta)
+            weights[live] *= masses @ (p**row.dead * (1 - p) ** (row.total - row.dead))
+            weights[~live] = 0
+        halfway = np.log(np.log(2)) if link == "cloglog" else 0
+        ld50 = x.mean() + x.std() * (halfway - intercept) / np.maximum(slope, 1e-12)
+        return cls(weights / weights.sum(), np.exp(ld50.clip(-50, 50)), slope / x.std(), row_sd, block_sd)
+
+    def check(self, curves):
+        """Within 4.5 standard errors, for curves with 4,000 draws, whose effective size is at least half of that."""
+        weights, summary = self.weights, curves.summary().iloc[0]
+        error = 4.5 * np.sqrt(1 / 2000 + weights @ weights)
+        assert weights @ (self.slope < summary.slope) == pytest.approx(0.5, abs=error / 2)
+        assert weights @ (self.row_sd > 0) == pytest.approx(summary.heterogeneity, abs=error / 2)
+        for name in summary[["row_sd", "block_sd"]].dropna().index:
+            sds = getattr(self, name)
+            share = weights @ (sds > 0)
+            mean, square = weights @ sds / share, weights @ sds**2 / share
+            assert summary[name] == pytest.approx(mean, abs=error * np.sqrt((square - mean**2) / share))
+        if summary.status != "no clear effect":
+            below = weights @ (self.ld50[:, None] < np.quantile(curves.ld_draws(), LEVELS, method="nearest"))
+            assert (np.abs(below - LEVELS) < error * np.sqrt(LEVELS * (1 - LEVELS))).all()
 
 
 @pytest.mark.parametrize(
@@ -40,6 +73,7 @@ def brute_force(dose, dead, total, link, row_scale, size=120_000):
     [
         ([0, 1, 3, 4, 5], 5, "logit", 0.4),
         ([0, 0, 0, 7, 7], 7, "logit", 0.4),
+        ([0, 0, 1, 2, 5], 20, "logit", 0.4),
         ([0, 3, 1, 5, 5], 5, "probit", 0.4),
         ([1, 1, 0, 3, 4, 4], 4, "cloglog", 0.4),
         ([12, 15, 48, 43, 70], 80, "logit", 0.8),
@@ -47,16 +81,54 @@ def brute_force(dose, dead, total, link, row_scale, size=120_000):
 )
 def test_both_routes_match_brute_force(table, monkeypatch, dead, total, link, row_scale):
     data = table(total, a=dead)
-    weights, ld50, slope, sd = brute_force(data.dose.to_numpy(), data.dead.to_numpy(), total, link, row_scale)
+    expected = BruteForce.of(data, link, row_scale)
     for _ in ("the direct route", "the general one"):
-        curves = rw.dose_response(data, trials="total", link=link, draws=4000, seed=1)
-        summary, draws = curves.summary().iloc[0], curves.ld_draws().to_numpy()
-        error = 4.5 * np.sqrt(1 / 2000 + weights @ weights)
-        below = weights @ (ld50[:, None] < np.quantile(draws, LEVELS, method="nearest"))
-        assert (np.abs(below - LEVELS) < error * np.sqrt(LEVELS * (1 - LEVELS))).all()
-        assert weights @ (slope < summary.slope) == pytest.approx(0.5, abs=error / 2)
-        assert weights @ (sd > 0) == pytest.approx(summary.heterogeneity, abs=error / 2)
+        expected.check(rw.dose_response(data, trials="total", link=link, draws=4000, seed=1))
         monkeypatch.setattr(direct, "sample", lambda *_: None)
+
+
+@pytest.mark.parametrize("options", [{}, {"replicate": "assay"}, {"block": "assay"}])
+def test_tanks_and_runs_match_brute_force(table, options):
+    data = table(3, a=[0, 0, 1, 3, 3], b=[0, 2, 1, 2, 3]).assign(assay=np.repeat([0, 1], 5))
+    curves = rw.dose_response(data, trials="total", draws=4000, seed=1, **options)
+    BruteForce.of(data, row_scale=1.5, **options, size=100_000).check(curves)
+
+
+def test_tanks_with_all_or_none_affected_get_the_quadrature_nodes_that_they_need(table, monkeypatch):
+    targets, sample = [], direct.adaptive_importance
+    monkeypatch.setattr(direct, "adaptive_importance", lambda *given: targets.append(given[0]) or sample(*given))
+    data = table(20, a=[0, 0, 12, 20, 20], b=[0, 0, 0, 20, 20])
+    rw.dose_response(data, trials="total", replicate="assay", seed=1)
+    # The last coordinate gives sds from 0.8 to 5.4.
+    points, used = np.outer(np.linspace(0.5, 2, 10), [0, 0, 1]), targets[-1].log_density
+    assert used(points) == pytest.approx(used.func(151, points), abs=0.03)
+
+
+def test_draws_that_fail_the_engines_checks_are_not_used(table, monkeypatch):
+    def spoilt(*given):
+        posterior = sample(*given)
+        diagnostics = replace(posterior.diagnostics, problems=("Pareto k is 2",))
+        return replace(
+            posterior, parameters=posterior.parameters[:, :1].repeat(4000, axis=1) + 1, diagnostics=diagnostics
+        )
+
+    sample = direct.adaptive_importance
+    monkeypatch.setattr(direct, "adaptive_importance", spoilt)
+    row = rw.dose_response(table(a=[6, 20, 50, 80, 94]), trials="total", seed=1).ld().iloc[0]
+    assert row.lower < 3.8 < row.estimate < 4.2 < row.upper
+
+
+def test_a_shared_slope_matches_integration_on_a_grid():
+    z, dead = stats.zscore(np.arange(12)), np.array([0, 0, 0, 0, 1, 0, 1, 0, 1, 1, 1, 1])
+    data = {"assay": np.arange(48) // 12, "dose": np.tile(z, 4), "dead": np.tile(dead, 4)}
+    row = rw.dose_response(data, by="assay", parallel=True, dose_scale="linear", draws=4000, seed=1).summary().iloc[0]
+    # Given the slope, the four assays are independent, and each has the same likelihood.
+    slope, position = np.linspace(-2, 12, 1401), np.linspace(-4, 4, 201)[:, None]
+    eta = (position * np.hypot(1.5, slope))[..., None] + slope[:, None] * z
+    each = (stats.t.pdf(position, 4, 0, 2) * special.expit((2 * dead - 1) * eta).prod(axis=-1)).sum(axis=0)
+    mass = np.cumsum(stats.t.pdf(slope, 4, 0, 6) * each**4)
+    below = np.interp([row.slope_lower, row.slope, row.slope_upper], slope, mass / mass[-1])
+    assert (np.abs(below - LEVELS[::2]) < 4.5 * np.sqrt(LEVELS[::2] * (1 - LEVELS[::2]) / 2000)).all()
 
 
 @pytest.mark.parametrize(("total", "row_sd"), [(30, 0), (30, 0.4), (100, 0.15), (100, 0.6)])
@@ -75,8 +147,8 @@ def test_models_are_weighed_alike_where_the_sampler_gives_no_marginal_likelihood
 
 def test_the_interval_of_a_barely_clear_effect_is_that_of_the_rising_curves(table):
     data = table(10, a=[3, 3, 5, 6, 7])
-    weights, ld50, slope, _ = brute_force(data.dose.to_numpy(), data.dead.to_numpy(), 10, "logit", 0.4, size=400_000)
-    curves, rising = rw.dose_response(data, trials="total", draws=20_000, seed=1), weights * (slope > 0)
+    expected, curves = BruteForce.of(data, size=400_000), rw.dose_response(data, trials="total", draws=20_000, seed=1)
+    ld50, rising = expected.ld50, expected.weights * (expected.slope > 0)
     row = curves.ld().iloc[0]
     assert (row.status, rising.sum()) == ("ok", pytest.approx(0.984, abs=0.006))
     # The standard error is 0.002. Counting the other curves would leave only 0.015 in each tail.
