@@ -23,13 +23,17 @@ from reweigh.model.priors import Priors
 from reweigh.model.table import Table
 from reweigh.results.summary import as_table, interval_ends
 
+# A row of `Fit.summary` for a group that has no fit.
+_NO_NUMBERS = np.full((1, 7), np.nan)
+
 
 def by_columns(by: str | Sequence[str] | None, taken: Iterable[str]) -> list[str]:
     """The names in `by`, which must differ from those that the results have `taken`."""
     names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
     if not all(isinstance(name, str) for name in names):
         raise InputError(f"by must be the name of a column, or a list of names, not {by!r}.")
-    for name in set(taken).intersection(map(str, names)):
+    if clashes := sorted(set(taken).intersection(map(str, names))):
+        name = clashes[0]
         raise InputError(f"The results have a column {name!r} of their own. Rename that column of by.", column=name)
     return list(dict.fromkeys(map(str, names)))
 
@@ -145,7 +149,7 @@ def _fit_group(formula: str, options: dict[str, Any], level: float, job: tuple[T
             fitted = fit(formula, job[0], seed=job[1], **options)
         except (InputError, FitError) as error:
             refusal = error if isinstance(error, InputError) else None
-            return _Outcome([""], np.full((1, 7), np.nan), f"failed: {error}", " ".join(notes), refusal)
+            return _Outcome([""], _NO_NUMBERS, f"failed: {error}", " ".join(notes), refusal)
     problems = "; ".join(fitted.diagnostics.problems)
     status = f"not reliable: {problems}" if problems else "ok"
     return _Outcome(list(fitted.names), fitted.summary(level=level).to_numpy(), status, " ".join(notes))
@@ -192,7 +196,8 @@ def fit_each(
     require_executor(executor)
     interval_ends(level)
     family_named(family, link)
-    seed, headings = Options.checked(method, draws, seed, "adaptive", None).seed, as_table(np.empty((0, 7)), [], level)
+    seed = Options.checked(method, draws, seed, "adaptive", None).seed
+    headings = as_table(_NO_NUMBERS, [""], level)
     names, used = by_columns(by, ["parameter", *headings, "status", "note"]), _columns_used(formula, trials)
     if not names:
         raise InputError("by must name a column. For one fit to all rows, use reweigh.fit.")

@@ -68,8 +68,10 @@ def as_data(assays: list[Assay], spread: float, link: str) -> Data:
     """An intercept for each assay at its central dose, and then one slope, per `spread` of dose."""
     owners = np.arange(len(assays), dtype=np.uint32).repeat([len(assay.dose) for assay in assays])
     dose = np.concatenate([assay.dose - assay.centre for assay in assays]) / spread
-    is_treated, design = dose > -math.inf, np.zeros((len(assays) + 1, len(dose)))
-    design[owners, np.arange(len(dose))], design[-1] = is_treated, np.where(is_treated, dose, 0)
+    is_treated = dose > -math.inf
+    design = np.zeros((len(assays) + 1, len(dose)))
+    design[owners, np.arange(len(dose))] = is_treated
+    design[-1] = np.where(is_treated, dose, 0)
     has_controls = any(assay.has_controls for assay in assays)
     observations = Observations(
         np.concatenate([assay.affected for assay in assays]),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reweigh import seeds
-from reweigh.arrays import Codes, Floats, Ints
+from reweigh.arrays import Codes, Floats, Ints, Mask
 from reweigh.dose import direct, general
 from reweigh.dose.assay import Assay
 from reweigh.dose.draws import SURE, Draws, Settings, is_undecided
@@ -24,7 +24,10 @@ _RECORD = np.dtype([*((name, np.float64) for name in _NUMBERS), ("floors", np.fl
 
 @dataclass(frozen=True)
 class Curve:
+    """One assay's curve, as a worker sends it back."""
+
     record: tuple[Any, ...]
+    """The fields of `_RECORD`."""
     packed: Codes
 
     @classmethod
@@ -112,6 +115,12 @@ class Curves:
             self.failures[index] = curve
         else:
             self.records[index], self._packed[index] = curve.record, curve.packed
+
+    def is_outside(self, doses: Floats) -> Mask:
+        """Assays x doses: which lie beyond those tested, on the scale of the fit."""
+        records = self.records[:, None]
+        outside: Mask = (doses < records["lowest"]) | (doses > records["highest"])
+        return outside
 
     def _unpacked(self, assays: Ints | slice, field: int) -> Floats:
         records, counts = self.records[assays], (self._packed[assays] >> _SHIFTS[field]) & _LAST_STEPS[field]

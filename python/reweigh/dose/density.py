@@ -13,13 +13,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reweigh.arrays import Floats
+from reweigh.arrays import Floats, Mask
 from reweigh.dose.assay import Assay, as_data, row_factor
 from reweigh.dose.draws import Settings
-from reweigh.dose.prior import MORTALITY, POSITION, CurvePrior, log_shape
+from reweigh.dose.prior import MORTALITY, POSITION, CurvePrior, log_shape, mortality_priors
 from reweigh.inference import quadrature
 from reweigh.model.model import Model
-from reweigh.model.priors import Prior
 
 # Beyond this, in any coordinate under a sinh, the prior has a mass below 1e-10 and the predictor would lose its digits.
 _FARTHEST = 12
@@ -44,7 +43,8 @@ class Density:
     @classmethod
     def of(cls, assay: Assay, settings: Settings) -> "Density":
         prior = CurvePrior.of([assay], settings)
-        data, mortality = as_data([assay], assay.spread, settings.link), list[Prior]([MORTALITY] * assay.has_controls)
+        data = as_data([assay], assay.spread, settings.link)
+        mortality = mortality_priors([assay])
         plain, scattered = (
             prior.stand_in(each, [prior.slope], prior.slope, mortality)
             for each in (data, replace(data, factors=[row_factor(data)]))
@@ -66,18 +66,29 @@ class Density:
         """For the model with row effects."""
         return np.array([*self.prior.coefficients(position, steepness), np.log(np.abs(sd)), *logit]).T
 
+    def _log_likelihood(self, n_nodes: int, at: Floats, has_rows: Mask, has_none: Mask) -> Floats:
+        """Of the model with row effects or of that without, at the kernel's points that each mask marks."""
+        values = np.full(len(at), -math.inf)
+        # Taken by coordinate, which is how `kernel_points` stores them.
+        if len(picks := has_rows.nonzero()[0]):
+            values[picks] = quadrature.log_likelihood(self.scattered, n_nodes, at.T.take(picks, axis=1).T)
+        if not self.has_tanks and len(picks := has_none.nonzero()[0]):
+            without_sd = at.T[[0, 1, *range(3, at.shape[1])]]
+            values[picks] = quadrature.log_likelihood(self.plain, 1, without_sd.take(picks, axis=1).T)
+        return values
+
     def __call__(self, n_nodes: int, points: Floats) -> Floats:
-        (place, steepness, sd, stretch), logits, scatter = self._unfolded(points), points.T[2:-1], points[:, -1]
-        position, values = POSITION.scale * np.sinh(place), np.full(len(points), -math.inf)
-        at, bent = self.kernel_points(position, steepness, sd, *logits), np.array([place, steepness, scatter])
-        is_sane = np.abs(bent).max(axis=0) < _FARTHEST
-        if len(rows := (is_sane & (sd > 0)).nonzero()[0]):
-            values[rows] = quadrature.log_likelihood(self.scattered, n_nodes, at.T.take(rows, axis=1).T)
-        if not self.has_tanks and len(rows := (is_sane & (sd < 0)).nonzero()[0]):
-            without_sd = at.T[[0, 1, 3][: 2 + len(logits)]]
-            values[rows] = quadrature.log_likelihood(self.plain, 1, without_sd.take(rows, axis=1).T)
+        place, steepness, sd, stretch = self._unfolded(points)
+        position, logits = POSITION.scale * np.sinh(place), points.T[2:-1]
+        at = self.kernel_points(position, steepness, sd, *logits)
+        under_sinh = np.array([place, steepness, points[:, -1]])
+        is_sane = np.abs(under_sinh).max(axis=0) < _FARTHEST
+        values = self._log_likelihood(n_nodes, at, is_sane & (sd > 0), is_sane & (sd < 0))
         values += log_shape(POSITION, position) + log_shape(self.prior.slope, at[:, 1])
-        values += log_shape(self.prior.row_sd, sd) + np.log(np.cosh(bent).prod(axis=0) * np.square(stretch))
+        values += log_shape(self.prior.row_sd, sd)
+        # The Jacobian of the three sinh's, and of the stretch in two coordinates.
+        values += np.log(np.cosh(under_sinh).prod(axis=0) * np.square(stretch))
+        # The mortality's beta prior, as a density of its logit.
         for logit in logits:
             values -= MORTALITY.b * logit + (MORTALITY.a + MORTALITY.b) * np.log1p(np.exp(-logit))
         return np.where(is_sane, values, -math.inf)

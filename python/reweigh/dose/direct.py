@@ -28,16 +28,18 @@ _MORTALITY_SKEW = MORTALITY.a
 Start = tuple[Density, Gaussian]
 
 
-def _logit_guess(assay: Assay, rows: Mask) -> tuple[float, float]:
-    """The mode and sd of the mortality's logit, if these rows show nothing else."""
+def _logit_guess(assay: Assay, rows: Mask) -> tuple[list[float], list[float]]:
+    """The mode and sd of the mortality's logit, if these rows show nothing else. Without controls there is none."""
+    if not assay.has_controls:
+        return [], []
     dead, total = float(assay.affected @ rows), float(assay.trials @ rows)
     a, b = MORTALITY.a + dead, MORTALITY.b + total - dead
-    return math.log(a / b), math.sqrt(1 / a + 1 / b)
+    return [math.log(a / b)], [math.sqrt(1 / a + 1 / b)]
 
 
 def _curve_at_mode(density: Density, assay: Assay) -> tuple[Density, Gaussian]:
     """The normal approximation to the curve without scatter, in a density that is centred on it."""
-    logit, logit_sd = ([each] for each in _logit_guess(assay, ~assay.is_treated)) if assay.has_controls else ([], [])
+    logit, logit_sd = _logit_guess(assay, ~assay.is_treated)
     (intercept, slope), covariance = _core.Latent(density.plain.kernel).mode(logit, np.zeros(2))
     position, steepness = density.prior.coordinates(intercept, slope)
     # The derivatives of the first two coordinates by the intercept and the slope.
@@ -59,7 +61,8 @@ def _curve_at_mode(density: Density, assay: Assay) -> tuple[Density, Gaussian]:
 
 def _from_mode(density: Density, assay: Assay) -> Start:
     """For data that pin the curve down. The scatter gets the mean and sd that it has at the curve's mode."""
-    (density, curve), size = _curve_at_mode(density, assay), 3 + assay.has_controls
+    density, curve = _curve_at_mode(density, assay)
+    size = len(curve.mean) + 1
     points, root = np.empty((len(_TRIAL_SCATTERS), size)), np.zeros((size, size))
     points[:, :-1], points[:, -1] = curve.mean, _TRIAL_SCATTERS
     log_density = density(_FIRST_NODES, points)
@@ -84,7 +87,8 @@ def _shows_only_mortality(assay: Assay) -> bool:
 
 def uniform_side(assay: Assay) -> int:
     """-1 if the doses seem to have affected no subject, 1 if all, and otherwise 0."""
-    if _shows_only_mortality(assay) if assay.has_controls else not assay.affected.any():
+    shows_no_action = _shows_only_mortality(assay) if assay.has_controls else not assay.affected.any()
+    if shows_no_action:
         return -1
     return int((assay.affected == assay.trials)[assay.is_treated].all())
 
@@ -92,12 +96,11 @@ def uniform_side(assay: Assay) -> int:
 def _from_prior(density: Density, assay: Assay) -> Start:
     """For data that only rule some curves out. The posterior is then a piece of the prior, and its mode misleads."""
     side = uniform_side(assay)
-    mean, sd = [1.15 * side, 0], [0.5 if side else 0.9, 1.9]
-    if assay.has_controls:
-        logit, logit_sd = _logit_guess(assay, ~assay.is_treated | (side < 0))
-        mean, sd = [*mean, logit], [*sd, 1.2 * logit_sd]
+    logit, logit_sd = _logit_guess(assay, ~assay.is_treated | (side < 0))
     scatter, scatter_sd = (0.7, 0.55) if density.has_tanks else (0, 1)
-    return density, Gaussian(np.array([*mean, scatter]), np.diag([*sd, scatter_sd]))
+    mean = [1.15 * side, 0, *logit, scatter]
+    sds = [0.5 if side else 0.9, 1.9, *(1.2 * sd for sd in logit_sd), scatter_sd]
+    return density, Gaussian(np.array(mean), np.diag(sds))
 
 
 def _nodes_needed(density: Density, posterior: Posterior, n_nodes: int, n_draws: int) -> int:
@@ -134,7 +137,8 @@ def sample(assay: Assay, settings: Settings, seed: int) -> Draws | None:
             posterior = _posterior(*start(density, assay), settings, rng)
         except (ArithmeticError, np.linalg.LinAlgError):
             continue
-        (position, steepness, sd, *logit), zeros = posterior.parameters, np.zeros(settings.n_sampled)
+        position, steepness, sd, *logit = posterior.parameters
+        zeros = np.zeros(settings.n_sampled)
         mortality = INVERSE_LINKS["logit"](logit[0]) if logit else zeros
         return Draws(position, steepness, mortality, np.maximum(sd, 0), zeros, posterior.diagnostics.ess)
     return None

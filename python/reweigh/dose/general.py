@@ -13,7 +13,7 @@ from reweigh import seeds
 from reweigh.arrays import Floats
 from reweigh.dose.assay import Assay, as_data, block_factor, row_factor
 from reweigh.dose.draws import Draws, Settings
-from reweigh.dose.prior import MORTALITY, NO_MORTALITY, POSITION, CurvePrior, log_shape
+from reweigh.dose.prior import POSITION, CurvePrior, log_shape, mortality_priors
 from reweigh.errors import FitError
 from reweigh.inference import bridge, quadrature
 from reweigh.inference.latent import Latent
@@ -126,9 +126,7 @@ def sample(assays: list[Assay], spread: float, settings: Settings, seed: int) ->
     Raises RouteError, which says only what went wrong: the engine's advice is about formulas and priors.
     """
     prior, data = CurvePrior.of(assays, settings), as_data(assays, spread, settings.link)
-    mortality: list[Prior] = []
-    if any(assay.has_controls for assay in assays):
-        mortality = [MORTALITY if assay.has_controls else NO_MORTALITY for assay in assays]
+    mortality = mortality_priors(assays)
     try:
         intercepts, slope = _stand_ins(prior, data, mortality)
         models = [

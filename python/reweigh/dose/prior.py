@@ -33,7 +33,7 @@ _SUBJECTS_A_LOGIT = 300
 POSITION = StudentT(4, 0, 2)
 MORTALITY = Beta(0.5, 1)
 # For an assay without controls in a joint model, where every assay has a mortality: one in a million.
-NO_MORTALITY = Beta(9, 9e6)
+_NO_MORTALITY = Beta(9, 9e6)
 
 
 class HalfT(StudentT):
@@ -49,6 +49,12 @@ class HalfT(StudentT):
 def log_shape(prior: StudentT, values: Floats) -> Floats:
     """The log density, less its constant."""
     return -0.5 * (prior.df + 1) * np.log1p(np.square(values) * (1 / (prior.df * prior.scale**2)))
+
+
+def mortality_priors(assays: list[Assay]) -> list[Prior]:
+    if not any(assay.has_controls for assay in assays):
+        return []
+    return [MORTALITY if assay.has_controls else _NO_MORTALITY for assay in assays]
 
 
 @dataclass(frozen=True)

@@ -96,8 +96,8 @@ class DoseResponse(Printable):
             for at, percent in enumerate(percents):
                 numbers[block, at] = Doses.of(curves, block, percent).interval(self._level(level))
         status = effect_statuses(curves, self._layout.falling)[:, None].repeat(len(percents), axis=1)
-        records, estimates = curves.records[:, None], numbers[..., 0]
-        status[(estimates < records["lowest"]) | (estimates > records["highest"])] = EXTRAPOLATED
+        estimates = numbers[..., 0]
+        status[curves.is_outside(estimates)] = EXTRAPOLATED
         doses, is_bound = self._layout.to_doses(numbers), np.isnan(estimates)[..., None] & np.isfinite(numbers)
         if self._layout.is_log:
             # A bound at a dose tested must be that dose, and not what its logarithm gives back.
@@ -153,16 +153,14 @@ class DoseResponse(Printable):
             raise InputError(f"A dose cannot be negative, but one is {given.min():g}.")
         require_room(len(self), 3 * len(given), "This table", "Ask for fewer doses.")
         scaled, n_draws = self._layout.to_scale(given), self._curves.shape[1]
-        numbers, records = np.empty((len(self), len(given), 3)), self._curves.records[:, None]
+        numbers = np.empty((len(self), len(given), 3))
         for block in blocks(len(self), len(given) * n_draws):
             for run in blocks(len(given), n_draws):
                 numbers[block, run] = responses(
                     self._curves, block, scaled[run], self._layout.falling, self._level(level)
                 )
         status = effect_statuses(self._curves, self._layout.falling)[:, None]
-        is_outside = (given > 0 if self._layout.is_log else True) & (
-            (scaled < records["lowest"]) | (scaled > records["highest"])
-        )
+        is_outside = (scaled > -math.inf) & self._curves.is_outside(scaled)
         return self._table("dose", given, numbers, np.where(is_outside & (status == OK), EXTRAPOLATED, status))
 
     def summary(self, *, level: float | None = None) -> pd.DataFrame:
