@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::family::{Cell, Family, Group, Rows};
 use crate::lanes::*;
 use crate::matrix::add_rows;
+use crate::parallel;
 use crate::prior::CoefficientPrior;
 use crate::scales::Scales;
 
@@ -145,13 +146,17 @@ impl Model {
             design: factor.design.iter().map(|column| gather(column, &order, 0)).collect(),
         };
         let factors: Vec<Factor> = data.factors.iter().map(sort).collect();
+        let mut columns = vec![Vec::new(); data.columns.len()];
+        parallel::pass(columns.iter_mut().zip(&data.columns), order.len() * data.columns.len(), |(sorted, column)| {
+            *sorted = gather(column, &order, ROW_STEP);
+        });
         priors.log_normaliser += priors.scales.log_normaliser();
         Self {
             family,
             priors,
             constant: dispatch!(level(), simd => constant(simd, family, data.rows)),
             offset: gather(data.offset, &order, ROW_STEP),
-            columns: data.columns.iter().map(|column| gather(column, &order, ROW_STEP)).collect(),
+            columns,
             tiles: tiles(&strata, TILE_LEN),
             response: gather(data.rows.response, &order, 0),
             trials: gather(data.rows.trials, &order, 0),

@@ -60,16 +60,17 @@ fn helpers(count: usize) -> Option<Arc<ThreadPool>> {
     slot.as_ref().map(|(_, pool)| pool.clone())
 }
 
-/// Runs `work` on every task. `nanoseconds` is a rough guess at the total on one thread.
-pub fn for_each<T>(
+/// Returns whether `interrupt_check` stopped it.
+fn share<T>(
     tasks: impl Iterator<Item = T> + Send,
     nanoseconds: usize,
     work: impl Fn(T) + Sync,
-) -> Result<(), Interrupted> {
+    interrupt_check: Option<&fn() -> bool>,
+) -> bool {
     let shared = nanoseconds >= LEAST_SHARED_NANOSECONDS && tasks.size_hint().1 != Some(1) && threads() > 1;
     let (queue, stopped) = (Mutex::new(tasks), AtomicBool::new(false));
     let drain = |interrupt_check: Option<&fn() -> bool>| {
-        let mut polled = Instant::now();
+        let (mut polled, was_alone) = (Instant::now(), WORKS_ALONE.replace(shared || WORKS_ALONE.get()));
         while !stopped.load(Relaxed) {
             let Some(task) = queue.lock().ok().and_then(|mut tasks| tasks.next()) else { break };
             work(task);
@@ -78,17 +79,32 @@ pub fn for_each<T>(
                 polled = Instant::now();
             }
         }
+        WORKS_ALONE.set(was_alone);
     };
     match shared.then(|| helpers(threads() - 1)).flatten() {
         Some(pool) => pool.in_place_scope(|scope| {
             for _ in 0..pool.current_num_threads() {
                 scope.spawn(|_| drain(None));
             }
-            drain(INTERRUPT_CHECK.get());
+            drain(interrupt_check);
         }),
-        None => drain(INTERRUPT_CHECK.get()),
+        None => drain(interrupt_check),
     }
-    if stopped.into_inner() { Err(Interrupted) } else { Ok(()) }
+    stopped.into_inner()
+}
+
+/// Runs `work` on every task. `nanoseconds` is a rough guess at the total on one thread.
+pub fn for_each<T>(
+    tasks: impl Iterator<Item = T> + Send,
+    nanoseconds: usize,
+    work: impl Fn(T) + Sync,
+) -> Result<(), Interrupted> {
+    if share(tasks, nanoseconds, work, INTERRUPT_CHECK.get()) { Err(Interrupted) } else { Ok(()) }
+}
+
+/// [`for_each`] for one pass over the data, which is too short to be worth interrupting.
+pub fn pass<T>(tasks: impl Iterator<Item = T> + Send, nanoseconds: usize, work: impl Fn(T) + Sync) {
+    share(tasks, nanoseconds, work, None);
 }
 
 /// [`for_each`], with the results in the tasks' order.

@@ -10,7 +10,8 @@ use faer::{Conj, MatMut, Par};
 
 use crate::lanes::*;
 use crate::layout::Layout;
-use crate::model::Model;
+use crate::model::{Model, TILE_LEN};
+use crate::parallel;
 
 const MOST_CONJUGATE_STEPS: usize = 300;
 
@@ -112,6 +113,34 @@ impl Pattern {
     }
 }
 
+/// Adds the likelihood's part to the dense columns of the upper triangle that belong to some of the coefficients.
+#[simd]
+fn fill_borders<S: Simd>(
+    simd: S,
+    model: &Model,
+    layout: &Layout,
+    curvature: &[f64],
+    borders: &mut [(usize, &mut [f64])],
+) {
+    let mut weighted = [0.0; TILE_LEN];
+    for tile in &model.tiles {
+        let (rows, weighted) = (|| tile.rows.clone(), &mut weighted[..tile.rows.len()]);
+        for (index, border) in borders.iter_mut() {
+            for ((out, weight), value) in
+                weighted.iter_mut().zip(&curvature[rows()]).zip(&model.columns[*index][rows()])
+            {
+                *out = weight * value;
+            }
+            for slot in &layout.slots {
+                slot.scatter(model, rows(), weighted, border);
+            }
+            for (entry, other) in border[layout.n_effects..].iter_mut().zip(&model.columns) {
+                *entry += dot(simd, weighted, &other[rows()]);
+            }
+        }
+    }
+}
+
 pub struct Precision<'a> {
     pattern: &'a Pattern,
     values: Vec<f64>,
@@ -133,7 +162,7 @@ impl<'a> Precision<'a> {
     /// Starts afresh from the likelihood's part: design' diag(curvature) design.
     #[simd]
     pub fn assemble<S: Simd>(&mut self, simd: S, model: &Model, curvature: &[f64]) {
-        let (layout, mut weighted) = (&self.pattern.layout, Vec::new());
+        let layout = &self.pattern.layout;
         self.values.fill(0.0);
         for pair in &self.pattern.pairs {
             let (early, late) = (&layout.slots[pair.slots.0], &layout.slots[pair.slots.1]);
@@ -144,22 +173,16 @@ impl<'a> Precision<'a> {
                 self.values[pair.positions[key]] += curvature[row] * left[row] * right[row];
             }
         }
-        for tile in &model.tiles {
-            for (index, column) in model.columns.iter().enumerate() {
-                weighted.resize(tile.rows.len(), 0.0);
-                weighted.copy_from_slice(&curvature[tile.rows.clone()]);
-                for (weighted, value) in weighted.iter_mut().zip(&column[tile.rows.clone()]) {
-                    *weighted *= value;
-                }
-                let border = self.border(index);
-                for slot in &layout.slots {
-                    slot.scatter(model, tile.rows.clone(), &weighted, border);
-                }
-                for (entry, other) in border[layout.n_effects..].iter_mut().zip(&model.columns) {
-                    *entry += dot(simd, &weighted, &other[tile.rows.clone()]);
-                }
-            }
+        // Each column's sums are its own, so here the cut may follow the thread count.
+        let (size, mut rest) =
+            (model.columns.len(), &mut self.values[self.pattern.upper.col_ptr()[layout.n_effects]..]);
+        let mut shares: Vec<Vec<_>> = (0..parallel::threads().min(size)).map(|_| Vec::new()).collect();
+        for (index, share) in (0..size).zip((0..shares.len()).cycle()) {
+            shares[share].extend(rest.split_off_mut(..=layout.n_effects + index).map(|border| (index, border)));
         }
+        parallel::pass(shares.into_iter(), curvature.len() * size * (size + 4) / 16, |mut borders| {
+            fill_borders(simd, model, layout, curvature, &mut borders);
+        });
     }
 
     /// Adds `entry(early, late)` to each level's entry between every two slots of one factor.

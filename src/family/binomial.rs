@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::links::{Link, Logit};
-use super::{Digest, Expansion, LARGEST_FACTORED_SHIFT, Likelihood, Row, Rows, Traits, ln_factorial};
+use super::{Digest, Expansion, LARGEST_FACTORED_SHIFT, Likelihood, Row, Rows, Shift, Traits, ln_factorial};
 use crate::lanes::*;
 use crate::math::{exp, ln, ln_1p, logistic};
 
@@ -79,10 +79,10 @@ impl Likelihood for Logistic {
         rows: Rows,
         &[successes, linear, is_even]: &Digest<S>,
         odds: &[Lanes<S>],
-        shift: Lanes<S>,
+        Shift { size: shift, factor }: Shift<S>,
         _: &[Lanes<S>],
     ) -> Option<Expansion<S>> {
-        let (factor, zero) = (exp(shift), splat(shift.simd, 0.0));
+        let zero = splat(shift.simd, 0.0);
         let mut sum = Expansion { value: successes.mul_add(shift, linear), slope: successes, curvature: zero };
         // Where the trials differ, each row is a product of one.
         let product_len = if is_even[0] == 1.0 { PRODUCT_LEN } else { 1 };

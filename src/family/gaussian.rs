@@ -1,6 +1,6 @@
 //! Measurements with mean eta and standard deviation sigma.
 
-use super::{Digest, Expansion, Likelihood, Row, Rows, Traits};
+use super::{Digest, Expansion, Likelihood, Row, Rows, Shift, Traits};
 use crate::lanes::*;
 use crate::math::{HALF_LN_2PI, ln};
 
@@ -57,7 +57,7 @@ impl Likelihood for Gaussian {
         _: Rows,
         &[count, mean, squares]: &Digest<S>,
         _: &[Lanes<S>],
-        shift: Lanes<S>,
+        Shift { size: shift, .. }: Shift<S>,
         prepared: &[Lanes<S>],
     ) -> Option<Expansion<S>> {
         let spread = Expansion { value: squares * prepared[0] * -0.5, ..Expansion::zero(shift.simd) };

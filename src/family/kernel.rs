@@ -3,8 +3,9 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::{Digest, Expansion, Likelihood, Row, SMALLEST_DIGESTED, Traits};
+use super::{Digest, Expansion, Likelihood, Row, SMALLEST_DIGESTED, Shift, Traits};
 use crate::lanes::*;
+use crate::math::exp;
 
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
@@ -120,6 +121,16 @@ impl<F: Likelihood> Loops<F> {
         sum
     }
 
+    /// A single row has no digest, and so no use for the factor.
+    #[inline(always)]
+    fn shift<S: Simd>(design: &[f64], effects: &[Lanes<S>], has_digest: bool) -> Shift<S> {
+        let mut size = effects[0] * design[0];
+        for a in 1..design.len() {
+            size = effects[a].mul_add(design[a], size);
+        }
+        Shift { size, factor: if has_digest { exp(size) } else { size } }
+    }
+
     /// Calls `visit` with the expansion of one cell's log likelihood at each node.
     #[inline(always)]
     fn over_nodes<S: Simd>(
@@ -135,10 +146,12 @@ impl<F: Likelihood> Loops<F> {
         let (rows, prepared) = (at.group.rows.slice(cell.rows.clone()), Self::of_stratum(at.prepared, cell.stratum));
         let (eta, cache) = (&at.loaded.eta[cell.rows.clone()], &at.loaded.cache[cell.rows.clone()]);
         let digest = &at.loaded.digests[index];
+        let mut next = Self::shift(design, effects, eta.len() > 1);
         for node in 0..n_nodes {
-            let mut shift = effects[node * width] * design[0];
-            for a in 1..width {
-                shift = effects[node * width + a].mul_add(design[a], shift);
+            // One node ahead, so that its long chain of arithmetic overlaps with this one's.
+            let shift = next;
+            if node + 1 < n_nodes {
+                next = Self::shift(design, &effects[(node + 1) * width..], eta.len() > 1);
             }
             let shortcut = if eta.len() > 1 { F::expand_digest(rows, digest, cache, shift, prepared) } else { None };
             let mut sum = Expansion::zero(simd);
@@ -146,7 +159,7 @@ impl<F: Likelihood> Loops<F> {
                 Some(whole) => sum = whole,
                 None => {
                     for (row, &eta) in eta.iter().enumerate() {
-                        sum = sum.plus(splat(simd, 1.0), F::expand(rows.splat(simd, row), eta + shift, prepared));
+                        sum = sum.plus(splat(simd, 1.0), F::expand(rows.splat(simd, row), eta + shift.size, prepared));
                     }
                 }
             }
@@ -189,7 +202,8 @@ impl<S: Simd, F: Likelihood> Kernel<S> for Loops<F> {
         if loaded.eta.len() >= SHORTEST_DIGEST {
             loaded.cache.resize(loaded.eta.len(), zero);
             let digest = F::digest(simd, rows, &loaded.eta, &mut loaded.cache);
-            if let Some(sum) = F::expand_digest(rows, &digest, &loaded.cache, zero, prepared)
+            if let Some(sum) =
+                F::expand_digest(rows, &digest, &loaded.cache, Shift { size: zero, factor: zero + 1.0 }, prepared)
                 && sum.value.abs().simd_gt(SMALLEST_DIGESTED).all_true()
             {
                 return sum.value + Self::normaliser(simd, rows, prepared);

@@ -105,6 +105,13 @@ impl<S: Simd> Expansion<S> {
     }
 }
 
+/// What a group's effects add to a cell's linear predictors, and its exponential.
+#[derive(Clone, Copy)]
+pub struct Shift<S: Simd> {
+    pub size: Lanes<S>,
+    pub factor: Lanes<S>,
+}
+
 /// What a family keeps of a cell's rows, to evaluate them quickly under any shared shift of `eta`.
 pub type Digest<S> = [Lanes<S>; 3];
 
@@ -153,7 +160,7 @@ pub trait Likelihood: Sync + 'static {
         _rows: Rows,
         _digest: &Digest<S>,
         _cache: &[Lanes<S>],
-        _shift: Lanes<S>,
+        _shift: Shift<S>,
         _prepared: &[Lanes<S>],
     ) -> Option<Expansion<S>> {
         None

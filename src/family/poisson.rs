@@ -1,6 +1,6 @@
 //! Counts with mean and variance exp(eta).
 
-use super::{Digest, Expansion, LARGEST_FACTORED_SHIFT, Likelihood, Row, Rows, ln_factorial};
+use super::{Digest, Expansion, LARGEST_FACTORED_SHIFT, Likelihood, Row, Rows, Shift, ln_factorial};
 use crate::lanes::*;
 use crate::math::exp;
 
@@ -33,11 +33,11 @@ impl Likelihood for Poisson {
         _: Rows,
         &[count, linear, mean]: &Digest<S>,
         _: &[Lanes<S>],
-        shift: Lanes<S>,
+        Shift { size: shift, factor }: Shift<S>,
         _: &[Lanes<S>],
     ) -> Option<Expansion<S>> {
         let is_safe = (mean.is_finite() & shift.abs().simd_lt(LARGEST_FACTORED_SHIFT)).all_true();
-        let mean = mean * exp(shift);
+        let mean = mean * factor;
         is_safe.then_some(Expansion {
             value: count.mul_add(shift, linear) - mean,
             slope: count - mean,

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from reweigh import _core
-from reweigh.arrays import Floats
+from reweigh import _core, threads
+from reweigh.arrays import Floats, blocks
 from reweigh.model.data import Data, Factor
 from reweigh.model.joint_prior import BlockPrior, JointPrior
 from reweigh.model.priors import Prior
@@ -102,7 +102,9 @@ class Model:
         return bases
 
     def orthonormal_design(self) -> Floats:
-        columns = self.prior.basis.T @ self.data.design
+        design, columns = self.data.design, np.empty(self.data.design.shape)
+        runs = list(blocks(self.data.n_rows, min(len(design), 50)))
+        list(threads.each(lambda rows: np.matmul(self.prior.basis.T, design[:, rows], out=columns[:, rows]), runs))
         columns[self.prior.aliased] = 0
         return columns
 
