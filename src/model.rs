@@ -170,6 +170,11 @@ impl Model {
         self.order.len()
     }
 
+    /// The runs of rows that the only factor's effects shift alike.
+    pub fn n_cells(&self) -> usize {
+        self.groups.cells.len()
+    }
+
     pub fn n_parameters(&self) -> usize {
         self.columns.len() + self.priors.scales.n_coordinates()
     }

@@ -66,6 +66,10 @@ class Model:
     ) -> Model:
         """`prior` holds the coefficients' combinations, their priors, the auxiliary priors and the log normaliser."""
 
+    @property
+    def n_cells(self) -> int:
+        """With one factor: the number of distinct rows of its design, counted level by level."""
+
     def log_likelihood(self, at: _Floats, rule: _Rule) -> _Floats: ...
     def log_likelihood_grid(self, axes: Sequence[_Floats], rule: _Rule) -> _Floats: ...
     def prior_table(self, at: _Floats) -> tuple[_Floats, _Floats, _Floats]:

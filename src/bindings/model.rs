@@ -104,6 +104,11 @@ impl Model {
         Ok(Self(Arc::new(model::Model::new(family, data, Priors { coefficients, scales, log_normaliser }))))
     }
 
+    #[getter]
+    fn n_cells(&self) -> usize {
+        self.0.n_cells()
+    }
+
     fn log_likelihood<'py>(&self, py: Python<'py>, at: Matrix, rule: RuleSpec) -> PyResult<Output<'py, 1>> {
         let (points, rule) = (points(&at, self.0.n_parameters())?, self.rule(&rule)?);
         Ok(filled(py, points.count(), |out| marginal::log_likelihood(&self.0, points, rule, out))?.0)

@@ -1,4 +1,4 @@
-//! Measurements with mean eta and standard deviation sigma.
+//! Measurements with mean eta and standard deviation sigma. A row may stand for several, which its trials count.
 
 use super::{Digest, Expansion, Likelihood, Row, Rows, Shift, Traits};
 use crate::lanes::*;
@@ -9,8 +9,8 @@ pub struct Gaussian;
 impl Likelihood for Gaussian {
     const TRAITS: Traits = Traits { n_auxiliary: 1, n_prepared: 3, quadratic: true };
 
-    fn constant(_: f64, _: f64) -> f64 {
-        -HALF_LN_2PI
+    fn constant(_: f64, trials: f64) -> f64 {
+        -HALF_LN_2PI * trials
     }
 
     #[inline(always)]
@@ -20,8 +20,8 @@ impl Likelihood for Gaussian {
     }
 
     #[inline(always)]
-    fn normaliser<S: Simd>(_: Row<S>, prepared: &[Lanes<S>]) -> Lanes<S> {
-        prepared[2]
+    fn normaliser<S: Simd>(row: Row<S>, prepared: &[Lanes<S>]) -> Lanes<S> {
+        prepared[2] * row.trials
     }
 
     #[inline(always)]
@@ -34,7 +34,7 @@ impl Likelihood for Gaussian {
     #[inline(always)]
     fn auxiliary_slopes<S: Simd>(row: Row<S>, eta: Lanes<S>, prepared: &[Lanes<S>], out: &mut [Lanes<S>]) {
         let standardised = (row.response - eta) * prepared[1];
-        out[0] = standardised.mul_sub(standardised, 1.0) * prepared[1];
+        out[0] = standardised.mul_sub(standardised, row.trials) * prepared[1];
     }
 
     /// The residuals' count, their mean, and their sum of squares about it.

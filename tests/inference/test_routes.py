@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import reweigh as rw
-from reweigh.inference import chains, integrated, nuts, quadrature
+from reweigh.inference import chains, integrated, nuts, quadrature, routes
 
 NORMAL_PRIORS = rw.Priors(
     intercept=rw.Normal(1, 2), coefficients=rw.Normal(0, 3), sd=rw.Exponential(1), sigma=rw.Exponential(1)
@@ -144,11 +144,11 @@ def test_long_steps_trip_the_divergence_check_and_are_repaired(monkeypatch):
         "seed": 1,
     }
     careless = chains.Tuning(100, 0.05, np.pi, 0.001, 200)
-    monkeypatch.setattr(nuts, "TUNINGS", (careless, *nuts.TUNINGS[1:]))
+    monkeypatch.setattr(routes, "TUNINGS", (careless, *chains.TUNINGS[1:]))
     repaired = rw.fit(**options).diagnostics
     assert repaired.ok
     assert "diverged" in repaired.steps[0]
-    monkeypatch.setattr(nuts, "TUNINGS", (careless,))
+    monkeypatch.setattr(routes, "TUNINGS", (careless,))
     assert any("diverged" in problem for problem in rw.fit(**options).diagnostics.problems)
 
 
@@ -165,7 +165,7 @@ def move_the_last_chains(monkeypatch, is_moved, count):
 
 def test_one_chain_in_another_mode_trips_rhat_and_ends_in_an_error(monkeypatch):
     move_the_last_chains(monkeypatch, lambda coordinates: coordinates >= 0, 1)
-    monkeypatch.setattr(nuts, "TUNINGS", nuts.TUNINGS[:1])
+    monkeypatch.setattr(routes, "TUNINGS", chains.TUNINGS[:1])
     with pytest.raises(rw.FitError, match=r"R-hat.*Drop slopes or factors") as caught:
         rw.fit(**case("salamander"), seed=1)
     assert caught.value.diagnostics.rhat > 1.01
@@ -195,7 +195,7 @@ def test_a_grid_refuses_effects_that_it_cannot_integrate(terms):
 
 def test_one_effect_on_which_the_chains_disagree_trips_rhat(monkeypatch):
     move_the_last_chains(monkeypatch, lambda coordinates: coordinates == 0, 4)
-    monkeypatch.setattr(nuts, "TUNINGS", nuts.TUNINGS[:1])
+    monkeypatch.setattr(routes, "TUNINGS", chains.TUNINGS[:1])
     monkeypatch.setattr(nuts, "MOST_RHAT", np.inf)
     problems = rw.fit(**case("cbpp"), method="nuts", seed=1).diagnostics.problems
     assert any("R-hat" in problem for problem in problems)

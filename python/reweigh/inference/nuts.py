@@ -1,12 +1,13 @@
 """NUTS in whitened coordinates, run until its checks pass."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from reweigh import _core, progress, seeds
 from reweigh.arrays import Floats, blocks, require_room
-from reweigh.inference.chains import TUNINGS, Chains
+from reweigh.inference.chains import Chains, Tuning
 from reweigh.inference.latent import Latent
 from reweigh.inference.posterior import (
     N_CHAINS,
@@ -93,12 +94,12 @@ def _where_scales_were(draws: Floats) -> Gaussian | None:
     return Gaussian(middle, spreads[:, None] * np.linalg.cholesky(correlation))
 
 
-def nuts(latent: Latent, n_draws: int, seed: int, steps: list[str]) -> Posterior:
+def nuts(latent: Latent, n_draws: int, seed: int, steps: list[str], tunings: Sequence[Tuning]) -> Posterior:
     """Returns the first draws that pass the checks, or else the last that it got."""
     require_room(n_draws, latent.kernel.size, "The draws of the effects", "Ask for fewer draws.")
     scales = None
     with progress.bar("Sampling", None, "iterations") as advance:
-        for attempt, tuning in enumerate(TUNINGS):
+        for attempt, tuning in enumerate(tunings):
             whitened = latent.whitened(seeds.key(seed, "whitening"), scales)
             chains = Chains(whitened, tuning, seeds.key(seed, "chains", attempt), advance)
             posterior, n_iterations = _sample(latent, chains, n_draws), chains.n_draws * chains.thin

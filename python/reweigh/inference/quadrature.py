@@ -44,6 +44,11 @@ def is_exact(data: Data) -> bool:
     return not data.factors or data.family.is_normal
 
 
+def is_costly(model: Model) -> bool:
+    """Whether an easy run of NUTS would be faster. That takes slopes on columns that vary from row to row."""
+    return not is_exact(model.data) and bool(4 ** width_of(model.data) * model.kernel.n_cells > 8 * model.data.n_rows)
+
+
 @cache
 def rule(n_nodes: int, width: int, smooth: bool = False) -> tuple[Floats, Floats, float]:
     """The product rule for a standard normal: its nodes, ln(weight) + |node|^2 / 2, and how closely to centre it.

@@ -12,6 +12,7 @@ from reweigh import seeds
 from reweigh.arrays import Floats, require_room
 from reweigh.errors import FitError, InputError
 from reweigh.inference import peaks, quadrature
+from reweigh.inference.chains import TUNINGS, Tuning
 from reweigh.inference.integrated import integrated
 from reweigh.inference.joint import collapsed, joint_normal
 from reweigh.inference.latent import Latent
@@ -24,6 +25,8 @@ from reweigh.model.priors import Flat
 
 Route = Callable[[], Posterior]
 _LEAST_SCATTER = 1e-11
+# NUTS keeps its draws of the effects, which is not worth more memory than this where quadrature would do.
+_MOST_OPTIONAL_CELLS = 50_000_000
 
 
 def _require_scatter(model: Model, normal: Gaussian) -> None:
@@ -32,11 +35,27 @@ def _require_scatter(model: Model, normal: Gaussian) -> None:
         raise InputError("The predictors and groups give the response exactly, so sigma has no posterior. Drop a term.")
 
 
+def _sampled(latent: Latent, options: Options, steps: list[str], tunings: Sequence[Tuning]) -> Posterior:
+    if latent.model.data.family.is_normal:
+        with suppress(ArithmeticError):
+            _require_scatter(latent.model, latent.scales)
+    return nuts(latent, options.n_draws, options.seed, steps, tunings)
+
+
+def _starts_with_nuts(latent: Latent, options: Options) -> bool:
+    """Whether the effects can be integrated out, but more slowly than NUTS samples them unless it meets trouble."""
+    if quadrature.is_integrable(latent.model.data):
+        return quadrature.is_costly(latent.model) and latent.n_effects * options.n_draws <= _MOST_OPTIONAL_CELLS
+    return latent.kernel.is_exact
+
+
 def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tuple[str, Route]]:
     """A method chosen by name takes the first of these alone."""
     arguments, data = (latent, options, seeds.generator(options.seed, "inference"), steps), latent.model.data
     if options.method == "grid":
         quadrature.require_for_grid(data)
+    if options.method == "auto" and _starts_with_nuts(latent, options):
+        yield "a short run of NUTS", partial(_sampled, latent, options, steps, TUNINGS[:1])
     if options.method != "nuts":
         if quadrature.is_integrable(data):
             yield "the route without sampled effects", partial(integrated, *arguments)
@@ -44,10 +63,7 @@ def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tupl
             yield "sampling the scales alone", partial(collapsed, *arguments)
         if options.method != "auto":
             yield "the joint normal approximation", partial(joint_normal, *arguments)
-    if data.family.is_normal:
-        with suppress(ArithmeticError):
-            _require_scatter(latent.model, latent.scales)
-    yield "NUTS", partial(nuts, latent, options.n_draws, options.seed, steps)
+    yield "NUTS", partial(_sampled, latent, options, steps, TUNINGS)
 
 
 def _advice(model: Model) -> str:

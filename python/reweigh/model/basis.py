@@ -1,6 +1,6 @@
 """Orthonormal bases for designs. They free the arithmetic, and the default priors, from units and origins."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 
@@ -23,6 +23,14 @@ def _weighted_blocks(columns: Floats, weights: Floats) -> Iterator[Floats]:
         np.multiply(columns[:, rows], roots[rows], out=block[:-1])
         block[-1] = roots[rows]
         yield block
+
+
+def triangular_root(blocks: Iterable[Floats]) -> Floats:
+    """The R of a tall matrix's QR decomposition, from runs of its rows."""
+    upper: list[Floats] = []
+    for block in blocks:
+        upper = [np.asarray(np.linalg.qr(np.vstack([*upper, block]), mode="r"))]
+    return upper[0]
 
 
 def independent_columns(matrix: Floats) -> tuple[list[int], Floats]:
@@ -73,9 +81,8 @@ def _by_cholesky(columns: Floats, weights: Floats, order: list[int]) -> Basis | 
 
 
 def _by_qr(columns: Floats, weights: Floats, order: list[int]) -> Basis:
-    size, upper = len(order), np.empty((0, len(order) + 1))
-    for block in _weighted_blocks(columns, weights):
-        upper = np.asarray(np.linalg.qr(np.vstack([upper, block[[*order, size]].T]), mode="r"))
+    size = len(order)
+    upper = triangular_root(block[[*order, size]].T for block in _weighted_blocks(columns, weights))
     lengths, diagonal = np.linalg.norm(upper[:, :size], axis=0), upper.diagonal()[:size]
     if len(diagonal) == size and (np.abs(diagonal) > ALIASED_BELOW * lengths).all():
         aliased, rows = [], upper[:size] * np.sign(diagonal)[:, None]

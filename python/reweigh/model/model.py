@@ -13,6 +13,7 @@ import numpy as np
 
 from reweigh import _core, threads
 from reweigh.arrays import Floats, blocks
+from reweigh.model.condensing import condensed
 from reweigh.model.data import Data, Factor
 from reweigh.model.joint_prior import BlockPrior, JointPrior
 from reweigh.model.priors import Prior
@@ -110,19 +111,29 @@ class Model:
 
     @cached_property
     def kernel(self) -> _core.Model:
-        data, prior = self.data, self.prior
-        factors = []
-        for index, (factor, nest) in enumerate(zip(data.factors, _nests(data.factors), strict=True)):
-            blocks = [([sd.kernel() for sd in block.sds], block.correlation.eta) for block in prior.blocks[index]]
-            factors.append((factor.codes, factor.n_levels, nest, self.effect_bases[index].T @ factor.design, blocks))
+        """For the likelihood as a whole. Its rows need not be the data's."""
+        return self._kernel_of(condensed(self._rotated_data()))
+
+    def kernel_by_rows(self) -> _core.Model:
+        return self._kernel_of(self._rotated_data())
+
+    def _rotated_data(self) -> Data:
+        pairs = zip(self.data.factors, self.effect_bases, strict=True)
+        factors = [replace(factor, design=basis.T @ factor.design) for factor, basis in pairs]
+        return replace(self.data, design=self.orthonormal_design(), factors=factors)
+
+    def _kernel_of(self, data: Data) -> _core.Model:
+        prior, factors = self.prior, []
+        for factor, nest, block_priors in zip(data.factors, _nests(data.factors), prior.blocks, strict=True):
+            specs = [([sd.kernel() for sd in block.sds], block.correlation.eta) for block in block_priors]
+            factors.append((factor.codes, factor.n_levels, nest, factor.design, specs))
         priors = (
             np.ascontiguousarray(prior.combinations),
             [each.kernel() for each in prior.coefficients],
             [each.kernel() for each in prior.auxiliary],
             prior.log_normaliser(),
         )
-        columns = self.orthonormal_design()
-        return _core.Model(data.family.kernel, data.observations, data.offset, columns, factors, priors)
+        return _core.Model(data.family.kernel, data.observations, data.offset, data.design, factors, priors)
 
     def scale_start(self) -> Floats:
         start = np.zeros(len(self.names))

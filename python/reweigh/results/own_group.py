@@ -61,7 +61,7 @@ class OwnGroups:
         is_other = reduced != rows[reduced_groups]
         members = np.concatenate([reduced[is_other], whole])
         groups = np.concatenate([reduced_groups[is_other], len(rows) + whole_groups])
-        kernel = self._model(members, groups, len(rows) + len(levels)).kernel
+        kernel = self._model(members, groups, len(rows) + len(levels)).kernel_by_rows()
         distinct, copies = np.unique(members, return_inverse=True)
         eta = self._predictor.eta(distinct, without=self._factor)[copies]
 
