@@ -5,6 +5,7 @@
 
 #![allow(clippy::needless_range_loop, reason = "small fixed-size matrices read best with indices")]
 
+use crate::cholesky;
 use crate::family::{Group, GroupAt, Kernel, Loaded};
 use crate::lanes::*;
 use crate::math::{exp, ln};
@@ -59,64 +60,28 @@ struct Quadratic<S: Simd, const Q: usize> {
     hessian: Matrix<S, Q>,
 }
 
-/// A Cholesky factor L, with the reciprocals of its diagonal in place of the diagonal.
+/// L, as [`cholesky::factor`] writes it.
 #[derive(Clone, Copy)]
 struct Factor<S: Simd, const Q: usize>(Matrix<S, Q>);
 
 impl<S: Simd, const Q: usize> Factor<S, Q> {
-    /// Factors I + root' hessian root.
     #[inline(always)]
     fn new(simd: S, root: &Matrix<S, Q>, hessian: &Matrix<S, Q>) -> Self {
         let mut lower = [[splat(simd, 0.0); Q]; Q];
-        for a in 0..Q {
-            for b in 0..=a {
-                let mut entry = splat(simd, f64::from(a == b));
-                for i in a..Q {
-                    for j in b..Q {
-                        entry = (root[i][a] * root[j][b]).mul_add(hessian[i][j], entry);
-                    }
-                }
-                for k in 0..b {
-                    entry -= lower[a][k] * lower[b][k];
-                }
-                // No pivot of such a matrix is below 1, whatever rounding says.
-                lower[a][b] = if a == b { entry.max(1.0).sqrt().recip() } else { entry * lower[b][b] };
-            }
-        }
+        cholesky::factor(simd, Q, root.as_flattened(), hessian.as_flattened(), lower.as_flattened_mut());
         Self(lower)
     }
 
     #[inline(always)]
-    fn solve(&self, mut x: Vector<S, Q>) -> Vector<S, Q> {
-        for a in 0..Q {
-            for b in 0..a {
-                x[a] -= self.0[a][b] * x[b];
-            }
-            x[a] *= self.0[a][a];
-        }
-        x
-    }
-
-    #[inline(always)]
     fn solve_transposed(&self, mut x: Vector<S, Q>) -> Vector<S, Q> {
-        for a in (0..Q).rev() {
-            for b in a + 1..Q {
-                x[a] -= self.0[b][a] * x[b];
-            }
-            x[a] *= self.0[a][a];
-        }
+        cholesky::solve_transposed(self.0.as_flattened(), &mut x);
         x
     }
 }
 
 #[inline(always)]
-fn times<S: Simd, const Q: usize>(lower: &Matrix<S, Q>, mut v: Vector<S, Q>) -> Vector<S, Q> {
-    for a in (0..Q).rev() {
-        v[a] *= lower[a][a];
-        for b in 0..a {
-            v[a] = lower[a][b].mul_add(v[b], v[a]);
-        }
-    }
+fn times<S: Simd, const Q: usize>(root: &Matrix<S, Q>, mut v: Vector<S, Q>) -> Vector<S, Q> {
+    cholesky::times(root.as_flattened(), &mut v);
     v
 }
 
@@ -192,14 +157,12 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
     #[inline(always)]
     fn newton(&self, v: &Vector<S, Q>, local: &Quadratic<S, Q>) -> (Vector<S, Q>, Factor<S, Q>, Lanes<S>) {
         let factor = Factor::new(self.simd, &self.root, &local.hessian);
-        let mut gradient = *v;
+        let mut standard = local.gradient;
+        cholesky::times_transposed(self.root.as_flattened(), &mut standard);
         for a in 0..Q {
-            gradient[a] = -v[a];
-            for i in a..Q {
-                gradient[a] = self.root[i][a].mul_add(local.gradient[i], gradient[a]);
-            }
+            standard[a] -= v[a];
         }
-        let standard = factor.solve(gradient);
+        cholesky::solve(factor.0.as_flattened(), &mut standard);
         (factor.solve_transposed(standard), factor, squared_length(&standard))
     }
 

@@ -1,7 +1,7 @@
 //! Laplace's approximation to the latent vector given the scales. It is exact for a Gaussian model with normal priors.
 
 use crate::lanes::*;
-use crate::layout::Layout;
+use crate::layout::{Layout, Span};
 use crate::math::HALF_LN_2PI;
 use crate::model::{Model, TILE_LEN};
 use crate::points::prepare;
@@ -12,54 +12,54 @@ const MOST_STEPS: usize = 200;
 /// Twice the gain that Newton's next step promises.
 const CONVERGED_DECREMENT: f64 = 1e-6;
 
-/// The scales at one point.
-pub struct FixedScales {
-    /// As [`crate::scales::Scales::evaluate`] writes them.
-    pub values: Vec<f64>,
-    /// For each slot, its component's row of the inverse of the factor's root.
-    pub inverse_rows: Vec<Vec<f64>>,
-}
+/// The inverses of the factors' Cholesky roots, at the roots' own positions.
+pub struct InverseRoots(Vec<f64>);
 
-impl FixedScales {
-    fn new(layout: &Layout, values: Vec<f64>) -> Self {
-        let mut inverse_rows = vec![Vec::new(); layout.slots.len()];
-        for (index, slot) in layout.slots.iter().enumerate().rev() {
-            let root = &values[slot.root_row..][..=slot.component];
-            let mut row = vec![0.0; root.len()];
-            row[slot.component] = 1.0 / root[slot.component];
-            for earlier in 0..slot.component {
-                add_scaled(
-                    &mut row,
-                    -root[earlier] / root[slot.component],
-                    &inverse_rows[index + slot.component - earlier],
-                );
+impl InverseRoots {
+    fn new(layout: &Layout, roots: &[f64]) -> Self {
+        let mut inverses = vec![0.0; roots.len()];
+        for span in &layout.spans {
+            let (root, inverse, width) = (&roots[span.root..], &mut inverses[span.root..], span.width);
+            for a in 0..width {
+                let (earlier, row) = inverse[..(a + 1) * width].split_at_mut(a * width);
+                row[a] = 1.0 / root[a * width + a];
+                for (b, earlier) in earlier.chunks(width).enumerate() {
+                    add_scaled(row, -root[a * width + b] / root[a * width + a], earlier);
+                }
             }
-            inverse_rows[index] = row;
         }
-        Self { values, inverse_rows }
+        Self(inverses)
     }
 
-    /// The effects of slot `index`, turned into what is standard normal a priori.
-    pub fn standardise(&self, layout: &Layout, index: usize, latent: &[f64]) -> Vec<f64> {
-        let mut standard = vec![0.0; layout.slots[index].range.len()];
-        for (component, &weight) in self.inverse_rows[index].iter().enumerate() {
-            add_scaled(&mut standard, weight, &latent[layout.sibling(index, component).range.clone()]);
-        }
-        standard
+    /// Each turns a level's effects into what is standard normal a priori.
+    fn rows(&self, span: Span) -> impl Iterator<Item = &[f64]> {
+        self.0[span.root..].chunks(span.width).take(span.width)
     }
 
-    /// The prior precision between two slots of one factor.
-    fn precision(&self, layout: &Layout, early: usize, late: usize) -> f64 {
-        let (a, b) = (&layout.slots[early], &layout.slots[late]);
-        let rows = (0..=early).filter(|&index| layout.slots[index].factor == a.factor);
-        rows.map(|index| self.inverse_rows[index][a.component] * self.inverse_rows[index][b.component]).sum()
+    /// The prior precision between two components of a level.
+    pub fn precision(&self, span: Span, a: usize, b: usize) -> f64 {
+        self.rows(span).map(|row| row[a] * row[b]).sum()
+    }
+
+    /// The log density of a factor's effects, up to a constant. Adds to its gradient.
+    fn log_density(&self, span: Span, effects: &[f64], gradient: &mut [f64]) -> f64 {
+        let mut total = 0.0;
+        for (a, row) in self.rows(span).enumerate() {
+            total += span.n_levels as f64 * row[a].ln();
+            for (effects, gradient) in effects.chunks(span.width).zip(gradient.chunks_mut(span.width)) {
+                let standard: f64 = effects.iter().zip(row).map(|(effect, weight)| effect * weight).sum();
+                total -= 0.5 * standard * standard;
+                add_scaled(gradient, -standard, row);
+            }
+        }
+        total
     }
 }
 
 pub struct Laplace<'a> {
     pub mode: Vec<f64>,
     pub precision: Precision<'a>,
-    pub scales: FixedScales,
+    pub inverse_roots: InverseRoots,
     /// The log posterior density of the scales' coordinates, up to the marginal likelihood.
     pub log_density: f64,
 }
@@ -69,7 +69,7 @@ struct Objective<'a, S: Simd> {
     simd: S,
     model: &'a Model,
     layout: &'a Layout,
-    scales: FixedScales,
+    inverse_roots: InverseRoots,
     prepared: Vec<Lanes<S>>,
     gradient: Vec<f64>,
     curvature: Vec<f64>,
@@ -108,12 +108,8 @@ impl<S: Simd> Objective<'_, S> {
         let (simd, layout, first) = (self.simd, self.layout, self.layout.n_effects);
         let mut value = self.log_likelihood(simd, latent);
         let gradient = &mut self.gradient;
-        for (index, row) in self.scales.inverse_rows.iter().enumerate() {
-            let standard = self.scales.standardise(layout, index, latent);
-            value += standard.len() as f64 * row[row.len() - 1].ln() - 0.5 * dot(simd, &standard, &standard);
-            for (component, &weight) in row.iter().enumerate() {
-                add_scaled(&mut gradient[layout.sibling(index, component).range.clone()], -weight, &standard);
-            }
+        for &span in &layout.spans {
+            value += self.inverse_roots.log_density(span, &latent[span.range()], &mut gradient[span.range()]);
         }
         self.prior_curvature.clear();
         let remember = |curvature| self.prior_curvature.push(curvature);
@@ -123,7 +119,7 @@ impl<S: Simd> Objective<'_, S> {
     /// Assembles and factors the precision at the point evaluated last.
     fn factorize(&self, precision: &mut Precision) -> Option<f64> {
         precision.assemble(self.simd, self.model, &self.curvature);
-        precision.add_within_levels(|early, late| self.scales.precision(self.layout, early, late));
+        precision.add_within_levels(|span, a, b| self.inverse_roots.precision(span, a, b));
         for ((_, weights), &curvature) in self.model.priors.coefficients.each().zip(&self.prior_curvature) {
             precision.add_among_coefficients(weights, curvature);
         }
@@ -161,11 +157,12 @@ fn search<'a, S: Simd>(
     let coordinates: Vec<_> = coordinates.iter().map(|&coordinate| splat(simd, coordinate)).collect();
     let mut values = vec![splat(simd, 0.0); priors.scales.n_values()];
     let density = priors.scales.evaluate(simd, &coordinates, &mut values);
-    let scales = FixedScales::new(layout, values.iter().map(|value| value[0]).collect());
+    let inverse_roots = InverseRoots::new(layout, &values.iter().map(|value| value[0]).collect::<Vec<_>>());
     let mut prepared = vec![splat(simd, 0.0); model.family.traits().n_prepared_for(priors.scales.auxiliary.len())];
     prepare(simd, model.family.kernel(), &values[priors.scales.n_root_entries()..], &mut prepared);
     let (gradient, curvature, prior_curvature) = (vec![0.0; layout.n_latent], vec![0.0; model.n_rows()], Vec::new());
-    let mut objective = Objective { simd, model, layout, scales, prepared, gradient, curvature, prior_curvature };
+    let mut objective =
+        Objective { simd, model, layout, inverse_roots, prepared, gradient, curvature, prior_curvature };
 
     let (mut mode, mut precision) = (start.to_vec(), Precision::new(pattern));
     let mut value = objective.evaluate(&mode);
@@ -183,7 +180,7 @@ fn search<'a, S: Simd>(
             return log_density.is_finite().then_some(Laplace {
                 mode,
                 precision,
-                scales: objective.scales,
+                inverse_roots: objective.inverse_roots,
                 log_density,
             });
         }

@@ -5,19 +5,46 @@ use std::ops::Range;
 use crate::lanes::Number;
 use crate::model::Model;
 
-/// One component of a factor's effects, for all its levels: a run of the latent vector.
-pub struct Slot {
+/// A factor's run of the latent vector, level by level.
+#[derive(Clone, Copy)]
+pub struct Span {
     pub factor: usize,
+    pub n_levels: usize,
+    pub width: usize,
+    pub first: usize,
+    /// The position of the factor's Cholesky root among the scales' values.
+    pub root: usize,
+    /// Where it starts in an array that holds a square matrix for every level.
+    pub first_square: usize,
+}
+
+impl Span {
+    #[inline(always)]
+    pub fn position(self, level: usize) -> usize {
+        self.first + level * self.width
+    }
+
+    #[inline(always)]
+    pub fn square(self, level: usize) -> Range<usize> {
+        let first = self.first_square + level * self.width * self.width;
+        first..first + self.width * self.width
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.first..self.position(self.n_levels)
+    }
+}
+
+/// One component of a factor's effects, for all its levels.
+pub struct Slot {
+    pub span: Span,
     pub component: usize,
-    pub range: Range<usize>,
-    /// The position of this component's row of the factor's Cholesky root, among the scales' values.
-    pub root_row: usize,
     is_intercept: bool,
 }
 
-/// Slots are in the order of elimination: the factor with the most effects first, which keeps nested factors free of
-/// fill, and within a factor the last component first.
+/// Spans are in the order of elimination: the factor with the most levels first, which keeps nested factors free of fill.
 pub struct Layout {
+    pub spans: Vec<Span>,
     pub slots: Vec<Slot>,
     pub n_effects: usize,
     pub n_latent: usize,
@@ -27,56 +54,45 @@ impl Layout {
     pub fn new(model: &Model) -> Self {
         let mut order: Vec<usize> = (0..model.factors.len()).collect();
         order.sort_by_key(|&index| std::cmp::Reverse(model.factors[index].n_levels));
-        let (mut slots, mut n_effects) = (Vec::new(), 0);
-        for index in order {
-            let factor = &model.factors[index];
-            let root: usize = model.factors[..index].iter().map(|earlier| earlier.width().pow(2)).sum();
-            for (component, column) in factor.design.iter().enumerate().rev() {
-                slots.push(Slot {
-                    factor: index,
-                    component,
-                    range: n_effects..n_effects + factor.n_levels,
-                    root_row: root + component * factor.width(),
-                    is_intercept: column.iter().all(|&value| value == 1.0),
-                });
-                n_effects += factor.n_levels;
+        let (mut spans, mut slots, mut first, mut first_square) = (Vec::new(), Vec::new(), 0, 0);
+        for factor in order {
+            let (n_levels, width) = (model.factors[factor].n_levels, model.factors[factor].width());
+            let root = model.factors[..factor].iter().map(|earlier| earlier.width().pow(2)).sum();
+            let span = Span { factor, n_levels, width, first, root, first_square };
+            for (component, column) in model.factors[factor].design.iter().enumerate() {
+                slots.push(Slot { span, component, is_intercept: column.iter().all(|&value| value == 1.0) });
             }
+            spans.push(span);
+            (first, first_square) = (span.position(n_levels), span.square(n_levels).start);
         }
-        Self { slots, n_effects, n_latent: n_effects + model.columns.len() }
-    }
-
-    /// The slot of an earlier component of the same factor as slot `index`.
-    #[inline(always)]
-    pub fn sibling(&self, index: usize, component: usize) -> &Slot {
-        &self.slots[index + self.slots[index].component - component]
-    }
-
-    /// The position of an earlier component of the same level as `effect`, which is in slot `index`.
-    #[inline(always)]
-    pub fn sibling_of(&self, index: usize, effect: usize, component: usize) -> usize {
-        effect + (self.slots[index].component - component) * self.slots[index].range.len()
+        Self { spans, slots, n_effects: first, n_latent: first + model.columns.len() }
     }
 }
 
 impl Slot {
+    #[inline(always)]
+    pub fn position(&self, level: u32) -> usize {
+        self.span.position(level as usize) + self.component
+    }
+
     /// The levels of some rows, and what multiplies this component there.
     #[inline(always)]
     pub fn design<'a>(&self, model: &'a Model, rows: Range<usize>) -> (&'a [u32], &'a [f64]) {
-        let factor = &model.factors[self.factor];
+        let factor = &model.factors[self.span.factor];
         (&factor.levels[rows.clone()], &factor.design[self.component][rows])
     }
 
     /// Adds each row's effect, times the design, to its entry of `eta`.
     #[inline(always)]
     pub fn gather<T: Number>(&self, model: &Model, rows: Range<usize>, latent: &[T], eta: &mut [T]) {
-        let ((levels, design), effects) = (self.design(model, rows), &latent[self.range.clone()]);
+        let (levels, design) = self.design(model, rows);
         if self.is_intercept {
             for (&level, eta) in levels.iter().zip(eta) {
-                *eta += effects[level as usize];
+                *eta += latent[self.position(level)];
             }
         } else {
             for ((&level, &z), eta) in levels.iter().zip(design).zip(eta) {
-                *eta += effects[level as usize] * z;
+                *eta += latent[self.position(level)] * z;
             }
         }
     }
@@ -84,14 +100,14 @@ impl Slot {
     /// Adds each row's value, times the design, to its level's entry of `sums`.
     #[inline(always)]
     pub fn scatter<T: Number>(&self, model: &Model, rows: Range<usize>, values: &[T], sums: &mut [T]) {
-        let ((levels, design), sums) = (self.design(model, rows), &mut sums[self.range.clone()]);
+        let (levels, design) = self.design(model, rows);
         if self.is_intercept {
             for (&level, &value) in levels.iter().zip(values) {
-                sums[level as usize] += value;
+                sums[self.position(level)] += value;
             }
         } else {
             for ((&level, &z), &value) in levels.iter().zip(design).zip(values) {
-                sums[level as usize] += value * z;
+                sums[self.position(level)] += value * z;
             }
         }
     }

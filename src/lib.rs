@@ -3,6 +3,7 @@
 //! Modules are listed in layers, and none uses a layer below its own.
 
 // Vectors, threads and random streams.
+pub mod cholesky;
 pub mod lanes;
 pub mod math;
 pub mod matrix;
@@ -40,6 +41,7 @@ pub mod whitening;
 pub mod chains;
 pub mod joint;
 pub mod nuts;
+pub mod shrinkage;
 pub mod warmup;
 pub mod whitened;
 

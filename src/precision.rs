@@ -9,7 +9,7 @@ use faer::sparse::{SparseColMatRef, SymbolicSparseColMat};
 use faer::{Conj, MatMut, Par};
 
 use crate::lanes::*;
-use crate::layout::Layout;
+use crate::layout::{Layout, Span};
 use crate::model::{Model, TILE_LEN};
 use crate::parallel;
 
@@ -67,12 +67,12 @@ impl Pattern {
         let slot_pairs = || (0..layout.slots.len()).flat_map(|late| (0..=late).map(move |early| (early, late)));
         let entries_of = |(early, late): (usize, usize)| -> Vec<Entry> {
             let (early, late) = (&layout.slots[early], &layout.slots[late]);
-            let entry = |(row, column): (u32, u32)| (late.range.start as u32 + column, early.range.start as u32 + row);
-            if early.factor == late.factor {
-                return (0..early.range.len() as u32).map(|level| entry((level, level))).collect();
+            let entry = |(row, column): (u32, u32)| (late.position(column) as u32, early.position(row) as u32);
+            if early.span.factor == late.span.factor {
+                return (0..early.span.n_levels as u32).map(|level| entry((level, level))).collect();
             }
             let levels = |factor: usize| model.factors[factor].levels.iter().copied();
-            levels(early.factor).zip(levels(late.factor)).map(entry).collect()
+            levels(early.span.factor).zip(levels(late.span.factor)).map(entry).collect()
         };
         let mut entries: Vec<Entry> = slot_pairs().flat_map(entries_of).collect();
         entries.sort_unstable();
@@ -97,8 +97,8 @@ impl Pattern {
             return Self { layout, cholesky, upper, pairs, blocks: None };
         }
         let mut nests = vec![usize::MAX; layout.n_latent];
-        for slot in &layout.slots {
-            nests[slot.range.clone()].fill(model.factors[slot.factor].nest);
+        for span in &layout.spans {
+            nests[span.range()].fill(model.factors[span.factor].nest);
         }
         let kept: Vec<usize> =
             (0..entries.len()).filter(|&at| nests[entries[at].0 as usize] == nests[entries[at].1 as usize]).collect();
@@ -169,7 +169,7 @@ impl<'a> Precision<'a> {
             let ((levels, left), (_, right)) =
                 (early.design(model, 0..curvature.len()), late.design(model, 0..curvature.len()));
             for row in 0..curvature.len() {
-                let key = if early.factor == late.factor { levels[row] as usize } else { row };
+                let key = if early.span.factor == late.span.factor { levels[row] as usize } else { row };
                 self.values[pair.positions[key]] += curvature[row] * left[row] * right[row];
             }
         }
@@ -185,12 +185,14 @@ impl<'a> Precision<'a> {
         });
     }
 
-    /// Adds `entry(early, late)` to each level's entry between every two slots of one factor.
-    pub fn add_within_levels(&mut self, entry: impl Fn(usize, usize) -> f64) {
-        let slots = &self.pattern.layout.slots;
-        for pair in self.pattern.pairs.iter().filter(|pair| slots[pair.slots.0].factor == slots[pair.slots.1].factor) {
-            let value = entry(pair.slots.0, pair.slots.1);
-            pair.positions.iter().for_each(|&position| self.values[position] += value);
+    /// Adds `entry(span, a, b)` to each level's entry between every two components of one factor.
+    pub fn add_within_levels(&mut self, entry: impl Fn(Span, usize, usize) -> f64) {
+        for pair in &self.pattern.pairs {
+            let [early, late] = [pair.slots.0, pair.slots.1].map(|index| &self.pattern.layout.slots[index]);
+            if early.span.factor == late.span.factor {
+                let value = entry(early.span, early.component, late.component);
+                pair.positions.iter().for_each(|&position| self.values[position] += value);
+            }
         }
     }
 

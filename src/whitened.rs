@@ -1,8 +1,6 @@
 //! The log posterior density and its gradient in the coordinates of [`crate::whitening`], whose notation this follows.
 //! Each lane holds its own position.
 
-#![allow(clippy::needless_range_loop, reason = "each loop walks many parallel arrays")]
-
 use std::sync::Arc;
 
 use crate::joint::Joint;
@@ -12,13 +10,12 @@ use crate::matrix::{add_product, add_transposed_product, weighted_sum};
 use crate::parallel::{self, Interrupted};
 use crate::points::Points;
 use crate::random;
+use crate::shrinkage::Shrinkage;
 use crate::whitening::Whitening;
 
 /// The scales are a small smooth map, differentiated by finite differences. Their error of about this size can only
 /// lower the acceptance rate: the density itself is exact.
 const DIFFERENCE: f64 = 1e-7;
-/// This many values of t share one logarithm. None is below 1e-30 where the density matters.
-const PRODUCT_LEN: usize = 8;
 
 /// Fits the drifts as the average cross derivative between the scales and the rest, over typical positions.
 #[simd]
@@ -114,12 +111,7 @@ pub struct Whitened<S: Simd> {
     /// The coefficients' mode less the coefficients.
     shortfall: Vec<Lanes<S>>,
     w: Vec<Lanes<S>>,
-    t: Vec<Lanes<S>>,
-    v: Vec<Lanes<S>>,
-    /// r - h m.
-    pull: Vec<Lanes<S>>,
-    /// Minus `r_bar`.
-    push: Vec<Lanes<S>>,
+    shrinkage: Shrinkage<S>,
 }
 
 impl<S: Simd> Whitened<S> {
@@ -134,10 +126,7 @@ impl<S: Simd> Whitened<S> {
             latent: zeros(layout.n_latent),
             shortfall: zeros(whitening.borders.len()),
             w: zeros(layout.n_latent),
-            t: zeros(layout.n_effects),
-            v: zeros(layout.n_effects),
-            pull: zeros(layout.n_effects),
-            push: zeros(layout.n_effects),
+            shrinkage: Shrinkage::new(simd, &whitening),
             whitening,
         }
     }
@@ -146,33 +135,6 @@ impl<S: Simd> Whitened<S> {
     pub fn parameters(&mut self, simd: S, position: &[Lanes<S>]) -> impl Iterator<Item = &Lanes<S>> {
         self.forward(simd, position);
         self.latent.iter().chain(&self.scales.coordinates)
-    }
-
-    /// Fills in the effects of one slot, given all later ones. Returns their share of the log density.
-    #[inline(always)]
-    fn place_slot(&mut self, simd: S, index: usize) -> Lanes<S> {
-        let (whitening, layout) = (&*self.whitening, &self.whitening.layout);
-        let (slot, zero) = (&layout.slots[index], splat(simd, 0.0));
-        let root = &self.scales.values[slot.root_row..];
-        let (d, mut product, mut log_t, mut squares) = (root[slot.component], splat(simd, 1.0), zero, zero);
-        for j in slot.range.clone().rev() {
-            let (h, mut m, mut pull) = (whitening.information[j], zero, self.pull[j]);
-            for earlier in 0..slot.component {
-                m = root[earlier].mul_add(self.v[layout.sibling_of(index, j, earlier)], m);
-            }
-            for (other, weight) in whitening.couplings.of(j) {
-                pull = self.latent[other].mul_add(-weight, pull);
-            }
-            pull = m.mul_add(-h, pull);
-            let t = (d * d).mul_add(h, 1.0).sqrt().recip();
-            let v = t * (t * d).mul_add(pull, self.w[j]);
-            (self.pull[j], self.t[j], self.v[j], self.latent[j]) = (pull, t, v, d.mul_add(v, m));
-            (product, squares) = (product * t, v.mul_add(v, squares));
-            if (j - slot.range.start) % PRODUCT_LEN == 0 {
-                (log_t, product) = (log_t + ln(product), splat(simd, 1.0));
-            }
-        }
-        squares.mul_add(-0.5, log_t)
     }
 
     /// Finds the parameters at a position. Returns the log density of the scales and the effects, with the Jacobian.
@@ -192,44 +154,12 @@ impl<S: Simd> Whitened<S> {
             (self.latent[first + index], self.shortfall[index]) =
                 (self.shortfall[index] + mean, -self.shortfall[index]);
         }
-        for (pull, &score) in self.pull.iter_mut().zip(&whitening.scores) {
-            *pull = splat(simd, score);
+        for (out, &score) in self.shrinkage.scores.iter_mut().zip(&whitening.scores) {
+            *out = splat(simd, score);
         }
-        add_product(simd, &whitening.borders, &self.shortfall, &mut self.pull);
-        let mut total = self.scales.log_density + whitening.log_constant;
-        for index in (0..whitening.layout.slots.len()).rev() {
-            total += self.place_slot(simd, index);
-        }
-        total
-    }
-
-    /// The reverse of [`Self::place_slot`]. The joint gradient is the effects' derivative, and gathers earlier slots'
-    /// shares. `w_bar` starts as what those slots add to `v_bar`.
-    #[inline(always)]
-    fn unwind_slot(&mut self, simd: S, index: usize, w_bar: &mut [Lanes<S>]) {
-        let (whitening, layout) = (&*self.whitening, &self.whitening.layout);
-        let slot = &layout.slots[index];
-        let (root, root_bar) = (&self.scales.values[slot.root_row..], &mut self.root_bar[slot.root_row..]);
-        let (d, mut d_bar) = (root[slot.component], splat(simd, 0.0));
-        root_bar[..slot.component].fill(d_bar);
-        for j in slot.range.clone() {
-            let (h, t, v, effect_bar) = (whitening.information[j], self.t[j], self.v[j], self.joint.gradient[j]);
-            let v_bar = d.mul_add(effect_bar, w_bar[j] - v);
-            let (own_bar, square) = (t * v_bar, t * t);
-            let push = -(square * d * v_bar);
-            let through_v = v_bar * self.pull[j] * square.mul_sub(2.0, 1.0) - d * h * own_bar.mul_add(self.w[j], 1.0);
-            d_bar += effect_bar.mul_add(v, square * through_v);
-            (w_bar[j], self.push[j]) = (own_bar, push);
-            for (other, weight) in whitening.couplings.of(j) {
-                self.joint.gradient[other] = push.mul_add(weight, self.joint.gradient[other]);
-            }
-            for earlier in 0..slot.component {
-                let (m_bar, sibling) = (push.mul_add(h, effect_bar), layout.sibling_of(index, j, earlier));
-                root_bar[earlier] = m_bar.mul_add(self.v[sibling], root_bar[earlier]);
-                w_bar[sibling] = m_bar.mul_add(root[earlier], w_bar[sibling]);
-            }
-        }
-        root_bar[slot.component] = d_bar;
+        add_product(simd, &whitening.borders, &self.shortfall, &mut self.shrinkage.scores);
+        let effects = self.shrinkage.forward(simd, whitening, &self.scales.values, &self.w, &mut self.latent);
+        self.scales.log_density + effects + whitening.log_constant
     }
 
     /// The density's slope along one of the scales' axes, through all that [`Placed`] holds.
@@ -255,12 +185,12 @@ impl<S: Simd> Whitened<S> {
         total += self.joint.evaluate(simd, model, layout, &self.latent, auxiliary);
         total += model.priors.coefficients.log_density(simd, &self.latent[first..], &mut self.joint.gradient[first..]);
         let (w_bar, standard_bar) = gradient.split_at_mut(n_latent);
-        w_bar.fill(splat(simd, 0.0));
-        for index in 0..layout.slots.len() {
-            self.unwind_slot(simd, index, w_bar);
-        }
-        let (whitening, coefficient_bar) = (&*self.whitening, &mut self.joint.gradient[first..]);
-        add_transposed_product(simd, &whitening.borders, 0, &self.push, coefficient_bar);
+        w_bar[..first].copy_from_slice(&self.w[..first]);
+        w_bar[first..].fill(splat(simd, 0.0));
+        let (whitening, roots) = (&*self.whitening, (&self.scales.values[..], &mut self.root_bar[..]));
+        self.shrinkage.backward(simd, whitening, roots, w_bar, &mut self.joint.gradient);
+        let coefficient_bar = &mut self.joint.gradient[first..];
+        add_transposed_product(simd, &whitening.borders, 0, &self.shrinkage.scores, coefficient_bar);
         add_transposed_product(simd, &whitening.coefficients.root_columns, 0, coefficient_bar, &mut w_bar[first..]);
         for (index, &stretch) in self.scales.stretches.iter().enumerate() {
             self.stretch_bar[index] = w_bar[first + index] * self.w[first + index] / stretch;

@@ -1,17 +1,17 @@
 //! Coordinates in which the whole posterior is close to a standard normal, for any value of the scales.
 //!
 //! A position holds one coordinate for each entry of the latent vector, and then one for each of the scales'.
-//! The Cholesky factor of the Laplace approximation writes the latent vector as a chain of conditionals, last entry
-//! first. In that chain, effect j has a normal prior N(m, d^2), given the earlier components of its level, and a
-//! normal pseudo-likelihood with precision h and score r. The factor supplies h, and r as a linear function of the later
-//! entries; both are kept fixed. m and d follow the scales, so that
+//! The Cholesky factor of the Laplace approximation writes the latent vector as a chain of conditionals, last level
+//! first. In that chain, a level's effects have the prior covariance L L', and a normal pseudo-likelihood with
+//! precision H and score r. The factor supplies H, and r as a linear function of the later entries; both are kept
+//! fixed. L follows the scales, so that
 //!
 //! ```text
-//! t = 1 / sqrt(1 + h d^2),   v = t^2 d (r - h m) + t w,   effect = m + d v
+//! C C' = I + L' H L,   v = C^-T (C^-1 L' r + w),   effects = L v
 //! ```
 //!
-//! turns a standard normal w into the conditional. An effect is thus centred where data outweigh its prior and
-//! non-centred where they do not, and it moves between the two as its sd moves.
+//! turns a standard normal w into the conditional. Effects are thus centred where data outweigh their prior and
+//! non-centred where they do not, and they move between the two as their sds and correlations move.
 
 use std::sync::Arc;
 
@@ -100,8 +100,9 @@ pub struct Whitening {
     pub bends: Vec<Option<Bend>>,
     pub coefficients: Normal,
     pub funnel_shares: Vec<Vec<f64>>,
-    /// For each effect: h, and r where the later effects are zero and the coefficients are at their mode.
+    /// Each level's H.
     pub information: Vec<f64>,
+    /// For each effect, r where the later effects are zero and the coefficients are at their mode.
     pub scores: Vec<f64>,
     pub couplings: Couplings,
     /// For each coefficient, how it lowers every effect's score.
@@ -121,6 +122,18 @@ fn marginal_coefficients(laplace: &Laplace, n_effects: usize) -> Option<(Normal,
     Some((Normal { mean: laplace.mode[n_effects..].to_vec(), root_columns }, regressions))
 }
 
+/// Row `a` of the precision of the level that starts at `first`, once all earlier levels are integrated out: the
+/// positions from `first` on, with their entries. `sums` is working space, and stays zero.
+fn conditional_row(laplace: &Laplace, first: usize, a: usize, sums: &mut [f64]) -> Vec<(usize, f64)> {
+    for b in 0..=a {
+        let (rows, values) = laplace.precision.column(first + b);
+        rows.iter().zip(values).for_each(|(&row, value)| sums[row] += values[a - b] * value);
+    }
+    // Within a level, each column of the factor has all the later rows that those before it have.
+    let positions = (first..first + a).chain(laplace.precision.column(first + a).0.iter().copied());
+    positions.map(|position| (position, std::mem::take(&mut sums[position]))).collect()
+}
+
 impl Whitening {
     /// `scales` approximates the posterior of the scales' coordinates. Drifts start at zero.
     pub fn new(model: Arc<Model>, pattern: &Pattern, scales: Normal, funnel: Funnel, start: &[f64]) -> Option<Self> {
@@ -130,31 +143,20 @@ impl Whitening {
         let (mut information, mut scores) = (Vec::new(), Vec::new());
         let (mut couplings, mut borders) = (Couplings::default(), vec![Vec::new(); model.columns.len()]);
         couplings.starts.push(0);
-        for (index, slot) in layout.slots.iter().enumerate() {
-            let (inverse_row, d) =
-                (&laplace.scales.inverse_rows[index], laplace.scales.values[slot.root_row + slot.component]);
-            for (level, v) in laplace.scales.standardise(&layout, index, &laplace.mode).into_iter().enumerate() {
-                let effect = slot.range.start + level;
-                let (rows, values) = laplace.precision.column(effect);
-                let entries = || rows.iter().zip(values).filter(|(row, _)| **row < layout.n_effects);
-                let h = (values[0] * values[0] - 1.0 / (d * d)).max(0.0);
-                information.push(h);
-                let mut score = v / d + h * laplace.mode[effect];
-                for (&other, value) in entries().skip(1) {
-                    // Between components of one level, take out the prior's share: m accounts for it.
-                    let sibling = (0..slot.component).find(|&b| layout.sibling_of(index, effect, b) == other);
-                    let weight = values[0] * value - sibling.map_or(0.0, |b| inverse_row[b] / d);
-                    couplings.others.push(other as u32);
-                    couplings.weights.push(weight);
-                    score += weight * laplace.mode[other];
-                }
-                scores.push(score);
+        let mut sums = vec![0.0; layout.n_latent];
+        for &span in &layout.spans {
+            for (level, a) in (0..span.n_levels).flat_map(|level| (0..span.width).map(move |a| (level, a))) {
+                let row = conditional_row(&laplace, span.position(level), a, &mut sums);
+                let row = &row[..row.partition_point(|&(other, _)| other < layout.n_effects)];
+                let (own, later) = row.split_at(span.width);
+                information
+                    .extend(own.iter().enumerate().map(|(b, own)| own.1 - laplace.inverse_roots.precision(span, a, b)));
+                couplings.others.extend(later.iter().map(|&(other, _)| other as u32));
+                couplings.weights.extend(later.iter().map(|&(_, weight)| weight));
                 couplings.starts.push(couplings.others.len());
+                scores.push(row.iter().map(|&(other, weight)| weight * laplace.mode[other]).sum());
                 for (coefficient, border) in borders.iter_mut().enumerate() {
-                    border.push(
-                        -values[0]
-                            * entries().map(|(&row, value)| value * regressions[(coefficient, row)]).sum::<f64>(),
-                    );
+                    border.push(row.iter().map(|&(other, weight)| -weight * regressions[(coefficient, other)]).sum());
                 }
             }
         }

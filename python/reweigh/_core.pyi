@@ -91,8 +91,8 @@ class Latent:
     @property
     def is_exact(self) -> bool: ...
     @property
-    def slots(self) -> list[tuple[int, int, int]]:
-        """Each run of effects in the latent vector: its factor, its component and where it starts."""
+    def spans(self) -> list[tuple[int, int]]:
+        """Each factor, and where its effects start in the latent vector. They lie level by level."""
 
     def mode(self, scales: Sequence[float], start: _Floats) -> tuple[_Floats, _Floats]:
         """The latent vector's mode given the scales' coordinates, and the coefficients' covariance."""

@@ -63,8 +63,8 @@ impl Latent {
     }
 
     #[getter]
-    fn slots(&self) -> Vec<(usize, usize, usize)> {
-        self.pattern.layout.slots.iter().map(|slot| (slot.factor, slot.component, slot.range.start)).collect()
+    fn spans(&self) -> Vec<(usize, usize)> {
+        self.pattern.layout.spans.iter().map(|span| (span.factor, span.first)).collect()
     }
 
     fn mode<'py>(

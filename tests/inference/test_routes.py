@@ -1,5 +1,7 @@
 """The choice of route, its repairs, and agreement between routes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,11 +40,14 @@ def test_reweighting_corrects_a_skewed_posterior():
     assert abs(row["mean"] - (special.digamma(4) - np.log(3))) < 4 * row["mcse"] < 0.07
 
 
-def test_crossed_gaussian_effects_are_integrated_out_exactly():
+@pytest.mark.parametrize("method", ["importance", "nuts"])
+def test_crossed_gaussian_effects_against_brute_force(method):
     data, eta, rng = layout(40, 8, 5, seed=1)
     data["y"] = eta + rng.normal(0, 0.6, 40)
-    fit = rw.fit("y ~ x + (1 | a) + (1 | b)", data, family="gaussian", priors=NORMAL_PRIORS, draws=20_000, seed=1)
-    assert "exactly" in fit.diagnostics.steps[0]
+    fit = rw.fit(
+        "y ~ x + (1 | a) + (1 | b)", data, family="gaussian", priors=NORMAL_PRIORS, method=method, draws=20_000, seed=1
+    )
+    assert fit.diagnostics.ok
 
     # By brute force: y is normal given the three sds.
     axes = [np.linspace(0, 2.2, 31)[1:] ** 2, np.linspace(0, 2.2, 31)[1:] ** 2, np.linspace(0.25, 1.2, 20)]
@@ -79,8 +84,8 @@ def test_importance_sampling_and_nuts_agree(family, terms):
         "data": data.assign(y=responses.get(family, rng.poisson(np.exp(eta)))),
         "family": family,
     }
-    fit = rw.fit(**options, draws=8000, seed=1)
-    assert fit.diagnostics.method == "importance"
+    fit = rw.fit(**options, method="importance", draws=8000, seed=1)
+    assert fit.diagnostics.ok
     assert_agree(fit, rw.fit(**options, method="nuts", draws=8000, seed=2))
 
 
@@ -199,3 +204,15 @@ def test_one_effect_on_which_the_chains_disagree_trips_rhat(monkeypatch):
     monkeypatch.setattr(nuts, "MOST_RHAT", np.inf)
     problems = rw.fit(**case("cbpp"), method="nuts", seed=1).diagnostics.problems
     assert any("R-hat" in problem for problem in problems)
+
+
+@pytest.mark.parametrize(("family", "terms"), [("gaussian", "(1 | a) + (1 | b)"), ("poisson", "(1 + x | a)")])
+def test_a_short_run_of_nuts_comes_first_and_gives_way_to_integration(monkeypatch, family, terms):
+    data, eta, rng = layout(400, 20, 16, seed=3)
+    data["y"] = rng.poisson(np.exp(eta / 2))
+    first = rw.fit(f"y ~ x + {terms}", data, family=family, seed=1)
+    assert first.diagnostics.steps[0].startswith(("NUTS", "Left NUTS"))
+    monkeypatch.setattr(routes, "TUNINGS", (replace(chains.TUNINGS[0], target_accept=0.999, turn=0.1, budget=1),))
+    second = rw.fit(f"y ~ x + {terms}", data, family=family, seed=1)
+    assert second.diagnostics.method == "importance"
+    assert_agree(first, second)

@@ -1,5 +1,6 @@
 """Laplace's approximation over all effects and coefficients, which every route starts from."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import numpy as np
 from reweigh import _core
 from reweigh.arrays import Floats, Ints
 from reweigh.inference.funnel import Funnel
-from reweigh.inference.mode import STEP_LENGTHS, find_mode
+from reweigh.inference.mode import find_mode
 from reweigh.inference.posterior import Gaussian
 from reweigh.model import propriety
 from reweigh.model.model import Model
@@ -55,22 +56,17 @@ class Latent:
     def log_density(self, scales: Floats) -> Floats:
         return self.kernel.log_density(np.ascontiguousarray(scales), self.mode)
 
-    def _following(self, scales: Floats) -> Floats:
-        """The same, but a stencil starts from the mode at its centre, which saves Newton steps.
-
-        A line search does not, because its first point may lie far off.
-        """
-        if len(scales) % len(STEP_LENGTHS):
-            self.mode = self.kernel.mode(scales[0].tolist(), self.mode)[0]
-        return self.log_density(scales)
+    def _move_mode(self, scales: Floats) -> None:
+        """Later searches start from here, which saves them Newton steps."""
+        self.mode, self._covariance = self.kernel.mode(scales.tolist(), self.mode)
 
     @cached_property
     def scales(self) -> Gaussian:
         """The normal approximation to the scales' marginal posterior. It leaves `mode` at their mode."""
         guess = self._scale_guess()
         if len(guess.mean):
-            guess = find_mode(self._following, guess, n_logs=len(guess.mean))
-            self.mode, self._covariance = self.kernel.mode(guess.mean.tolist(), self.mode)
+            guess = find_mode(self.log_density, guess, n_logs=len(guess.mean), on_arrival=self._move_mode)
+            self._move_mode(guess.mean)
         return Gaussian(guess.mean, _root(guess.covariance))
 
     def approximation(self) -> Gaussian:
@@ -97,7 +93,6 @@ class Latent:
 
     def effects(self, take: Callable[[Ints], Floats]) -> list[Floats]:
         """For each factor, levels x width x draws. `take` gives the draws at some positions in the latent vector."""
-        positions = [np.empty((each.n_levels, len(each.columns)), np.int64) for each in self.model.data.factors]
-        for factor, component, first in self.kernel.slots:
-            positions[factor][:, component] = first + np.arange(len(positions[factor]))
-        return [take(each.ravel()).reshape(*each.shape, -1) for each in positions]
+        shapes = [(factor.n_levels, len(factor.columns)) for factor in self.model.data.factors]
+        runs = (first + np.arange(math.prod(shapes[factor])) for factor, first in sorted(self.kernel.spans))
+        return [take(run).reshape(*shape, -1) for run, shape in zip(runs, shapes, strict=True)]

@@ -5,6 +5,7 @@ always a fixed share of a standard deviation, whatever the units.
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -17,7 +18,7 @@ MOST_STEPS = 100
 # A full Hessian needs d^2 / 2 points. Beyond this dimension the differences run along the axes alone.
 WIDEST_HESSIAN = 40
 _MOST_WALLS = 12
-STEP_LENGTHS = np.array([4, 2, 1, 0.5, 0.2, 0.05, 0.01, 0.001])
+_STEP_LENGTHS = np.array([4, 2, 1, 0.5, 0.2, 0.05, 0.01, 0.001])
 
 
 @cache
@@ -36,11 +37,18 @@ def _differences(values: Floats, dimension: int, spacing: float) -> tuple[Floats
     return (up - down) / (2 * spacing), curvature / spacing**2
 
 
-def find_mode(log_density: LogDensity, guess: Gaussian, *, n_logs: int = 0, precise: bool = False) -> Gaussian:
+def find_mode(
+    log_density: LogDensity,
+    guess: Gaussian,
+    *,
+    n_logs: int = 0,
+    precise: bool = False,
+    on_arrival: Callable[[Floats], None] = lambda _: None,
+) -> Gaussian:
     """The normal approximation at the mode. If the search does not settle, its last state: callers check their draws.
 
     The last `n_logs` coordinates are logarithms, in which no step may be long. Unless `precise`, the result is only
-    as close as a proposal needs.
+    as close as a proposal needs. `on_arrival` is told of each point that a step reaches.
     """
     point, root, dimension = guess.mean, guess.root, len(guess.mean)
     spacing, tolerance = (0.002, 1e-7) if precise else (0.2, 0.3)
@@ -68,9 +76,10 @@ def find_mode(log_density: LogDensity, guess: Gaussian, *, n_logs: int = 0, prec
             return Gaussian(point + step, root)
         if not np.abs(root).max() < 1e30 * np.abs(guess.root).max():
             raise RouteError("the density has no peak, so it is probably improper")
-        reached = np.fmax(log_density(point + STEP_LENGTHS[:, None] * step), -math.inf)
+        reached = np.fmax(log_density(point + _STEP_LENGTHS[:, None] * step), -math.inf)
         if reached.max() > values[0]:
-            point = point + STEP_LENGTHS[reached.argmax()] * step
+            point = point + _STEP_LENGTHS[reached.argmax()] * step
+            on_arrival(point)
         if is_near and not reached.max() > values[0] + 0.1 * decrement:
             # The density does not rise as promised, so what is left is noise.
             break

@@ -8,7 +8,6 @@ coefficients do. The number of rows that each stands for is kept as its trials.
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from reweigh.arrays import Floats, Ints, blocks
 from reweigh.model.basis import triangular_root
@@ -19,10 +18,12 @@ _LEAST_ROWS = 1000
 
 
 def _cells(data: Data) -> Ints:
-    """Numbers each row's combination of levels, from 0 without gaps."""
+    """Numbers each row's combination of levels."""
     cells = np.zeros(data.n_rows, np.int64)
-    for factor in data.factors:
-        cells = pd.factorize(cells * factor.n_levels + factor.codes)[0]
+    for index, factor in enumerate(data.factors):
+        cells = cells * factor.n_levels + factor.codes
+        if index:
+            cells = np.unique(cells, return_inverse=True)[1]
     return cells
 
 
@@ -58,7 +59,7 @@ def condensed(data: Data) -> Data:
     rest = triangular_root(columns[len(pivots) :].T[run] for run in blocks(data.n_rows, 4 * len(columns)))
     rows = np.hstack([by_cell, np.vstack([np.zeros((len(pivots), len(rest))), rest.T])])
     # A row of the data for each new one, whose levels it takes. No effect touches the last few, so any will do.
-    examples = np.empty(n_cells, np.int64)
+    examples = np.zeros(n_cells, np.int64)
     examples[cells] = np.arange(data.n_rows)
     examples = np.resize(examples, rows.shape[1])
     designs = np.split(rows[places], np.cumsum([len(factor.columns) for factor in data.factors]))
