@@ -1,6 +1,5 @@
 """Draws docs/images/error-against-time.png: each tool's error on the toenail model, under the reference's priors."""
 
-import os
 import subprocess
 import time
 
@@ -9,7 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import nutpie
 import problems
-from timing import HERE
+from timing import HERE, RSCRIPT
 
 import reweigh as rw
 
@@ -62,7 +61,7 @@ def main():
     _, ax = plt.subplots(figsize=(6.4, 3.8), layout="constrained")
     ax.plot(*curve(ours, [1000, 4000, 16_000, 64_000], 10), "o-", label="reweigh, 1,000 to 64,000 draws")
     ax.plot(*curve(bambi_sampler(), [250, 1000, 4000], 4), "s-", label="Bambi with nutpie, sampling alone")
-    command = [os.environ.get("RSCRIPT", "Rscript"), HERE / "chart.R", problems.DATA / "cases" / "data" / "toenail.csv"]
+    command = [RSCRIPT, HERE / "chart.R", problems.DATA / "cases" / "data" / "toenail.csv"]
     for line in subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines():
         name, seconds, *estimates = line.split(";")
         point = float(seconds), error(map(float, estimates))

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
-from timing import HERE, compare, judge, shortfalls
+from timing import HERE, RSCRIPT, compare, judge, shortfalls
 
 import reweigh as rw
 
@@ -40,7 +40,7 @@ def speed(count):
     ours, spent = time.perf_counter() - began, sum(os.times()[:4]) - spent
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(file := Path(folder) / "assays.csv", index=False)
-        command = [os.environ.get("RSCRIPT", "Rscript"), HERE / "dose.R", file]
+        command = [RSCRIPT, HERE / "dose.R", file]
         theirs = float(subprocess.run(command, check=True, capture_output=True, text=True).stdout)
     compare(f"{count:,} assays of {len(DOSES)} doses ({spent:.1f} s of CPU)", ours, "drc", theirs, LEAST_RATIO)
 

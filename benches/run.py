@@ -4,8 +4,11 @@ R with lme4 and glmmTMB must be on the PATH, or named by RSCRIPT.
 """
 
 import argparse
+import subprocess
 import sys
+import tempfile
 import warnings
+from pathlib import Path
 
 import arviz
 import dose
@@ -15,7 +18,7 @@ import scaling
 import statsmodels.api as sm
 import versus_bambi
 from scipy import special
-from timing import compare, compare_all, fit_seconds, in_new_process, judge, r_seconds, seconds, shortfalls
+from timing import RSCRIPT, compare, compare_all, fit_seconds, in_new_process, judge, r_seconds, seconds, shortfalls
 
 import reweigh as rw
 from reweigh import _core
@@ -104,15 +107,44 @@ def large():
         compare(
             f"binary, one factor, {n_rows:,} rows", fit_seconds(problem, 3), *r_seconds(problem, ["glmmTMB"], 1), 10
         )
-    peak = scaling.peak_megabytes("rw.fit(**problems.grouped(10**6), seed=1).summary()")
+    peak = scaling.measure("problem = problems.grouped(10**6)", "rw.fit(**problem, seed=1).summary()")[1]
     judge("the same, peak memory", f"{peak:9.0f} MB (under 1,500 MB)", peak < 1500)
     for family, peers in (("gaussian", ["lme4", "glmmTMB"]), ("binomial", ["glmmTMB", "lme4"])):
         problem = problems.crossed(10**5, family)
         compare(f"crossed, {family}, 100,000 rows", fit_seconds(problem, 3), *r_seconds(problem, peers, 1), 1)
-    problem = problems.regression(10**6)
-    y, design = problem["data"]["y"], sm.add_constant(problem["data"].drop(columns="y"))
-    theirs = seconds(lambda: sm.GLM(y, design, family=sm.families.Binomial()).fit(), 1)
-    compare("no groups, 1,000,000 rows", fit_seconds(problem, 3), "statsmodels", theirs, 1)
+    for family, theirs in (("binomial", sm.families.Binomial()), ("gaussian", sm.families.Gaussian())):
+        problem = problems.regression(10**6, family)
+        y, design = problem["data"]["y"], sm.add_constant(problem["data"].drop(columns="y"))
+        peer = seconds(lambda y=y, design=design, theirs=theirs: sm.GLM(y, design, family=theirs).fit(), 1)
+        compare(f"no groups, {family}, 1,000,000 rows", fit_seconds(problem, 3), "statsmodels", peer, 1)
+
+
+def shapes():
+    """Many kinds of model on simulated data, against the peer that is faster for the family."""
+    for family in ("gaussian", "binomial", "poisson", "negative_binomial"):
+        counts = (500, 5000, 50_000) if family == "gaussian" else (500, 5000)
+        cases = {f"{n:,} rows, {terms}": problems.shaped(n, family, terms) for n in counts for terms in problems.SHAPES}
+        if family in ("gaussian", "binomial"):
+            cases |= {f"{a} subjects x {b} items": problems.maximal(a, b, family) for a, b in ((40, 24), (100, 64))}
+        if family == "binomial":
+            cases["10,000 rows, 200 fixed levels"] = problems.grouped(10**4, fixed_levels=200)
+        peer = ["lme4" if family == "gaussian" else "glmmTMB"]
+        ratios = [compare(name, fit_seconds(each, 5), *r_seconds(each, peer, 1), 0.3) for name, each in cases.items()]
+        compare_all(family, ratios, 2)
+
+
+def command_line():
+    """Whole processes, from a CSV file to a printed summary."""
+    script = "given <- commandArgs(TRUE); glmmTMB::glmmTMB(as.formula(given[2]), read.csv(given[1]), binomial)"
+    for title, problem in (("toenail", problems.published("toenail")), ("100,000 rows", problems.grouped(10**5))):
+        with tempfile.TemporaryDirectory() as folder:
+            problem["data"].to_csv(file := Path(folder) / "data.csv", index=False)
+            ours = [sys.executable, "-m", "reweigh", "fit", file, problem["formula"], "--family", "binomial"]
+            times = [
+                seconds(lambda command=command: subprocess.run(command, check=True, capture_output=True), 2)
+                for command in (ours, [RSCRIPT, "-e", script, file, problem["formula"]])
+            ]
+        compare(f"reweigh fit, {title}", times[0], "glmmTMB", times[1], 2)
 
 
 def start_up():
@@ -125,7 +157,9 @@ def start_up():
 SECTIONS = {
     "kernels": kernels,
     "mixed": mixed_models,
+    "shapes": shapes,
     "start": start_up,
+    "command": command_line,
     "threads": scaling.threads,
     "growth": scaling.growth,
     "large": large,

@@ -1,76 +1,88 @@
 """How time and memory grow with the work, and how time falls with threads."""
 
+import dose
 import problems
-from timing import fit_seconds, in_new_process, judge
+from timing import fit_seconds, in_new_process, judge, seconds
 
 import reweigh as rw
 from reweigh import _core
 
 _MEASURE = """
-import resource, tempfile, time, problems, reweigh as rw
+import re, tempfile, dose, problems, timing, reweigh as rw
+from pathlib import Path
+def megabytes(name): return int(re.search(name + r":\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 rw.fit(**problems.published("salamander")).loo()
 {setup}
-began = time.perf_counter()
-{work}
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+def work():
+    {work}
+Path("/proc/self/clear_refs").write_text("5")
+before, first = megabytes("VmRSS"), timing.seconds(work, 1)
+peak = megabytes("VmHWM")
+print(min(first, timing.seconds(work, 3)) if first < 3 else first, peak, peak - before)
 """
+# Less than this is lost in what the allocator already holds.
+_LEAST_MEGABYTES = 10
 
 
 def measure(setup, work):
-    """Seconds, and the peak resident megabytes of a new process, as Linux counts them."""
+    """In a new process on Linux: seconds, the peak resident megabytes, and how many of those the work added."""
     return [float(figure) for figure in in_new_process(_MEASURE.format(setup=setup, work=work))[1].split()]
 
 
-def peak_megabytes(work):
-    return measure("", work)[1]
-
-
-def _grows(title, setup, work, size, most):
+def _grows(title, setup, work, size, most=12):
     small, big = (measure(f"n = {n}; {setup}", work) for n in (size, 10 * size))
-    time, memory = big[0] / small[0], big[1] / small[1]
-    figures = (
-        f"{small[0]:7.3f} s to {big[0]:7.3f} s: {time:4.1f}x the time, {memory:3.1f}x the memory (at most {most}x)"
-    )
-    judge(f"{title}, {size:,} to {10 * size:,}", figures, max(time, memory) <= most)
+    time, memory = big[0] / small[0], max(big[2], _LEAST_MEGABYTES) / max(small[2], _LEAST_MEGABYTES)
+    times, sizes = f"{small[0]:7.3f} to {big[0]:6.3f} s", f"{small[2]:4.0f} to {big[2]:4.0f} MB"
+    figures = f"{times} {time:4.1f}x  {sizes} {memory:4.1f}x (at most {most}x)"
+    judge(f"{title}, {size:,} x 10", figures, max(time, memory) <= most)
 
 
 def growth():
     fit = "fit = rw.fit(**problem, seed=1)"
-    for title, problem in {
-        "rows and groups": "grouped(n)",
-        "rows, skewed groups": "grouped(n, skewed=True)",
-        "rows, 200 fixed levels": "grouped(n, fixed_levels=200)",
-        "rows, no groups": "regression(n)",
-        "rows, crossed": "crossed(n, 'binomial')",
-    }.items():
-        _grows(f"fit: {title}", f"problem = problems.{problem}", fit, 10**4, 20 if "crossed" in title else 12)
-    _grows("fit: draws", "problem = problems.published('toenail') | {'draws': n}", fit, 4000, 12)
-    for skewed in (False, True):
-        setup = f"problem = problems.grouped(n, skewed={skewed}); {fit}"
-        for title, work in {"predict": "fit.predict().summary()", "loo": "fit.loo()"}.items():
-            _grows(f"{title}: rows{', skewed groups' * skewed}", setup, work, 10**4, 12)
-    save = "with tempfile.TemporaryDirectory() as folder: fit.save(folder + '/saved.fit')"
-    _grows("save: rows", f"problem = problems.grouped(n); {fit}", save, 10**4, 12)
+    uses = {
+        "predict": "fit.predict().summary()",
+        "loo": "fit.loo()",
+        "save": "with tempfile.TemporaryDirectory() as folder: fit.save(folder + '/saved.fit')",
+    }
+    for title, problem, size, most in (
+        ("rows, no groups", "regression(n)", 10**4, 12),
+        ("rows and groups", "grouped(n)", 10**4, 12),
+        ("rows, skewed groups", "grouped(n, skewed=True)", 10**4, 12),
+        ("rows, 200 fixed levels", "grouped(n, fixed_levels=200)", 10**4, 12),
+        ("draws", "published('toenail') | {'draws': n}", 4000, 12),
+        ("rows, crossed binary", "crossed(n, 'binomial')", 10**4, 20),
+        ("rows, crossed Gaussian", "crossed(n, 'gaussian')", 10**4, 20),
+    ):
+        setup = f"problem = problems.{problem}"
+        _grows(f"fit: {title}", setup, fit, size, most)
+        for use, work in uses.items():
+            _grows(f"{use}: {title}", f"{setup}; {fit}", work, size, most)
+    # On one thread, so that no worker process holds memory out of sight.
+    _grows("assays", "rw.set_threads(1); data = dose.screen(n)", "dose.ld_values(data)", 1000)
 
 
 def threads():
-    usual = _core.threads()
-    for title, problem, repeats, least in (
-        ("seeds", problems.published("seeds"), 101, 0.95),
-        ("bioassay", problems.published("bioassay"), 101, 0.95),
-        ("verbagg", problems.published("verbagg"), 5, 1.7),
-        ("one factor, 100,000 rows", problems.grouped(10**5), 5, 1.7),
-        ("crossed, 100,000 rows", problems.crossed(10**5, "binomial"), 1, 1.7),
-        ("no groups, 1,000,000 rows", problems.regression(10**6), 3, 1.7),
+    usual, fitted = _core.threads(), rw.fit(**problems.grouped(20_000), seed=1)
+
+    def fitting(problem, repeats):
+        return lambda: fit_seconds(problem, repeats)
+
+    for title, timed, least in (
+        ("seeds", fitting(problems.published("seeds"), 101), 0.95),
+        ("bioassay", fitting(problems.published("bioassay"), 101), 0.95),
+        ("one factor, 100,000 rows", fitting(problems.grouped(10**5), 3), 1.7),
+        ("crossed, 100,000 rows", fitting(problems.crossed(10**5, "binomial"), 3), 1.7),
+        ("no groups, 1,000,000 rows", fitting(problems.regression(10**6), 3), 1.7),
+        ("predict, 20,000 rows", lambda: seconds(lambda: fitted.predict().summary(), 2), 1.7),
+        ("loo, 20,000 rows", lambda: seconds(fitted.loo, 2), 1.7),
+        ("10,000 assays", lambda: seconds(lambda: dose.ld_values(dose.screen(10_000)), 1), 1.7),
     ):
-        times = []
-        for count in (1, 2):
+        times = {1: [], 2: []}
+        # In turns, so that a slow spell of the machine falls on both.
+        for count in (1, 2, 1, 2):
             rw.set_threads(count)
-            times.append(fit_seconds(problem, repeats))
-        gain = times[0] / times[1]
-        judge(
-            f"two threads: {title}",
-            f"{1000 * times[0]:9.2f} ms to {1000 * times[1]:9.2f} ms  {gain:4.2f}x (at least {least}x)",
-            gain >= least,
-        )
+            times[count].append(timed())
+        one, two = min(times[1]), min(times[2])
+        figures = f"{1000 * one:9.2f} ms to {1000 * two:9.2f} ms  {one / two:4.2f}x (at least {least}x)"
+        judge(f"two threads: {title}", figures, one / two >= least)
     rw.set_threads(usual)

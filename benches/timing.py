@@ -13,6 +13,7 @@ from pathlib import Path
 import reweigh as rw
 
 HERE = Path(__file__).parent
+RSCRIPT = os.environ.get("RSCRIPT", "Rscript")
 shortfalls = []
 
 
@@ -42,15 +43,7 @@ def r_seconds(problem, peers=("glmmTMB", "lme4"), repeats=5):
     with tempfile.TemporaryDirectory() as folder:
         problem["data"].to_csv(file := Path(folder) / "data.csv", index=False)
         for peer in peers:
-            command = [
-                os.environ.get("RSCRIPT", "Rscript"),
-                HERE / "peers.R",
-                file,
-                formula,
-                problem["family"],
-                peer,
-                str(repeats),
-            ]
+            command = [RSCRIPT, HERE / "peers.R", file, formula, problem["family"], peer, str(repeats)]
             with suppress(subprocess.TimeoutExpired):
                 times[peer] = float(subprocess.run(command, check=True, capture_output=True, timeout=patience).stdout)
             patience = 20 + 1.2 * (repeats + 0.2) * min(times.values())

@@ -67,26 +67,13 @@ def main():
         )
         if "loo" in theirs:
             fit = rw.fit(**problem, seed=1)
-            compare(
-                f"{name}, predict().summary()",
-                seconds(lambda fit=fit: fit.predict().summary(), 3),
-                "Bambi, ArviZ",
-                theirs["predict"],
-                10,
-            )
-            compare(
-                f"{name}, loo()",
-                seconds(lambda problem=problem, fit=fit: fit.loo(), 1),
-                "Bambi, ArviZ",
-                theirs["loo"],
-                10,
-            )
-        if not theirs["converged"]:
-            print(f"      {name}: Bambi would not reach an ESS of {ESS:,} within {MOST_SECONDS} s")
-            continue
-        warm.append(compare(f"{name}, sampling alone", fit_seconds(problem), "Bambi", theirs["sampling"], 2))
+            for use, work in (("predict", lambda fit=fit: fit.predict().summary()), ("loo", fit.loo)):
+                compare(f"{name}, {use}", seconds(work, 1), "Bambi, ArviZ", theirs[use], 10)
+        # A run that was given up is a lower bound on the time that Bambi needs.
+        peer = "Bambi" if theirs["converged"] else "Bambi, over"
+        warm.append(compare(f"{name}, sampling alone", fit_seconds(problem), peer, theirs["sampling"], 2))
         ours = in_new_process(f"import problems, reweigh as rw; rw.fit(**problems.published({name!r})).summary()")[0]
-        cold.append(compare(f"{name}, new process", ours, "Bambi", theirs["ready"] - began + theirs["sampling"], 1))
+        cold.append(compare(f"{name}, new process", ours, peer, theirs["ready"] - began + theirs["sampling"], 1))
     compare_all("sampling alone", warm, 10)
     compare_all("new process", cold, 10)
 
