@@ -2,12 +2,12 @@
 
 import difflib
 import inspect
+import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 
@@ -53,16 +53,17 @@ def warn(message: str) -> None:
     if (collected := _COLLECTED.get()) is not None:
         collected.append(message)
         return
-    package, frame, level = str(Path(__file__).parent), inspect.currentframe(), 1
+    package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, DataWarning, stacklevel=level)
 
 
-def suggestion(name: object, known: Iterable[object], most: int = 12) -> str:
-    """A sentence that offers the nearest of `known`, or lists them."""
+def suggestion(name: object, known: Iterable[object], most: int = 12, *, taken: Container[object] = ()) -> str:
+    """A sentence that offers the nearest of `known`, or lists them. Those `taken` for another use are not offered."""
     names = {str(each).casefold(): each for each in known}
-    if near := difflib.get_close_matches(str(name).casefold(), names):
+    free = [key for key, each in names.items() if each not in taken]
+    if near := difflib.get_close_matches(str(name).casefold(), free):
         return f"Did you mean {' or '.join(repr(names[each]) for each in near)}?"
     listed = ", ".join(repr(each) for each in list(names.values())[:most])
     return f"There are: {listed}{', ...' if len(names) > most else '.'}" if names else "There are none."

@@ -135,3 +135,16 @@ def test_a_level_whose_rows_are_all_dropped_is_unused(frame, build):
 def test_designs_past_the_limits_are_refused_before_they_are_made(right, n_rows, message):
     with pytest.raises(rw.InputError, match=message):
         learned(right, {"id": np.arange(n_rows)})
+
+
+@pytest.mark.parametrize("kind", [int, float, str])
+@pytest.mark.parametrize("base", ["base=10", "10.0", "'10'"])
+def test_a_reference_level_matches_as_any_label_does(kind, base):
+    design, table = learned(f"C(k, contr.treatment({base}))", {"k": [kind(each) for each in (8, 9, 10, 11)]})
+    matrix = design.matrix(table)
+    assert matrix[1:].sum(axis=0).tolist() == [1, 1, 0, 1]
+
+
+def test_a_reference_level_that_never_occurs_is_named():
+    with pytest.raises(rw.InputError, match=r"'f' is never 'Mid', so that cannot be its reference level. Did you mean"):
+        learned("C(f, contr.treatment('Mid'))")

@@ -117,7 +117,7 @@ def test_a_formula_runs_no_other_code(code, frame, build, tmp_path, monkeypatch)
         ("poly(g, 4)", "less than the number of distinct values, 4"),
         ("bs(x, df=1000)", "limit for a basis"),
         ("C(f, 'sum')", "contrasts in C"),
-        ("C(f, contr.treatment('top'))", "contrasts in C"),
+        ("C(f, contr.treatment('top'))", "'f' is never 'top'"),
         ("C(f, levels=['lo', 'mid'])", "'f' has the value 'hi'"),
         ("(1 | poly(x, 2))", "one label in each row"),
     ],

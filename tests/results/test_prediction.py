@@ -250,3 +250,22 @@ def test_a_new_groups_effects_have_the_sds_and_correlation_of_their_draw():
     cor = draws["cor(Intercept,x|g)"]
     standard = np.array([intercept, (slope - cor * intercept) / np.sqrt(1 - cor**2)])
     assert_allclose(np.cov(standard), np.eye(2), atol=5 * np.sqrt(2 / 4000))
+
+
+@pytest.mark.parametrize("gap", [np.nan, None, pd.NA])
+@pytest.mark.parametrize("name", ["x1", "plate", "n"])
+def test_a_gap_in_new_data_is_called_missing(seeds, name, gap):
+    with pytest.raises(rw.InputError, match=f"'{name}' is missing in row 1"):
+        seeds.predict({"x1": 0, "x2": 0, "plate": 1, "n": 5} | {name: [1, gap]}, scale="outcome")
+
+
+def test_a_column_with_another_use_is_not_offered_for_an_absent_one():
+    data = D.rename(columns={"g": "herd", "x": "period", "y": "periods"})
+    fit = poisson("periods ~ period + (1 | herd)", data, draws=100)
+    for absent in ("herd", "period"):
+        with pytest.raises(rw.InputError, match=f"no column '{absent}'.*There are: "):
+            fit.predict(data.drop(columns=absent))
+    with pytest.raises(rw.InputError, match=r"Did you mean 'Herd'\?"):
+        fit.predict(data.rename(columns={"herd": "Herd"}))
+    with pytest.raises(rw.InputError, match=r"no column 'herd'\. There are: "):
+        poisson("periods ~ period + (1 | herd)", data.drop(columns="herd"))

@@ -21,13 +21,17 @@ _NUMBER_TYPES = {"boolean": np.bool_, "integer": np.int64} | dict.fromkeys(
 )
 
 
-def require_columns(available: Iterable[Any], names: Iterable[str] | None) -> list[Any]:
-    """`names`, which must all be there. With none, all columns: some column still has to tell the number of rows."""
+def require_columns(available: Iterable[Any], names: Iterable[str] | None, taken: Iterable[str] = ()) -> list[Any]:
+    """`names`, which must all be there. With none, all columns: some column still has to tell the number of rows.
+
+    A column that is among `names`, or is `taken` for another use, is not offered in place of an absent one.
+    """
     known, wanted = list(available), list(names or ())
     has_repeats = len(distinct := set(known)) < len(known)
     for name in wanted:
         if name not in distinct:
-            raise InputError(f"The data has no column {name!r}. {suggestion(name, known)}", column=name)
+            hint = suggestion(name, known, taken={*wanted, *taken})
+            raise InputError(f"The data has no column {name!r}. {hint}", column=name)
         if has_repeats and known.count(name) > 1:
             raise InputError(f"The data has several columns named {name!r}. Rename all but one.", column=name)
     return wanted or known

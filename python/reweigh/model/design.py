@@ -4,7 +4,7 @@ A design learns its levels and transforms once, so a new row's columns never dep
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 from typing import Any
 
@@ -63,10 +63,22 @@ class _Categories:
         fields, pattern = self._coding().columns, self.contrasts.get_factor_format(levels, reduced_rank=True)
         return [pattern.format(name=text, field=field) for field in fields]
 
+    def _matched_contrasts(self) -> Any:
+        """The contrasts, with any reference level spelled as it is among the levels."""
+        base, lookup = getattr(self.contrasts, "base", None), self.lookup
+        if not isinstance(base, Label):
+            return self.contrasts
+        if (position := lookup.find(base)) < 0:
+            hint = suggestion(base, lookup.levels)
+            message = f"{lookup.column!r} is never {base!r}, so that cannot be its reference level. {hint}"
+            raise InputError(message, column=lookup.column)
+        return replace(self.contrasts, base=lookup.levels[position])
+
     def _coding(self) -> Any:
+        contrasts = self._matched_contrasts()
         try:
             with np.errstate(all="ignore"):
-                coding = self.contrasts.get_coding_matrix(self.lookup.levels, reduced_rank=True).astype(np.float64)
+                coding = contrasts.get_coding_matrix(self.lookup.levels, reduced_rank=True).astype(np.float64)
         except (AttributeError, TypeError, ValueError) as error:
             raise InputError(f"The contrasts in {self.expression.text} cannot be used: {error}") from error
         if not np.isfinite(coding.to_numpy()).all():

@@ -9,9 +9,7 @@ import pandas as pd
 
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.errors import InputError
-from reweigh.model.columns import Column as Column
-from reweigh.model.columns import as_frame as as_frame
-from reweigh.model.columns import read_column, require_columns
+from reweigh.model.columns import Column, as_frame, read_column, require_columns
 from reweigh.model.labels import Labels
 
 # A coefficient is a ratio of two such numbers, and its square must not overflow.
@@ -72,7 +70,8 @@ class Table:
             return
         index = int(valid.argmin())
         value, row = values.values()[index] if isinstance(values, Labels) else values[index], int(self.positions[index])
-        if value is None or value is np.ma.masked:
+        # In the user's column, NaN marks a missing value. In a computed one, it is the result.
+        if value is None or value is np.ma.masked or (name in self.columns and value != value):
             shown = "missing"
         else:
             shown = f"{value:.15g}" if isinstance(value, float) else repr(value) if isinstance(value, str) else value

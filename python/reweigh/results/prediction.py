@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 from reweigh import _core, seeds
 from reweigh.arrays import Floats, Ints, blocks, require_room
 from reweigh.errors import InputError, require_choice, suggestion
+from reweigh.model.columns import as_frame, require_columns
 from reweigh.model.formula import columns_of
 from reweigh.model.grouping import Placement
 from reweigh.model.recipe import Recipe
-from reweigh.model.table import Table, as_frame
+from reweigh.model.table import Table
 from reweigh.results.display import MOST_ROWS_SHOWN, Part, Printable, left_off
 from reweigh.results.effects import Effects
 from reweigh.results.plots import bands, style
@@ -69,16 +70,17 @@ class Prediction(Printable):
         return len(self._table)
 
     def _columns_in(self, frame: pd.DataFrame) -> list[str]:
-        names = needed_columns(self._recipe, self.groups)
+        names, taken = needed_columns(self._recipe, self.groups), self._recipe.table.columns
         for name in columns_of(*(factor.grouping.by for factor in self._recipe.factors)):
             if self.groups == "auto" and name not in frame:
                 raise InputError(
                     f"The data has no column {name!r} to place its rows in groups. Add it, or choose groups='new', "
-                    f"'typical' or 'average'. {suggestion(name, frame.columns)}",
+                    f"'typical' or 'average'. {suggestion(name, frame.columns, taken=taken)}",
                     column=name,
                 )
             if self.groups == "new" and name in frame:
                 names.append(name)
+        require_columns(frame.columns, names, taken)
         return names
 
     def _place(self, factor: int) -> Placement:

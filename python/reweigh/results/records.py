@@ -15,13 +15,14 @@ from reweigh.inference import quadrature
 from reweigh.inference.options import FEWEST_DRAWS
 from reweigh.inference.posterior import Diagnostics, Estimate, Gaussian, GridMass, Posterior
 from reweigh.model import priors
+from reweigh.model.columns import Column
 from reweigh.model.data import Data
 from reweigh.model.families import family_named
 from reweigh.model.joint_prior import BlockPrior, JointPrior
 from reweigh.model.labels import Labels
 from reweigh.model.model import Model
 from reweigh.model.recipe import Recipe, bind
-from reweigh.model.table import Column, Table
+from reweigh.model.table import Table
 from reweigh.threads import single_threaded_blas
 
 Record = dict[str, Any]
