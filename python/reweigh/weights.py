@@ -38,20 +38,27 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
     return array if array.flags.forc and array.flags.aligned else array.copy()
 
 
+def read_r_eff(r_eff: ArrayLike, count: int, item: str) -> Floats:
+    """A relative efficiency for each of `count` items."""
+    efficiency = as_floats(r_eff, "r_eff")
+    if efficiency.shape not in ((), (count,)) or not (np.isfinite(efficiency) & (efficiency > 0)).all():
+        raise InputError(f"r_eff must be finite and positive: one number, or one for each {item}.")
+    return np.full(count, efficiency)
+
+
 def psis(log_ratios: ArrayLike, r_eff: ArrayLike = 1.0) -> SmoothedWeights:
     """Pareto smoothed importance weights for a vector of log ratios, or for each column of draws x columns.
 
     `r_eff` is the draws' effective sample size over their number: one value, or one a column. A ratio of -inf keeps
     a weight of zero. k is +inf where the tail cannot be fitted (20 draws or fewer), and -inf where it is flat.
     """
-    ratios, efficiency = as_floats(log_ratios, "log_ratios"), as_floats(r_eff, "r_eff")
+    ratios = as_floats(log_ratios, "log_ratios")
     if ratios.ndim not in (1, 2) or len(ratios) < 2 or ratios.size == 0:
         raise InputError(f"log_ratios must be a vector, or draws x columns, with 2 draws or more; not {ratios.shape}.")
     matrix = ratios.reshape(len(ratios), -1)
-    if efficiency.shape not in ((), matrix.shape[1:]) or not ((efficiency > 0) & (efficiency < np.inf)).all():
-        raise InputError("r_eff must be finite and positive: one number, or one for each column.")
+    efficiency = read_r_eff(r_eff, matrix.shape[1], "column")
     try:
-        log_weights, pareto_k, ess = _core.psis(matrix, np.full(matrix.shape[1], efficiency))
+        log_weights, pareto_k, ess = _core.psis(matrix, efficiency)
     except ValueError as error:
         raise InputError(f"log_ratios cannot be smoothed: {error}.") from None
     if ratios.ndim == 1:

@@ -20,8 +20,7 @@ def _read(source: Source, fit: Fit, scale: str, groups: str) -> UserTable:
     """Reads the columns that this prediction uses, each in the way that the fit holds it."""
     formula, fitted = parse(fit.formula), fit.data
     uses: list[tuple[object, Role]] = [*predictor_uses(formula)]
-    slopes = [term for group in formula.groups for term in group.terms if groups != "typical"]
-    required = columns_of(*formula.fixed, formula.offsets, *slopes)
+    required = formula.predictor_columns(slopes=groups != "typical", groups=False)
     if scale == "outcome":
         counts = strongest((name, Role.NUMBER) for name in (fit.trials, *columns_of(formula.trials_addends())))
         uses, required = [*uses, *counts.items()], [*required, *counts]

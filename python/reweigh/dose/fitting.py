@@ -15,9 +15,10 @@ from reweigh.dose.parallel import require_few, share_slope
 from reweigh.dose.reading import Layout, read_assays
 from reweigh.dose.result import HEADINGS, DoseResponse
 from reweigh.errors import InputError, require_choice, whole_number
-from reweigh.fitting_each import by_columns
 from reweigh.many import require_executor, run_each
-from reweigh.model.families import LARGEST_COUNT, Binomial
+from reweigh.model.by import by_columns
+from reweigh.model.families import Binomial
+from reweigh.model.response import checked_trials
 from reweigh.results.summary import interval_ends
 from reweigh.threads import single_threaded_blas
 
@@ -30,8 +31,7 @@ def _check_layout(layout: Layout) -> None:
     for role, name in roles.items():
         if not isinstance(name, str):
             raise InputError(f"{role} must be the name of a column, not {type(name).__name__}.")
-    if not isinstance(layout.trials, str | None):
-        whole_number("trials, if it is not the name of a column,", layout.trials, 1, int(LARGEST_COUNT))
+    checked_trials(layout.trials)
     names = [layout.dose, layout.response, layout.trials, *layout.by]
     if twice := [name for name in names if isinstance(name, str) and names.count(name) > 1]:
         raise InputError(f"{twice[0]!r} can be only one of dose, response, trials and by.", column=twice[0])

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,13 @@ import numpy as np
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.dose.assay import Assay
 from reweigh.errors import InputError, warn
-from reweigh.fitting_each import Groups, complete_rows
-from reweigh.model.families import Binomial, check_counts
+from reweigh.model.by import Groups
+from reweigh.model.families import Binomial
 from reweigh.model.labels import Labels
-from reweigh.model.table import LARGEST_NUMBER, Table, finite_column
+from reweigh.model.response import read_counts, read_response
+from reweigh.model.table import LARGEST_NUMBER, Table, finite_column, rows_to_fit
 
-_TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_RECODE = "Recode it, with 1 for the affected."
 
 
 @dataclass(frozen=True)
@@ -79,27 +80,14 @@ class Assays:
         return self.totals(rows.affected * rows.is_treated), self.totals(rows.trials * rows.is_treated)
 
 
-def _counts(name: str, values: Any, table: Table) -> Floats:
-    """Rounding error is forgiven, as in a count worked out as 0.07 * 100."""
-    numbers = finite_column(name, values, table)
-    return np.where(np.abs(numbers - numbers.round()) < 1e-9, numbers.round(), numbers)
-
-
 def _outcomes(table: Table, layout: Layout) -> tuple[Floats, Floats]:
     """The numbers affected, out of how many."""
-    name, values = layout.response, table.columns[layout.response]
     if isinstance(layout.trials, str):
-        trials = _counts(layout.trials, table.columns[layout.trials], table)
-        check_counts(trials, partial(table.require, layout.trials, trials))
+        trials = read_counts(layout.trials, table.columns[layout.trials], table)
     else:
         trials = np.full(len(table), float(layout.trials or 1))
-    if isinstance(values, Labels) and trials.max() <= 1:
-        truths = Labels(values.codes, [_TRUTH.get(str(each).strip().casefold(), each) for each in values.levels])
-        problem = "but one subject's response is 0/1, True/False or yes/no. Recode it, with 1 for the affected."
-        table.require(name, values, ~np.isnan(truths.numbers()), problem)
-        values = truths
-    response = _counts(name, values, table)
-    Binomial("logit").check(response, None if layout.trials is None else trials, partial(table.require, name, response))
+    name, given = layout.response, None if layout.trials is None else trials
+    response = read_response(name, table.columns[name], given, Binomial("logit"), table, lambda _: _RECODE)
     return trials - response if layout.falling else response, trials
 
 
@@ -164,7 +152,7 @@ def read_assays(data: Any, layout: Layout) -> Assays:
     for name in {layout.dose, layout.replicate, layout.block}.intersection(missing).difference(layout.by):
         # Controls need no dose, tank or block.
         missing[str(name)] = missing[str(name)] & ~(is_shared | (is_zero & layout.is_log))
-    is_kept = complete_rows(whole, missing)
+    is_kept = rows_to_fit(whole, missing)
     table = whole if is_kept.all() else whole.take(is_kept)
 
     affected, trials = _outcomes(table, layout)

@@ -21,6 +21,16 @@ class Formula:
     offsets: list[Expression]
     groups: list[GroupTerm]
 
+    def predictor_columns(self, *, slopes: bool = True, groups: bool = True) -> list[str]:
+        """The columns on the right. Those before the grouping terms' bars, or after them, can be left out."""
+        terms = [term for group in self.groups for term in (group.terms * slopes + [group.by] * groups)]
+        return columns_of(*self.fixed, self.offsets, *terms)
+
+    def columns(self, trials: object) -> list[str]:
+        """All that a fit reads, which includes `trials` if that names a column."""
+        responses = [self.response] if self.failures is None else [self.response, self.failures]
+        return columns_of(responses) + ([trials] if isinstance(trials, str) else []) + self.predictor_columns()
+
     def trials_addends(self) -> list[Expression]:
         """What sums to the trials of `cbind`. In `cbind(y, n - y)` that is `n` alone, so new rows need no `y`."""
         if self.failures is None:

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from reweigh.arrays import Floats
-from reweigh.errors import InputError, warn, whole_number
+from reweigh.errors import InputError, warn
 from reweigh.model.data import Data, Factor, Observations
 from reweigh.model.design import Design
 from reweigh.model.expression import Expression
-from reweigh.model.families import LARGEST_COUNT, Family, check_counts
+from reweigh.model.families import Family
 from reweigh.model.formula import Formula, columns_of, parse
 from reweigh.model.grouping import Grouping
 from reweigh.model.labels import Labels
-from reweigh.model.table import LARGEST_NUMBER, Table, finite_column
+from reweigh.model.response import checked_trials, read_counts, read_response
+from reweigh.model.table import LARGEST_NUMBER, Table, rows_to_fit
 from reweigh.model.terms import GroupTerm
 
 WIDEST_FACTOR = 20
 MOST_FACTORS = 50
-_TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,6 @@ class Recipe:
     factors: list[FactorRecipe]
     _learned: dict[str, Any]
 
-    def predictor_columns(self, *, slopes: bool = True, groups: bool = True) -> list[str]:
-        return _predictor_columns(self.formula, slopes, groups)
-
     def trials_addends(self) -> list[Expression]:
         return [Expression.column(self.trials)] if isinstance(self.trials, str) else self.formula.trials_addends()
 
@@ -60,58 +57,24 @@ class Recipe:
 
     def read_trials(self, table: Table) -> Floats | None:
         if addends := self.trials_addends():
-            return sum((self._counts(each, table) for each in addends), np.zeros(len(table)))
+            counts = (read_counts(each.text, each.evaluate(table, self._learned), table) for each in addends)
+            return sum(counts, np.zeros(len(table)))
         return None if self.trials is None else np.full(len(table), float(self.trials))
-
-    def _counts(self, expression: Expression, table: Table) -> Floats:
-        counts = _rounded(expression.numbers(table, self._learned))
-        check_counts(counts, partial(table.require, expression.text, counts))
-        return counts
 
     def observations(self) -> Observations:
         table, name = self.table, self.formula.response.text
         values, trials = self.formula.response.evaluate(table, self._learned), self.read_trials(table)
-        if isinstance(values, Labels) and self.family.has_trials and (trials is None or trials.max() <= 1):
-            values = _binary(name, Labels.of(values), table)
-        response = finite_column(name, values, table)
-        response = _rounded(response) if self.family.is_count else np.ascontiguousarray(response)
-        self.family.check(response, trials, partial(table.require, name, response))
+        response = read_response(name, values, trials, self.family, table, partial(_name_the_success, name))
         if trials is not None and not trials.any():
             raise InputError("Every row has 0 trials, so there is nothing to fit.")
         strata = np.zeros(len(table), np.uint32)
         return Observations(response, np.ones(len(table)) if trials is None else trials, strata)
 
 
-def _rounded(counts: Floats) -> Floats:
-    """Removes rounding error, as in a count worked out as 0.07 * 100, and leaves real fractions to be refused."""
-    whole = np.rint(counts)
-    return np.where(np.abs(counts - whole) < 1e-9, whole, counts)
-
-
-def _binary(name: str, labels: Labels, table: Table) -> Floats:
-    """Which of two other words is the success cannot be guessed, and a wrong guess flips every sign."""
-    truths = Labels(labels.codes, [_TRUTH.get(str(level).strip().casefold(), level) for level in labels.levels])
-    numbers, written = truths.numbers(), name if name.isidentifier() else f"`{name}`"
-    remedies = " or ".join(f'I({written} == "{level}") ~ 1' for level in labels.levels[:3])
-    problem = f"but a binary response is 0/1, True/False or yes/no. Say which value is a success, as in {remedies}."
-    table.require(name, labels, ~np.isnan(numbers), problem)
-    return numbers
-
-
-def _predictor_columns(formula: Formula, slopes: bool, groups: bool) -> list[str]:
-    terms = [term for group in formula.groups for term in (group.terms * slopes + [group.by] * groups)]
-    return columns_of(*formula.fixed, formula.offsets, *terms)
-
-
-def _complete_rows(table: Table) -> Table:
-    missing = table.missing()
-    if not missing:
-        return table
-    kept, names = table.take(~np.logical_or.reduce(list(missing.values()))), ", ".join(map(repr, missing))
-    if len(kept) == 0:
-        raise InputError(f"Every row has a missing value in {names}.", column=next(iter(missing)))
-    warn(f"{len(table) - len(kept):,} of {len(table):,} rows were left out, because of missing values in {names}.")
-    return kept
+def _name_the_success(name: str, labels: Labels) -> str:
+    written = name if name.isidentifier() else f"`{name}`"
+    examples = " or ".join(f'I({written} == "{level}") ~ 1' for level in labels.levels[:3])
+    return f"Say which value is a success, as in {examples}."
 
 
 def _refuse_tiny(names: list[str], columns: Floats) -> None:
@@ -154,14 +117,11 @@ def _terms_by_factor(formula: Formula) -> list[list[GroupTerm]]:
     return list(found.values())
 
 
-def _checked_trials(formula: Formula, family: Family, trials: str | int | None) -> str | int | None:
+def _require_place_for(trials: object, formula: Formula, family: Family) -> None:
     if (trials is not None or formula.failures is not None) and not family.has_trials:
         raise InputError(f"The {family.name} family has no trials. For an exposure, add offset(log(exposure)).")
     if trials is not None and formula.failures is not None:
         raise InputError("Give the trials once: with trials= or with cbind(successes, failures).")
-    if trials is None or isinstance(trials, str):
-        return trials
-    return whole_number("trials, if it is not the name of a column,", trials, 1, int(LARGEST_COUNT))
 
 
 def _check_parameters(text: str, data: Data) -> None:
@@ -175,11 +135,11 @@ def _check_parameters(text: str, data: Data) -> None:
 def bind(text: str, data: Any, family: Family, trials: str | int | None) -> tuple[Recipe, Data]:
     """Reads the data through the formula. `data` may be a `Table` that was read before."""
     formula = parse(text)
-    trials, group_terms = _checked_trials(formula, family, trials), _terms_by_factor(formula)
-    names = columns_of([formula.response], [formula.failures] if formula.failures else [])
-    names += [trials] if isinstance(trials, str) else []
-    whole = Table.read(data, names + _predictor_columns(formula, slopes=True, groups=True))
-    table = _complete_rows(whole)
+    _require_place_for(trials, formula, family)
+    trials, group_terms = checked_trials(trials), _terms_by_factor(formula)
+    table = whole = Table.read(data, formula.columns(trials))
+    if missing := whole.missing():
+        table = whole.take(rows_to_fit(whole, missing))
 
     design = Design.learn(formula.fixed, table)
     bound = [_factor(terms, table) for terms in group_terms]

@@ -1,6 +1,6 @@
 """The user's table, as plain columns of numbers or labels. Rows go by position, never by an index."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reweigh.arrays import Floats, Ints, Mask
-from reweigh.errors import InputError
+from reweigh.errors import InputError, warn
 from reweigh.model.columns import Column, as_frame, read_column, require_columns
 from reweigh.model.labels import Labels
 
@@ -103,3 +103,27 @@ def finite_column(name: str, values: Any, table: Table) -> Floats:
     problem = f"but it must be finite, and smaller than {LARGEST_NUMBER:g}. Correct or drop that row."
     table.require(name, numbers, np.abs(numbers) < LARGEST_NUMBER, problem)
     return numbers
+
+
+def complete_rows(table: Table, missing: Mapping[str, Mask]) -> Mask:
+    """The rows that no mask in `missing` marks. There must be some."""
+    is_kept = np.ones(len(table), dtype=bool)
+    for is_missing in missing.values():
+        is_kept &= ~is_missing
+    if not is_kept.any():
+        names = _having_gaps(missing)
+        raise InputError(f"Every row has a missing value in {', '.join(map(repr, names))}.", column=names[0])
+    return is_kept
+
+
+def rows_to_fit(table: Table, missing: Mapping[str, Mask]) -> Mask:
+    """The `complete_rows`, with one warning of the others."""
+    is_kept = complete_rows(table, missing)
+    if n_dropped := len(table) - np.count_nonzero(is_kept):
+        names = ", ".join(map(repr, _having_gaps(missing)))
+        warn(f"{n_dropped:,} of {len(table):,} rows were left out, because of missing values in {names}.")
+    return is_kept
+
+
+def _having_gaps(missing: Mapping[str, Mask]) -> list[str]:
+    return [name for name, is_missing in missing.items() if is_missing.any()]

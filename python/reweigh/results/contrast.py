@@ -41,7 +41,7 @@ def _scenario(recipe: Recipe, given: Any, groups: str) -> Any:
     is_settings = isinstance(given, Mapping) and all(map(pd.api.types.is_scalar, given.values()))
     if not is_settings or (given and set(needed_columns(recipe, groups)) <= given.keys()):
         return given
-    frame, predictors = recipe.table.to_frame(), recipe.predictor_columns()
+    frame, predictors = recipe.table.to_frame(), recipe.formula.predictor_columns()
     for name, value in given.items():
         if name not in predictors:
             hint = suggestion(name, predictors)

@@ -14,7 +14,7 @@ from reweigh.arrays import Codes, Floats, Ints, blocks
 from reweigh.errors import InputError
 from reweigh.results.display import Part, Printable, number
 from reweigh.results.plots import checks, style
-from reweigh.weights import as_floats, k_threshold
+from reweigh.weights import as_floats, k_threshold, read_r_eff
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -160,13 +160,12 @@ def loo(log_lik: ArrayLike, r_eff: ArrayLike = 1.0) -> Loo:
 
     `r_eff` is the draws' effective sample size over their number: one value, or one a row.
     """
-    matrix, efficiency = as_floats(log_lik, "log_lik"), as_floats(r_eff, "r_eff")
+    matrix = as_floats(log_lik, "log_lik")
     if matrix.ndim != 2 or len(matrix) < 2 or matrix.size == 0:
         raise InputError(f"log_lik must be draws x rows, with 2 draws or more; not {matrix.shape}.")
     n_draws, n_rows = matrix.shape
-    if efficiency.shape not in ((), (n_rows,)) or not (np.isfinite(efficiency) & (efficiency > 0)).all():
-        raise InputError("r_eff must be finite and positive: one number, or one for each row.")
-    estimates, efficiency, batches = np.empty(n_rows, ESTIMATES), np.full(n_rows, efficiency), batches_of(n_draws, None)
+    efficiency = read_r_eff(r_eff, n_rows, "row")
+    estimates, batches = np.empty(n_rows, ESTIMATES), batches_of(n_draws, None)
     for run in blocks(n_rows, 2 * n_draws):
         block = np.ascontiguousarray(matrix[:, run].T)
         if not np.isfinite(block).all():

@@ -44,7 +44,7 @@ def _read(new: Any, names: list[str]) -> Table:
 
 
 def needed_columns(recipe: Recipe, groups: str) -> list[str]:
-    return recipe.predictor_columns(slopes=groups != "typical", groups=groups == "auto")
+    return recipe.formula.predictor_columns(slopes=groups != "typical", groups=groups == "auto")
 
 
 class Prediction(Printable):
