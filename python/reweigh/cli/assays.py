@@ -9,22 +9,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from reweigh.arrays import Mask
+from reweigh.arrays import Ints, Mask
 from reweigh.cli.messages import gathered, in_command_words, percentage
-from reweigh.cli.tables import TextTable, as_given, formatted, joined, row_names
+from reweigh.cli.tables import TextTable, as_given, joined, row_names
 from reweigh.dose import DoseResponse
-from reweigh.dose.printing import interval_text
+from reweigh.dose.printing import cautions, details, explanations, intervals
 
-# The weight of the model with row effects from which a remark points it out.
-_SCATTERED = 0.9
 _VAGUE = 100
 _INTERVAL = ["estimate", "lower", "upper"]
-
-
-def _intervals(rows: pd.DataFrame, least: float = -math.inf) -> list[str]:
-    return [interval_text(estimate, lower, upper, least) for estimate, lower, upper in rows.to_numpy().tolist()]
 
 
 def _numbers(columns: Mapping[str, list[str]]) -> TextTable:
@@ -74,18 +67,18 @@ class AssayResults:
 
     def long_table(self) -> pd.DataFrame:
         """A row for each assay and percent, with all that is known of it."""
-        details = self.summary.drop(columns=[*self.curves.by, "ld50", "ld50_lower", "ld50_upper", "status"])
+        rest = self.summary.drop(columns=[*self.curves.by, "ld50", "ld50_lower", "ld50_upper", "status"])
         renamed = {"estimate": "ratio", "lower": "ratio_lower", "upper": "ratio_upper", "status": "ratio_status"}
         parts = []
         for name, ld in self.lds.items():
             ratio = [self.ratios[name][list(renamed)].rename(columns=renamed)] if self.ratios else []
-            results = pd.concat([ld.drop(columns=self.curves.by), *ratio, details], axis="columns")
+            results = pd.concat([ld.drop(columns=self.curves.by), *ratio, rest], axis="columns")
             parts.append(joined(ld[self.curves.by], results))
         return pd.concat(parts).sort_index(kind="stable")
 
     def _estimates(self, tables: Mapping[str, pd.DataFrame], rows: slice, suffix: str = "") -> TextTable:
         least = 0 if self.is_log else -math.inf
-        columns = {name + suffix: _intervals(table[_INTERVAL][rows], least) for name, table in tables.items()}
+        columns = {name + suffix: intervals(table[_INTERVAL][rows], least) for name, table in tables.items()}
         statuses = []
         for own in zip(*(table["status"][rows] for table in tables.values()), strict=True):
             outside = [name for name, status in zip(tables, own, strict=True) if status == "extrapolated"]
@@ -95,27 +88,8 @@ class AssayResults:
         return _numbers(columns) + TextTable(["status"], [False], statuses)
 
     def _details(self, rows: slice) -> TextTable:
-        summary = self.summary[rows]
-
-        def decimals(name: str, form: str) -> list[str]:
-            return [cell or "-" for (cell,) in formatted(summary[[name]], form.format).rows]
-
-        columns = {
-            "subjects": decimals("subjects", "{}"),
-            "doses": decimals("doses", "{}"),
-            "slope": _intervals(summary[["slope", "slope_lower", "slope_upper"]]),
-        }
-        if self.summary["controls"].any():
-            columns["controls"] = decimals("controls", "{}")
-            columns["control mortality"] = decimals("control_mortality", "{:.1%}")
-        columns["chi-square"], columns["df"] = decimals("chi_square", "{:.1f}"), decimals("df", "{}")
-        if self.model["replicate"]:
-            columns["sd of replicates"] = decimals("row_sd", "{:.2f}")
-        else:
-            columns["heterogeneity"] = decimals("heterogeneity", "{:.2f}")
-        if self.model["block"]:
-            columns["sd of blocks"] = decimals("block_sd", "{:.2f}")
-        return _numbers(columns)
+        has_replicates, has_blocks = bool(self.model["replicate"]), bool(self.model["block"])
+        return _numbers(details(self.summary, rows, has_replicates=has_replicates, has_blocks=has_blocks))
 
     def tables(self, rows: slice) -> dict[str, TextTable]:
         """Some assays' results, by caption. The LD values come first and the curves' details last."""
@@ -129,27 +103,20 @@ class AssayResults:
         labels = as_given(self.summary[self.curves.by][rows])
         return {caption: labels + table for caption, table in tables.items()}
 
-    def _cautions(self) -> Iterator[tuple[str, ArrayLike]]:
-        """Remarks, each with a flag for the assays that it is about."""
+    def _cautions(self) -> Iterator[tuple[str, Ints]]:
+        """Remarks, each with the assays that it is about."""
         for name, table in self.lds.items():
             outside = f"The {name} lies outside the doses tested, so it rests on the curve's assumed shape."
-            yield outside, table["status"] == "extrapolated"
+            yield outside, np.flatnonzero(table["status"] == "extrapolated")
         if self.is_log:
             name, table = next(iter(self.lds.items()))
             vague = f"The {name}'s interval spans more than {_VAGUE}-fold, so the data say little about it."
-            yield vague, self.has_estimate & (table["upper"] > _VAGUE * table["lower"])
-        if not self.model["replicate"]:
-            scattered = "The counts scatter more than chance explains. The intervals are wider to allow for that."
-            yield scattered, self.summary["heterogeneity"] >= _SCATTERED
-        if self.curves.parallelism is not None:
-            yield "Fitted alone, without the shared slope.", ~self.curves.parallelism.shared
+            yield vague, np.flatnonzero(self.has_estimate & (table["upper"] > _VAGUE * table["lower"]))
+        yield from cautions(self.summary, self.curves.parallelism, has_replicates=bool(self.model["replicate"])).items()
 
     def remarks(self) -> list[str]:
         """What a reader should know before using the numbers."""
-        found = []
-        for name, status, note in zip(self.names, self.summary["status"], self.summary["note"], strict=True):
-            cause = f"The fit {status.rstrip('.')}. " if status.startswith("failed") else ""
-            found.append((name, (cause + note).strip()))
-        found += [(self.names[index], text) for text, flags in self._cautions() for index in np.flatnonzero(flags)]
+        found = list(zip(self.names, explanations(self.summary), strict=True))
+        found += [(self.names[index], text) for text, indices in self._cautions() for index in indices]
         shared = [] if self.curves.parallelism is None else [str(self.curves.parallelism)]
         return [in_command_words(text) for text in shared] + gathered(self.curves.by, found)

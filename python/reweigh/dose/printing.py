@@ -1,17 +1,19 @@
-"""The printout of fitted curves."""
+"""Fitted curves as text: the printout, and the parts of it that reports use too."""
 
 import math
 
 import numpy as np
 import pandas as pd
 
+from reweigh.arrays import Ints
 from reweigh.dose.parallel import Parallelism
 from reweigh.dose.reading import Assays, Layout
 from reweigh.results.display import MOST_ROWS_SHOWN, Part, number
 
 _MOST_NAMED = 5
-# The weight of the model with row effects from which the printout points it out.
+# The weight of the model with row effects from which a remark points it out.
 _SCATTERED = 0.9
+_FOR_REPORTS_ONLY = ("doses", "controls", "chi-square", "df")
 
 
 def _short(value: float, spread: float) -> str:
@@ -27,38 +29,71 @@ def interval_text(estimate: float, lower: float, upper: float, least: float = -m
     return f"> {number(lower)}" if lower > least else f"< {number(upper)}" if upper < math.inf else "-"
 
 
-def _table(summary: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    def intervals(name: str, scale: float = 1, least: float = -math.inf) -> list[str]:
-        rows = scale * summary[[name, f"{name}_lower", f"{name}_upper"]].to_numpy()
-        return [interval_text(estimate, lower, upper, least) for estimate, lower, upper in rows.tolist()]
+def intervals(rows: pd.DataFrame, least: float = -math.inf) -> list[str]:
+    """The `interval_text` of each row of estimates, lower ends and upper ends."""
+    return [interval_text(estimate, lower, upper, least) for estimate, lower, upper in rows.to_numpy().tolist()]
 
-    def decimals(name: str, form: str = ".2f") -> list[str]:
-        return ["-" if math.isnan(value) else format(value, form) for value in summary[name]]
+
+def details(summary: pd.DataFrame, rows: slice, *, has_replicates: bool, has_blocks: bool) -> dict[str, list[str]]:
+    """The columns that describe some assays' curves, by heading."""
+    shown = summary[rows]
+
+    def written(name: str, form: str) -> list[str]:
+        return ["-" if math.isnan(value) else format(value, form) for value in shown[name]]
 
     columns = {
-        "subjects": summary["subjects"].tolist(),
-        "LD50": intervals("ld50", least=0 if layout.is_log else -math.inf),
-        "slope": intervals("slope"),
+        "subjects": written("subjects", "d"),
+        "doses": written("doses", "d"),
+        "slope": intervals(shown[["slope", "slope_lower", "slope_upper"]]),
     }
     if summary["controls"].any():
-        columns["control mortality"] = decimals("control_mortality", ".1%")
-    columns |= {"sd of tanks": decimals("row_sd")} if layout.replicate else {"heterogeneity": decimals("heterogeneity")}
-    if layout.block:
-        columns["sd of blocks"] = decimals("block_sd")
-    columns["status"] = summary["status"].str.partition(":")[0].tolist()
-    return pd.DataFrame(columns, index=summary.set_index(layout.by).index if layout.by else [""])
+        columns["controls"] = written("controls", "d")
+        columns["control mortality"] = written("control_mortality", ".1%")
+    columns["chi-square"], columns["df"] = written("chi_square", ".1f"), written("df", "d")
+    if has_replicates:
+        columns["sd of replicates"] = written("row_sd", ".2f")
+    else:
+        columns["heterogeneity"] = written("heterogeneity", ".2f")
+    if has_blocks:
+        columns["sd of blocks"] = written("block_sd", ".2f")
+    return columns
+
+
+def explanations(summary: pd.DataFrame) -> "pd.Series[str]":
+    """For each assay, why its fit failed and its note; or no text."""
+    status = summary["status"]
+    failures = ("The fit " + status.str.rstrip(".") + ". ").where(status.str.startswith("failed"), "")
+    return (failures + summary["note"]).str.strip()
+
+
+def cautions(summary: pd.DataFrame, parallelism: Parallelism | None, *, has_replicates: bool) -> dict[str, Ints]:
+    """Remarks on how the curves were fitted, each with the assays that it is about."""
+    about = {}
+    if not has_replicates:
+        scattered = np.flatnonzero(summary["heterogeneity"] >= _SCATTERED)
+        about["The counts scatter more than chance explains. The intervals are wider to allow for that."] = scattered
+    if parallelism is not None:
+        about["Fitted alone, without the shared slope."] = np.flatnonzero(~parallelism.shared)
+    return about
+
+
+def _table(summary: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    shown = summary[:MOST_ROWS_SHOWN]
+    curves = details(summary, slice(len(shown)), has_replicates=bool(layout.replicate), has_blocks=bool(layout.block))
+    columns = {
+        "subjects": curves.pop("subjects"),
+        "LD50": intervals(shown[["ld50", "ld50_lower", "ld50_upper"]], 0 if layout.is_log else -math.inf),
+        **{heading: cells for heading, cells in curves.items() if heading not in _FOR_REPORTS_ONLY},
+        "status": shown["status"].str.partition(":")[0].tolist(),
+    }
+    return pd.DataFrame(columns, index=shown.set_index(layout.by).index if layout.by else [""])
 
 
 def _remarks(summary: pd.DataFrame, layout: Layout, assays: Assays, parallelism: Parallelism | None) -> list[str]:
     """Each is said once, with the assays that it is about."""
-    failures = (summary["status"] + ". ").where(summary["status"].str.startswith("failed"), "")
-    texts = (failures + summary["note"]).str.strip()
+    texts = explanations(summary)
     about = {text: np.flatnonzero(texts == text) for text in texts.unique()[:MOST_ROWS_SHOWN] if text}
-    if not layout.replicate:
-        scattered = np.flatnonzero(summary["heterogeneity"] >= _SCATTERED)
-        about["The counts scatter more than the binomial allows. The intervals allow for that."] = scattered
-    if parallelism is not None:
-        about["Fitted alone, without the shared slope."] = np.flatnonzero(~parallelism.shared)
+    about |= cautions(summary, parallelism, has_replicates=bool(layout.replicate))
     remarks = []
     for text, indices in about.items():
         names = "; ".join(assays.groups.name(index) for index in indices[:_MOST_NAMED])
@@ -85,7 +120,7 @@ def printout(
     if layout.by:
         counts = summary["status"].str.partition(":")[0].value_counts()
         facts["Assays"] = ", ".join(f"{count:,} {status}" for status, count in counts.items())
-    parts: list[Part] = [f"Dose-response of {layout.response!r}", facts, _table(summary.head(MOST_ROWS_SHOWN), layout)]
+    parts: list[Part] = [f"Dose-response of {layout.response!r}", facts, _table(summary, layout)]
     if len(summary) > MOST_ROWS_SHOWN:
         parts.append(f"... and {len(summary) - MOST_ROWS_SHOWN:,} more, which summary() gives.")
     return [*parts, *([str(parallelism)] if parallelism else []), *_remarks(summary, layout, assays, parallelism)]

@@ -36,16 +36,6 @@ MORTALITY = Beta(0.5, 1)
 _NO_MORTALITY = Beta(9, 9e6)
 
 
-class HalfT(StudentT):
-    """The prior of an sd. Knowing its mass above zero spares each worker SciPy, which is a third of its memory."""
-
-    def __repr__(self) -> str:
-        return f"half {StudentT(self.df, 0, self.scale)}"
-
-    def log_mass_above_zero(self) -> float:
-        return math.log(0.5)
-
-
 def log_shape(prior: StudentT, values: Floats) -> Floats:
     """The log density, less its constant."""
     return -0.5 * (prior.df + 1) * np.log1p(np.square(values) * (1 / (prior.df * prior.scale**2)))
@@ -89,12 +79,12 @@ class CurvePrior:
         return StudentT(4, 0, 6 * self.unit)
 
     @cached_property
-    def block_sd(self) -> HalfT:
-        return HalfT(4, 0, self.unit)
+    def block_sd(self) -> StudentT:
+        return StudentT(4, 0, self.unit)
 
     @cached_property
-    def row_sd(self) -> HalfT:
-        return HalfT(4, 0, self.row_scale * self.unit)
+    def row_sd(self) -> StudentT:
+        return StudentT(4, 0, self.row_scale * self.unit)
 
     def coefficients(self, position: Floats, steepness: Floats) -> tuple[Floats, Floats]:
         """The intercept a and the slope b."""
@@ -136,13 +126,13 @@ def in_words(link: str, has_tanks: bool, has_blocks: bool) -> dict[str, str]:
         "control mortality": f"{MORTALITY}; 0 without controls",
     }
     if has_tanks:
-        words["sd of tanks"] = str(prior.row_sd)
+        words["sd of tanks"] = f"half {prior.row_sd}"
     else:
         small, large = (CurvePrior(link, scale).row_sd for scale in (_LEAST_ROW_SCALE, _MOST_ROW_SCALE))
         words["sd of rows"] = (
-            f"0 with probability 1/2; else from {small} for small assays to {large} for large ones, "
-            f"or {prior.row_sd} if rows share a dose"
+            f"0 with probability 1/2; else from half {small} for small assays to half {large} for large ones, "
+            f"or half {prior.row_sd} if rows share a dose"
         )
     if has_blocks:
-        words["sd of blocks"] = str(prior.block_sd)
+        words["sd of blocks"] = f"half {prior.block_sd}"
     return words

@@ -75,6 +75,8 @@ class StudentT(Prior):
         return gammas - math.log(self.scale * math.sqrt(self.df * math.pi))
 
     def log_mass_above_zero(self) -> float:
+        if self.mean == 0:  # The usual case needs no SciPy, which would be a third of a worker's memory.
+            return math.log(0.5)
         from scipy.special import stdtr
 
         return math.log(max(stdtr(self.df, self.mean / self.scale), 1e-300))
