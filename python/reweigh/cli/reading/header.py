@@ -25,12 +25,15 @@ class Header:
     def has(self, name: str) -> bool:
         return folded(name) in map(folded, self.names)
 
-    def position(self, name: str) -> int:
-        """Letter case matters only where it tells two columns apart."""
+    def position(self, name: str, taken: Collection[str] = ()) -> int:
+        """Letter case matters only where it tells two columns apart. Columns `taken` are not offered for this one."""
         alike = [at for at, each in enumerate(self.names) if folded(each) == folded(name)]
         found = [at for at in alike if self.names[at] == as_text(name)] or alike
         if not found:
-            raise InputError(f"{self.sheet.name} has no column {name!r}. {suggestion(name, filter(None, self.names))}")
+            used = set(map(folded, taken))
+            others = [each for each in self.names if folded(each) in used]
+            hint = suggestion(name, filter(None, self.names), taken=others)
+            raise InputError(f"{self.sheet.name} has no column {name!r}. {hint}")
         if len(found) > 1:
             raise self.sheet.error(self.row, found[1], f"a second column is named {name!r}. Rename all but one.")
         return found[0]

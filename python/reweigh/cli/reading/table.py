@@ -108,7 +108,7 @@ def read_table(
     """Reads the columns in `roles`. Those in `optional` may be absent, and `known` holds a fit's labels."""
     required = [name for name in roles if name not in optional]
     header = find_header(source.name, source.content(), required or list(roles), source.sheet, source.encoding)
-    positions = {name: header.position(name) for name in roles if name in required or header.has(name)}
+    positions = {name: header.position(name, roles) for name in roles if name in required or header.has(name)}
     columns = read_body(header, sorted(set(positions.values())))
     used = {name: columns[position] for name, position in positions.items()}
     known = known or {}
