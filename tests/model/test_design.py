@@ -24,7 +24,14 @@ DATA = pd.DataFrame(
 )
 VARIABLES = [
     *["x", "z", "f", "f", "h", "h", "yes", "`a b`", "C(k)", "C(yes)", "log(x)", "np.exp( z )", "I(x**2+1)", "{x/2}"],
-    *["scale(x)", "center(z)", "poly(x, 2)", "poly(z, degree=2, raw=True)", "bs(x, df=4)", "cr(z, df=3)"],
+    *[
+        "scale(x)",
+        "center(z)",
+        "poly(x, 2)",
+        "poly(z, degree=2, raw=True)",
+        "bs(x, df=4)",
+        "cr(z, df=3, constraints='center')",
+    ],
     *["C(f, contr.sum)", "C(k, contr.helmert)", "C(f, contr.poly)", "C(k, contr.diff)", 'I(h=="p")'],
     *['C(f, contr.treatment("mid"))', "C(h, levels=['q', 'p'])"],
 ]
@@ -148,3 +155,35 @@ def test_a_reference_level_matches_as_any_label_does(kind, base):
 def test_a_reference_level_that_never_occurs_is_named():
     with pytest.raises(rw.InputError, match=r"'f' is never 'Mid', so that cannot be its reference level. Did you mean"):
         learned("C(f, contr.treatment('Mid'))")
+
+
+@pytest.mark.parametrize(
+    ("right", "written_out"),
+    [
+        ("{}", "{centred}"),
+        ("0 + {}", "0 + {}"),
+        ("{} * f", "{centred} * f"),
+        ("f + {}:f", "f + {centred}:f"),
+        ("f:{}", "f:{centred}"),
+        ("0 + {}:f", "0 + {}:f"),
+        ("0 + {} + f", "0 + {centred} + f"),
+        ("0 + {} + {}:f", "0 + {} + {}:f"),
+        ("{}:x", "{}:x"),
+        ("x + {}:x", "x + {centred}:x"),
+        ("0 + {} + cr(x, df=3)", "0 + {} + cr(x, df=3, constraints='center')"),
+    ],
+)
+@pytest.mark.parametrize("options", ["df=4", "knots=[0]"])
+def test_a_natural_spline_is_centred_where_other_columns_give_its_sum(right, written_out, options):
+    plain, centred = f"cr(z, {options})", f"cr(z, {options}, constraints='center')"
+    expected = formulaic.model_matrix(written_out.replace("{}", plain).format(centred=centred), DATA, context={})
+    design, table = learned(right.replace("{}", plain))
+    matrix = design.matrix(table)
+    np.testing.assert_allclose(matrix.T, expected.to_numpy(float), atol=1e-12)
+    assert np.linalg.matrix_rank(matrix) == len(matrix)
+    np.testing.assert_allclose(design.matrix(table.take([4])), matrix[:, [4]], atol=1e-12)
+
+
+def test_a_natural_spline_beside_an_intercept_needs_no_constraints(frame, fit, assert_same):
+    formula = "y ~ cr(x, df=4{0}) + (cr(x, df=2{0}) || g)"
+    assert_same(fit(formula.format(""), frame), fit(formula.format(", constraints='center'"), frame))

@@ -109,9 +109,27 @@ class Expression:
             name.id = name.id.strip("`")
         return cls(tree.id if isinstance(tree, ast.Name) else standard, tree)
 
+    @property
+    def function(self) -> str | None:
+        """The function, if this whole expression is a call of one."""
+        return function_name(self.tree.func) if isinstance(self.tree, ast.Call) else None
+
+    @property
+    def is_unconstrained_spline(self) -> bool:
+        if not (isinstance(self.tree, ast.Call) and self.function == "cr"):
+            return False
+        # By position, the constraints come after x, df, knots and the two bounds.
+        return len(self.tree.args) <= 5 and all(keyword.arg != "constraints" for keyword in self.tree.keywords)
+
+    def with_option(self, option: str, value: str) -> "Expression":
+        """This call with one more option, under the same text."""
+        assert isinstance(self.tree, ast.Call)
+        keywords = [*self.tree.keywords, ast.keyword(option, ast.Constant(value))]
+        return Expression(self.text, ast.Call(self.tree.func, self.tree.args, keywords))
+
     def arguments_of(self, function: str) -> "list[Expression] | None":
         """The arguments, if this whole expression is a call of `function`."""
-        if not (isinstance(self.tree, ast.Call) and function_name(self.tree.func) == function) or self.tree.keywords:
+        if not (isinstance(self.tree, ast.Call) and self.function == function) or self.tree.keywords:
             return None
         return [Expression(ast.unparse(argument), argument) for argument in self.tree.args]
 
