@@ -85,7 +85,8 @@ class Contrast(Printable):
                 f"The scenarios have {len(new):,} and {len(versus):,} rows, which cannot be paired. "
                 "Give them the same number, or one row, or use average=True."
             )
-        self._new, self._versus, self._longer = new, versus, max(new, versus, key=len)
+        self._new, self._versus = new, versus
+        self._shorter, self._longer = sorted((versus, new), key=len)
         self._averaged = KINDS[kind](_average(new), _average(versus)) if average else None
         self.index = pd.Index(["average"]) if average else self._longer.index
 
@@ -99,7 +100,9 @@ class Contrast(Printable):
         return describe(self._values(rows), self._effects.posterior.sources, level)
 
     def _blocks(self, work: Callable[[Ints], Floats]) -> Blocks:
-        return self._longer.blocks(work) if self._averaged is None else [(_FIRST_ROW, work(_FIRST_ROW))]
+        if self._averaged is not None:
+            return [(_FIRST_ROW, work(_FIRST_ROW))]
+        return self._longer.blocks_beside(self._shorter, work)
 
     @property
     def draws(self) -> Floats:

@@ -13,6 +13,8 @@ MOST_COUNTS = 100_000
 # An unbounded count's pmf runs until its row has less than this much mass left.
 REMAINDER = 1e-8
 _CELLS_AT_ONCE = 100_000
+# This many counts take about as long as other work on a row's draws does.
+_COUNTS_A_PASS = 16
 
 
 def _probabilities(predictor: Predictor, counts: Ints, trials: Floats, eta: Floats, draws: Ints | slice) -> Floats:
@@ -52,6 +54,13 @@ def _unbounded(predictor: Predictor, eta: Floats, n_rows: int) -> Floats:
     return np.concatenate(parts)
 
 
+def _likely_reach(predictor: Predictor) -> int:
+    """A rough guess at an unbounded count's largest value, which only sizes the blocks."""
+    data, auxiliary = predictor.effects.model.data, predictor.effects.scales[1]
+    typical = data.family.mean(predictor.coefficients.mean(axis=1) @ predictor.design + predictor.offset, auxiliary)
+    return int(min(2 * max(typical.max(), data.observations.response.max()), MOST_COUNTS))
+
+
 def count_masses(predictor: Predictor, eta_of: Callable[[Ints], Floats], trials: Floats) -> Floats:
     """Rows x counts from 0."""
     family = predictor.effects.model.data.family
@@ -67,7 +76,8 @@ def count_masses(predictor: Predictor, eta_of: Callable[[Ints], Floats], trials:
         return [_unbounded(predictor, eta, len(trials)) for eta in etas]
 
     masses: dict[int, Floats] = {}
-    for rows, block in predictor.by_blocks(of_block, "Summing"):
+    n_counts = int(trials.max()) if family.has_trials else _likely_reach(predictor)
+    for rows, block in predictor.by_blocks(of_block, "Summing", passes=1 + n_counts // _COUNTS_A_PASS):
         masses.update(zip(rows.tolist(), block, strict=True))
     table = np.zeros((len(trials), max(map(len, masses.values()))))
     for row, mass in masses.items():

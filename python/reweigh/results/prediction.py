@@ -153,6 +153,10 @@ class Prediction(Printable):
         """All rows' positions, in runs whose draws fit in memory. Each comes with its `values`, or `work`'s result."""
         return self._predictor.by_blocks(work or self.values, "Predicting")
 
+    def blocks_beside(self, other: "Prediction", work: Callable[[Ints], Floats]) -> Blocks:
+        """As `blocks`, for work that also takes the `values` of `other`, which has as many rows or one."""
+        return self._predictor.by_blocks(work, "Predicting", other=other._predictor)
+
     def _described(self, rows: Ints, level: float) -> Floats:
         return describe(self.values(rows), self._effects.posterior.sources, level)
 

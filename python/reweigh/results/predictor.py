@@ -13,6 +13,8 @@ from reweigh.model.grouping import Placement
 from reweigh.results.effects import Effects
 
 _Result = TypeVar("_Result")
+# Enough that threads seldom wait for each other at the end of a batch. A block's draws take 2 MB.
+_BLOCKS_A_THREAD = 8
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Predictor:
     def __init__(self, effects: Effects, design: Floats, offset: Floats, groups: list[GroupRows], seed: int) -> None:
         self.effects, self.design, self.offset, self.groups, self.seed = effects, design, offset, groups, seed
         self.coefficients = effects.posterior.parameters[: len(design)]
-        self._last: dict[int, tuple[int, Floats]] = {}
+        self._ahead: dict[int, Floats] = {}
 
     @classmethod
     def of_fitted_rows(cls, effects: Effects, data: Data | None = None) -> "Predictor":
@@ -41,28 +43,57 @@ class Predictor:
         ]
         return cls(effects, data.design, data.offset, groups, effects.posterior.seed)
 
-    def by_blocks(self, work: Callable[[Ints], _Result], title: str) -> Iterator[tuple[Ints, _Result]]:
-        """All rows in blocks, each with its result. A level's rows are together, so its effects are made only once."""
+    def by_blocks(
+        self, work: Callable[[Ints], _Result], title: str, *, passes: int = 1, other: "Predictor | None" = None
+    ) -> Iterator[tuple[Ints, _Result]]:
+        """All rows in blocks, each with its result. A level's rows are together, so its effects are made only once.
+
+        Ctrl-C waits for the blocks that are running, so work that makes many `passes` over its draws gets fewer rows.
+        Work may also use an `other` predictor, of the same number of rows or of one.
+        """
         largest = max(self.groups, key=lambda group: len(group.placement.fitted), default=None)
         order = np.arange(len(self.offset)) if largest is None else np.argsort(largest.placement.codes, kind="stable")
-        runs = [order[run] for run in blocks(len(order), self.effects.n_draws)]
+        runs = [order[run] for run in blocks(len(order), passes * self.effects.n_draws)]
+        predictors, size = [self] if other is None else [self, other], _BLOCKS_A_THREAD * _core.threads()
         with progress.bar(title, len(order), "rows") as advance:
-            for rows, result in zip(runs, threads.each(work, runs), strict=True):
-                yield rows, result
-                advance(len(rows))
+            for batch in (runs[first : first + size] for first in range(0, len(runs), size)):
+                for predictor in predictors:
+                    predictor._draw_ahead(np.concatenate(batch))
+                # The threads have ended before anything is yielded, because the caller may never come back.
+                yield from zip(batch, list(threads.each(work, batch)), strict=True)
+                advance(sum(map(len, batch)))
+        for predictor in predictors:
+            predictor._ahead = {}
+
+    def _draw_ahead(self, rows: Ints) -> None:
+        """Draws these rows' integrated effects on the calling thread, and keeps those that the last rows shared.
+
+        That takes as long as a level's fitted rows are many. Here, all cores share it and Ctrl-C can stop it.
+        """
+        if not self.groups or self.effects.posterior.effects is not None:
+            return
+        placement, last = self.groups[0].placement, self._ahead
+        levels = np.unique(placement.fitted[placement.codes.take(rows, mode="clip")]).tolist()
+        ahead = {level: last[level].copy() for level in levels if level in last}
+        if new := [level for level in levels if level >= 0 and level not in last]:
+            ahead.update(zip(new, self.effects.fitted(0, np.array(new)), strict=True))
+        self._ahead = ahead
+
+    def _fitted_effects(self, factor: int, levels: Ints) -> Floats:
+        ahead = self._ahead
+        if ahead.keys() >= set(levels.tolist()):
+            return np.array([ahead[level] for level in levels.tolist()])
+        return self.effects.fitted(factor, levels)
 
     def _level_effects(self, factor: int, levels: Ints) -> Floats:
-        """`levels` is ascending. A large level spans many blocks, so the last one is kept for the next call."""
-        placement, (last, kept) = self.groups[factor].placement, self._last.get(factor, (-1, np.empty(0)))
+        placement = self.groups[factor].placement
+        fitted = placement.fitted[levels]
+        if (is_seen := fitted >= 0).all():
+            return self._fitted_effects(factor, fitted)
         effects = np.empty((len(levels), len(self.groups[factor].design), self.effects.n_draws))
-        is_needed = levels != last
-        if not is_needed.all():
-            effects[~is_needed] = kept
-        if (seen := is_needed & (placement.fitted[levels] >= 0)).any():
-            effects[seen] = self.effects.fitted(factor, placement.fitted[levels[seen]])
-        if (unseen := is_needed & ~seen).any():
-            effects[unseen] = self.effects.fresh(factor, placement.stream_keys(levels[unseen]), self.seed)
-        self._last[factor] = int(levels[-1]), effects[-1].copy()
+        effects[~is_seen] = self.effects.fresh(factor, placement.stream_keys(levels[~is_seen]), self.seed)
+        if is_seen.any():
+            effects[is_seen] = self._fitted_effects(factor, fitted[is_seen])
         return effects
 
     def group_parts(self, factor: int, rows: Ints) -> Iterator[Floats]:

@@ -249,3 +249,8 @@ def test_no_text_crashes_the_reader(read, header, pieces):
     except InputError as error:
         rows = str(error)
     assert rows
+
+
+def test_a_column_with_another_use_is_not_offered_for_an_absent_one(read):
+    with pytest.raises(InputError, match=r"no column 'herd'\. There are: "):
+        read("Period,y\n1,2\n", dict.fromkeys(["period", "y", "herd"], Role.NUMBER))
