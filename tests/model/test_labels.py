@@ -46,3 +46,10 @@ def test_a_missing_label_is_not_the_last_level():
     labels = Labels(np.array([1, -1, 0]), ["4", "5"])
     assert Lookup("id", ["5", "4"]).find_all(labels).tolist() == [0, -1, 1]
     np.testing.assert_array_equal(labels.numbers(), [5, np.nan, 4])
+
+
+@pytest.mark.parametrize(("fitted", "new"), [(np.float32, np.float64), (np.float64, np.float32), (np.float32, str)])
+def test_decimal_ids_match_in_either_precision(fitted, new):
+    lookup = Lookup("dose", np.array([0.1, 0.5, 2.7], fitted).tolist())
+    assert [lookup.find(label) for label in np.array([2.7, 0.1, 0.5, 0.3]).astype(new).tolist()] == [2, 0, 1, -1]
+    assert [lookup.find(label) for label in (0.100000001, 0.50000001, 1e-300, 1e300)] == [-1] * 4

@@ -82,6 +82,14 @@ def _as_number(label: Label) -> Label:
     return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
+def _in_other_precision(number: float) -> float:
+    """A float32 column holds 0.1 as 0.10000000149011612. This turns either into the other, and leaves the rest."""
+    with np.errstate(over="ignore"):
+        single = np.float32(number)
+    stored, written = float(single), float(str(single))
+    return written if number == stored else stored if number == written else number
+
+
 class Lookup:
     """Finds labels among known levels. Text matches text exactly; where one side is numeric, they match as numbers."""
 
@@ -97,7 +105,9 @@ class Lookup:
 
     def find(self, label: Label) -> int:
         """The label's position, or -1."""
-        position = self._positions.get(self.canonical(label), -1)
+        position = self._positions.get(canonical := self.canonical(label), -1)
+        if position < 0 and self._is_numeric and isinstance(canonical, float):
+            return self._positions.get(_in_other_precision(canonical), -1)
         if position >= 0 or self._is_numeric or isinstance(label, str):
             return position
         if self._spelled is None:
