@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from reweigh.arrays import Codes, Floats, Ints, Mask
 from reweigh.model.families import Family
 
@@ -32,12 +30,6 @@ class Factor:
     """Columns x rows."""
     blocks: list[slice]
     """Runs of columns whose effects are correlated."""
-
-    @classmethod
-    def of_intercepts(cls, name: str, codes: Ints | Codes) -> "Factor":
-        return cls(
-            name, int(codes.max()) + 1, codes.astype(np.uint32), ["Intercept"], np.ones((1, len(codes))), [slice(0, 1)]
-        )
 
     @property
     def effect_names(self) -> list[str]:
