@@ -269,3 +269,17 @@ def test_a_column_with_another_use_is_not_offered_for_an_absent_one():
         fit.predict(data.rename(columns={"herd": "Herd"}))
     with pytest.raises(rw.InputError, match=r"no column 'herd'\. There are: "):
         poisson("periods ~ period + (1 | herd)", data.drop(columns="herd"))
+
+
+def test_counts_averaged_over_groups_match_integration_over_the_effect():
+    fit = poisson("y ~ (1 | g)", priors=rw.Priors(sd=rw.Gamma(50, 100)))
+    nodes, weights = np.polynomial.hermite_e.hermegauss(60)
+    means = np.exp(fit.draws["Intercept"].to_numpy() + fit.draws["sd(g)"].to_numpy() * nodes[:, None])
+    weights /= weights.sum()
+    prediction = fit.predict({"x": 0}, groups="average")
+    same(prediction.draws[:, 0], weights @ means)
+    # Each draw has one random group, whose noise adds to that of the mixture.
+    masses = stats.poisson.pmf(np.arange(15)[:, None, None], means)
+    expected, squares = ((weights @ masses**power).mean(axis=1) for power in (1, 2))
+    errors = np.sqrt((squares - expected**2) / means.shape[1])
+    assert (np.abs(prediction.pmf().iloc[0, :15] - expected) < 5 * errors).all()
