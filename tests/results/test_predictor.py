@@ -81,7 +81,7 @@ def test_each_row_gets_its_own_groups_effect(fits, name):
     np.testing.assert_allclose(fit.predict(scale="link").draws, expected, atol=1e-12)
 
 
-def test_integrated_effects_are_drawn_once_and_where_ctrl_c_reaches_them(fits, monkeypatch):
+def test_integrated_effects_are_drawn_once_and_on_the_calling_thread(fits, monkeypatch):
     drawn, fitted = [], Effects.fitted
 
     def spy(self, factor, levels):

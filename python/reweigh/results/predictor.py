@@ -68,7 +68,7 @@ class Predictor:
     def _draw_ahead(self, rows: Ints) -> None:
         """Draws these rows' integrated effects on the calling thread, and keeps those that the last rows shared.
 
-        That takes as long as a level's fitted rows are many. Here, all cores share it and Ctrl-C can stop it.
+        A level takes time in proportion to its fitted rows, and each thread with a block of it would repeat that.
         """
         if not self.groups or self.effects.posterior.effects is not None:
             return
