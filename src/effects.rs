@@ -15,6 +15,9 @@ const PILOT_ROUNDS: usize = 24;
 /// After this many rounds, the bound evidently comes from some far more awkward draw, and is halved in each.
 const PATIENT_ROUNDS: usize = 100;
 const MOST_ROUNDS: usize = 200;
+/// A larger level's draws are cut into runs, so that threads can share it and Ctrl-C can stop it.
+const MOST_ROWS_UNCUT: usize = 2000;
+const DRAWS_A_CUT: usize = 64 * LANES;
 
 /// Puts Student t(2) candidates in `conditional.effects`, and returns their weights relative to the target's peak.
 #[inline(always)]
@@ -106,35 +109,35 @@ fn mean<S: Simd, const Q: usize>(
 
 #[derive(Clone, Copy)]
 pub enum Wanted<'a> {
-    /// From a stream that depends on the seed and the level alone.
+    /// From a stream that depends on the seed and the level, and not on which others are wanted.
     Draws {
         seed: u64,
     },
     Means(Rule<'a>),
 }
 
-#[simd]
-fn of_level<S: Simd, const Q: usize>(
-    simd: S,
-    model: &Model,
-    draws: &Draws<S>,
+/// A level's effects under a run of the draws: `out` has a slice for each component.
+struct Task<'a> {
     level: usize,
-    wanted: Wanted,
-    out: &mut [f64],
-) {
-    let (group, n_draws) = (model.group(level), out.len() / Q);
+    first_draw: usize,
+    out: Vec<&'a mut [f64]>,
+}
+
+#[simd]
+fn run<S: Simd, const Q: usize>(simd: S, model: &Model, draws: &Draws<S>, wanted: Wanted, mut task: Task) {
+    let (group, mut bound) = (model.group(task.level), 0.0);
     let mut conditional = Conditional::<S, Q>::new(simd, model.family.kernel());
-    let mut stream = random::stream(if let Wanted::Draws { seed } = wanted { seed } else { 0 }, level as u64);
-    let mut bound = 0.0;
-    for index in 0..draws.count {
-        let (draw, rows) = (draws.get(index), (group.first_row, group.rows.response.len()));
+    let key = (task.first_draw as u64) << 32 | task.level as u64;
+    let mut stream = random::stream(if let Wanted::Draws { seed } = wanted { seed } else { 0 }, key);
+    for first in (0..task.out[0].len()).step_by(LANES) {
+        let (draw, rows) = (draws.get((task.first_draw + first) / LANES), (group.first_row, group.rows.response.len()));
         model.fixed_predictor(simd, rows, draw.coefficients, &mut conditional.loaded.eta);
         let effects = match wanted {
             Wanted::Draws { .. } => sample(simd, &mut conditional, (&group, draw), &mut stream, &mut bound),
             Wanted::Means(rule) => mean(simd, &mut conditional, (&group, draw), rule),
         };
-        for (effect, out) in effects.into_iter().zip(out.chunks_mut(n_draws)) {
-            store(effect, &mut out[index * LANES..]);
+        for (effect, out) in effects.into_iter().zip(&mut task.out) {
+            store(effect, &mut out[first..]);
         }
     }
 }
@@ -149,8 +152,17 @@ pub fn effects<S: Simd>(
     out: &mut [f64],
 ) -> Result<(), Interrupted> {
     let (draws, width) = (Draws::new(simd, model, points, 0..points.count()), model.factors[0].width());
-    let cost = 40 * out.len();
-    parallel::for_each(levels.iter().zip(out.chunks_mut(width * points.count())), cost, |(&level, out)| {
-        with_width!(width, Q => of_level::<S, Q>(simd, model, &draws, level as usize, wanted, out));
+    let (mut tasks, mut cost) = (Vec::new(), 0);
+    for (&level, out) in levels.iter().zip(out.chunks_mut(width * points.count())) {
+        let (level, n_rows) = (level as usize, model.group(level as usize).rows.response.len());
+        let len = if n_rows > MOST_ROWS_UNCUT { DRAWS_A_CUT } else { points.count() };
+        let mut components: Vec<_> = out.chunks_mut(points.count()).map(|all| all.chunks_mut(len)).collect();
+        for first_draw in (0..points.count()).step_by(len) {
+            tasks.push(Task { level, first_draw, out: components.iter_mut().filter_map(Iterator::next).collect() });
+        }
+        cost += (40 + 3 * n_rows) * points.count();
+    }
+    parallel::for_each(tasks.into_iter(), cost, |task| {
+        with_width!(width, Q => run::<S, Q>(simd, model, &draws, wanted, task));
     })
 }

@@ -1,13 +1,11 @@
 """How many threads work, sharing blocks between them, and keeping BLAS's own threads out of their way."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
-from itertools import islice
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -55,19 +53,15 @@ def single_threaded_blas() -> Iterator[None]:
                 _limit.close()
 
 
-def each(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
-    """Like `map`, but on all threads, for work that is mostly NumPy's and the kernels'. It holds few results."""
+def each(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """Like `map`, but on all threads, for work that is mostly NumPy's and the kernels'."""
     n_threads = min(_core.threads(), len(items))
     with single_threaded_blas():
         if n_threads <= 1:
-            yield from map(work, items)
-            return
+            return list(map(work, items))
         pool = ThreadPoolExecutor(n_threads, initializer=_core.work_alone)
         try:
-            futures = (pool.submit(copy_context().run, work, item) for item in items)
-            ahead = deque(islice(futures, 2 * n_threads))
-            while ahead:
-                yield ahead.popleft().result()
-                ahead.extend(islice(futures, 1))
+            futures = [pool.submit(copy_context().run, work, item) for item in items]
+            return [future.result() for future in futures]
         finally:
             pool.shutdown(cancel_futures=True)

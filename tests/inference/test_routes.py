@@ -216,3 +216,13 @@ def test_a_short_run_of_nuts_comes_first_and_gives_way_to_integration(monkeypatc
     second = rw.fit(f"y ~ x + {terms}", data, family=family, seed=1)
     assert second.diagnostics.method == "importance"
     assert_agree(first, second)
+
+
+def test_a_large_level_has_its_exact_conditional_in_every_run_of_draws():
+    # With the intercept pinned and a huge sd, exp(effect) is gamma.
+    y = np.random.default_rng(5).poisson(2, 2600)
+    priors = rw.Priors(intercept=rw.Normal(0, 1e-6), sd=rw.Normal(100, 1e-4))
+    fit = rw.fit("y ~ (1 | g)", {"y": y, "g": np.arange(2600) // 2500}, family="poisson", priors=priors, seed=1)
+    rates = np.exp(fit.effects("g")[0].to_numpy())
+    assert stats.kstest(rates, stats.gamma(y[:2500].sum(), scale=1 / 2500).cdf).statistic < 2.2 / np.sqrt(4000)
+    assert abs(np.corrcoef(rates[512:], rates[:-512])[0, 1]) < 4.5 / np.sqrt(4000 - 512)

@@ -66,17 +66,13 @@ def test_a_fit_travels(name, tmp_path):
         assert_array_equal(copy.loo(refits=0).pointwise, fit.loo(refits=0).pointwise)
 
 
-@pytest.mark.parametrize(("name", "version"), [("integrated", 1), ("nuts", 1), ("spline", 1), ("spline", 2)])
-@pytest.mark.parametrize("is_saved_again", [False, True])
-def test_files_of_every_version_open(name, version, is_saved_again, tmp_path):
+@pytest.mark.parametrize("name", ["integrated", "nuts"])
+def test_files_of_version_1_open(name):
     """The expected values were recorded when the file was written. Effects made on demand may differ by their noise."""
-    fit = rw.load(DATA / "saved" / f"{name}-v{version}.rw")
-    expected = json.loads((DATA / "saved" / f"v{version}.json").read_text())[name]
-    if is_saved_again:
-        fit.save(tmp_path / "again.rw")
-        with zipfile.ZipFile(tmp_path / "again.rw") as archive:
-            assert json.loads(archive.read("fit.json"))["version"] == version
-        fit = rw.load(tmp_path / "again.rw")
+    fit, expected = (
+        rw.load(DATA / "saved" / f"{name}-v1.rw"),
+        json.loads((DATA / "saved" / "v1.json").read_text())[name],
+    )
     assert fit.formula == expected["formula"]
     assert fit.draws.mean().to_dict() == pytest.approx(expected["means"])
     assert fit.log_density["prior"].mean() == pytest.approx(expected["log_prior"])
@@ -129,8 +125,8 @@ def test_foreign(saved):
 
 
 def test_newer(saved):
-    with pytest.raises(rw.InputError, match=r"format version 3.*Upgrade"):
-        loaded(saved, repacked(saved, lambda contents: contents.update(version=3)))
+    with pytest.raises(rw.InputError, match=r"format version 2.*Upgrade"):
+        loaded(saved, repacked(saved, lambda contents: contents.update(version=2)))
 
 
 def test_expansion_is_limited(saved):

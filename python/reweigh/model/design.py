@@ -29,17 +29,16 @@ class Design:
     names: list[str]
     terms: list[str]
     """The term that each column belongs to."""
-    centred_splines: set[str]
+    _centred_splines: set[str]
     """Those that state no constraints, and were centred because other columns give their sum."""
     _variables: dict[str, Numbers | Categories]
     _products: list[Product]
     _learned: dict[str, Any]
 
     @classmethod
-    def learn(cls, terms: list[Term], table: Table, *, centre_splines: bool = True) -> "Design":
+    def learn(cls, terms: list[Term], table: Table) -> "Design":
         design = cls([], [], set(), {}, [], {})
-        if centre_splines:
-            design._centre_splines(terms, table)
+        design._centre_splines(terms, table)
         spanned: set[frozenset[str]] = set()
         for term in terms:
             texts, categorical = [each.text for each in term], design._categorical(term, table)
@@ -51,7 +50,7 @@ class Design:
         """Learns those of `expressions` that are new, and returns the categorical ones."""
         for each in expressions:
             if each.text not in self._variables:
-                used = each.with_option("constraints", "center") if each.text in self.centred_splines else each
+                used = each.with_option("constraints", "center") if each.text in self._centred_splines else each
                 self._variables[each.text] = learn_variable(used, used.evaluate(table, self._learned))
         return [each.text for each in expressions if isinstance(self._variables[each.text], Categories)]
 
@@ -61,7 +60,7 @@ class Design:
             # Transforms give numbers, so they can wait until the limits have been checked.
             others = [each for each in expressions if each.function not in LEARNED]
             texts = [[each.text for each in term] for term in terms]
-            self.centred_splines.update(overlapping_splines(texts, splines, self._categorical(others, table)))
+            self._centred_splines.update(overlapping_splines(texts, splines, self._categorical(others, table)))
 
     def _append(self, term: str, added: Product, n_rows: int) -> None:
         width = len(self.names) + math.prod(self._variables[text].width(is_reduced) for text, is_reduced in added)

@@ -105,7 +105,7 @@ class Model:
     def orthonormal_design(self) -> Floats:
         design, columns = self.data.design, np.empty(self.data.design.shape)
         runs = list(blocks(self.data.n_rows, min(len(design), 50)))
-        list(threads.each(lambda rows: np.matmul(self.prior.basis.T, design[:, rows], out=columns[:, rows]), runs))
+        threads.each(lambda rows: np.matmul(self.prior.basis.T, design[:, rows], out=columns[:, rows]), runs)
         columns[self.prior.aliased] = 0
         return columns
 

@@ -46,11 +46,6 @@ class Recipe:
     factors: list[FactorRecipe]
     _learned: dict[str, Any]
 
-    @property
-    def has_centred_splines(self) -> bool:
-        designs = [self.design, *(design for factor in self.factors for design in factor.designs)]
-        return any(design.centred_splines for design in designs)
-
     def trials_addends(self) -> list[Expression]:
         return [Expression.column(self.trials)] if isinstance(self.trials, str) else self.formula.trials_addends()
 
@@ -89,12 +84,12 @@ def _refuse_tiny(names: list[str], columns: Floats) -> None:
             raise InputError(f"All of {name!r} is smaller than {1 / LARGEST_NUMBER:g}. Change its units.", column=name)
 
 
-def _factor(terms: list[GroupTerm], table: Table, centre_splines: bool) -> tuple[FactorRecipe, Factor]:
+def _factor(terms: list[GroupTerm], table: Table) -> tuple[FactorRecipe, Factor]:
     grouping, codes = Grouping.learn(terms[0].by, table)
     name = grouping.name
     if grouping.n_levels < 2:
         raise InputError(f"The grouping factor {name!r} has one level, so it cannot vary. Drop its term.", column=name)
-    recipe = FactorRecipe(grouping, [Design.learn(term.terms, table, centre_splines=centre_splines) for term in terms])
+    recipe = FactorRecipe(grouping, [Design.learn(term.terms, table) for term in terms])
     columns: list[str] = []
     blocks = []
     for term, design in zip(terms, recipe.designs, strict=True):
@@ -137,13 +132,8 @@ def _check_parameters(text: str, data: Data) -> None:
         raise InputError(f"Two parameters would be named {twice!r}. Rename that column.", column=twice)
 
 
-def bind(
-    text: str, data: Any, family: Family, trials: str | int | None, *, centre_splines: bool = True
-) -> tuple[Recipe, Data]:
-    """Reads the data through the formula. `data` may be a `Table` that was read before.
-
-    Without `centre_splines`, cr() has only the constraints that it states, as in saved fits of format 1.
-    """
+def bind(text: str, data: Any, family: Family, trials: str | int | None) -> tuple[Recipe, Data]:
+    """Reads the data through the formula. `data` may be a `Table` that was read before."""
     formula = parse(text)
     _require_place_for(trials, formula, family)
     trials, group_terms = checked_trials(trials), _terms_by_factor(formula)
@@ -151,8 +141,8 @@ def bind(
     if missing := whole.missing():
         table = whole.take(rows_to_fit(whole, missing))
 
-    design = Design.learn(formula.fixed, table, centre_splines=centre_splines)
-    bound = [_factor(terms, table, centre_splines) for terms in group_terms]
+    design = Design.learn(formula.fixed, table)
+    bound = [_factor(terms, table) for terms in group_terms]
     recipe = Recipe(formula, family, trials, table, len(whole) - len(table), design, [each for each, _ in bound], {})
     observations, offset, matrix = recipe.observations(), recipe.offset(table), design.matrix(table)
     _refuse_tiny(design.names, matrix)

@@ -60,7 +60,7 @@ class Predictor:
                 for predictor in predictors:
                     predictor._draw_ahead(np.concatenate(batch))
                 # The threads have ended before anything is yielded, because the caller may never come back.
-                yield from zip(batch, list(threads.each(work, batch)), strict=True)
+                yield from zip(batch, threads.each(work, batch), strict=True)
                 advance(sum(map(len, batch)))
         for predictor in predictors:
             predictor._ahead = {}

@@ -70,11 +70,6 @@ def _of_posterior(posterior: Posterior) -> Record:
     }
 
 
-def version_for(recipe: Recipe) -> int:
-    """The oldest format that holds a fit. In version 1, cr() is never centred unless the formula says so."""
-    return 2 if recipe.has_centred_splines else 1
-
-
 def of_fit(recipe: Recipe, model: Model, posterior: Posterior) -> Record:
     columns = [
         {"name": name, "values": column.codes, "levels": column.levels}
@@ -214,8 +209,7 @@ def to_fit(record: Record) -> tuple[Recipe, Model, Posterior]:
     """The formula is read again, under the rules for any formula, and learns its transforms from the saved rows."""
     family = family_named(record["family"], record["link"])
     with single_threaded_blas(), np.errstate(all="ignore"):
-        table, centre_splines = _table(record["data"]), record["version"] >= 2
-        recipe, data = bind(record["formula"], table, family, record["trials"], centre_splines=centre_splines)
+        recipe, data = bind(record["formula"], _table(record["data"]), family, record["trials"])
         _require(data.parameter_names == record["names"], "the parameters' names")
         model = Model(data, _joint_prior(record["prior"], data))
         _ = model.kernel

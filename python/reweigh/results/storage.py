@@ -17,7 +17,7 @@ from reweigh.model.model import Model
 from reweigh.model.recipe import Recipe
 from reweigh.results import records
 
-FORMAT, VERSION = "reweigh fit", 2
+FORMAT, VERSION = "reweigh fit", 1
 _CONTENTS = "fit.json"
 # Files are written without compression. This leaves room for one that was packed again, but not for a zip bomb.
 MOST_EXPANSION = 20
@@ -36,7 +36,7 @@ def write(path: str | os.PathLike[str], recipe: Recipe, model: Model, posterior:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
             return {"array": name}
 
-        contents = {"format": FORMAT, "version": records.version_for(recipe), "written_by": __version__}
+        contents = {"format": FORMAT, "version": VERSION, "written_by": __version__}
         text = json.dumps(contents | records.of_fit(recipe, model, posterior), default=stored)
         archive.writestr(zipfile.ZipInfo(_CONTENTS), text)
 
