@@ -22,14 +22,14 @@ class Tuning:
     most_divergent: float
     """As a share of iterations. Those that small steps do not cure come from walls, which hide no mass behind them."""
     budget: int
-    """In gradients for each effective draw. Where the first tuning is slow, the second is faster."""
+    """In gradients for each effective draw. Chains stop as soon as they are on course to need more."""
 
 
 TUNINGS = (
-    Tuning(32, 0.75, 0.75 * math.pi, 0.001, 200),
-    Tuning(200, 0.95, math.pi, 0.002, 2000),
-    Tuning(500, 0.99, math.pi, 0.02, 5000),
-    Tuning(1000, 0.998, math.pi, 0.02, 5000),
+    Tuning(32, 0.75, 0.75 * math.pi, 0.001, 300),
+    Tuning(200, 0.95, math.pi, 0.002, 6000),
+    Tuning(500, 0.99, math.pi, 0.02, 15_000),
+    Tuning(1000, 0.998, math.pi, 0.02, 15_000),
 )
 
 

@@ -70,10 +70,9 @@ def _sample(latent: Latent, chains: Chains, n_draws: int) -> Posterior:
             f"the ESS is below {ess_goal(n_draws):,.0f}": shortfall <= 1,
         }
         problems = tuple(problem for problem, has_passed in checks.items() if not has_passed)
-        is_hopeless = chains.gradients >= budget or (
-            n_iterations > 3 * goal and not chains.gradients * shortfall < 4 * budget
-        )
-        if not problems or is_divergent or is_hopeless:
+        # Short chains say too little about how long they must be.
+        needed = chains.gradients * (max(shortfall, 1.0) if n_iterations > 3 * goal else 1.0)
+        if not problems or is_divergent or not needed < budget:
             break
         length = math.ceil(length * min(max(1.05 * shortfall, 1.15), 2.5))
         if chains.COUNT * length > 8 * goal:
