@@ -49,7 +49,9 @@ impl<S: Simd> Joint<S> {
             let prepared = &self.prepared[tile.stratum * traits.n_prepared..];
             let auxiliary_gradient = &mut self.auxiliary_gradient[tile.stratum * traits.n_auxiliary..];
             total += kernel.slopes(simd, model.rows(rows()), &mut self.tile, prepared, auxiliary_gradient);
-            add_transposed_product(simd, &model.columns, first, &self.tile, &mut self.gradient[layout.n_effects..]);
+            let coefficient_gradient = &mut self.gradient[layout.n_effects..];
+            add_transposed_product(simd, &model.columns, first, &self.tile, coefficient_gradient);
+            model.sparse_columns.add_transposed_product(first, &self.tile, coefficient_gradient);
             for slot in &layout.slots {
                 slot.scatter(model, rows(), &self.tile, &mut self.gradient);
             }

@@ -4,8 +4,9 @@ use crate::lanes::*;
 use crate::layout::{Layout, Span};
 use crate::math::HALF_LN_2PI;
 use crate::model::{Model, TILE_LEN};
+use crate::pattern::Pattern;
 use crate::points::prepare;
-use crate::precision::{Pattern, Precision};
+use crate::precision::Precision;
 use crate::prior::Prior;
 
 const MOST_STEPS: usize = 200;
@@ -88,6 +89,7 @@ impl<S: Simd> Objective<'_, S> {
             for (column, &coefficient) in model.columns.iter().zip(&latent[layout.n_effects..]) {
                 add_scaled(eta, coefficient, &column[rows()]);
             }
+            model.sparse_columns.add_product(tile.rows.start, &latent[layout.n_effects..], eta);
             for slot in &layout.slots {
                 slot.gather(model, rows(), latent, eta);
             }
@@ -97,6 +99,11 @@ impl<S: Simd> Objective<'_, S> {
             for (column, gradient) in model.columns.iter().zip(&mut self.gradient[layout.n_effects..]) {
                 *gradient += dot(simd, slopes, &column[rows()]);
             }
+            model.sparse_columns.add_transposed_product(
+                tile.rows.start,
+                slopes,
+                &mut self.gradient[layout.n_effects..],
+            );
             for slot in &layout.slots {
                 slot.scatter(model, rows(), slopes, &mut self.gradient);
             }
@@ -175,7 +182,7 @@ fn search<'a, S: Simd>(
             (decrement > CONVERGED_DECREMENT).then(|| objective.climb(&mut mode, &step, value, decrement)).flatten();
         value = reached.unwrap_or(value);
         if reached.is_none() || is_exact(model, pattern) {
-            let constant = priors.log_normaliser + model.columns.len() as f64 * HALF_LN_2PI;
+            let constant = priors.log_normaliser + model.n_coefficients as f64 * HALF_LN_2PI;
             let log_density = value - 0.5 * log_determinant + density.prior[0] + density.jacobian[0] + constant;
             return log_density.is_finite().then_some(Laplace {
                 mode,

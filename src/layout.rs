@@ -65,7 +65,7 @@ impl Layout {
             spans.push(span);
             (first, first_square) = (span.position(n_levels), span.square(n_levels).start);
         }
-        Self { spans, slots, n_effects: first, n_latent: first + model.columns.len() }
+        Self { spans, slots, n_effects: first, n_latent: first + model.n_coefficients }
     }
 }
 

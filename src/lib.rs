@@ -9,6 +9,7 @@ pub mod math;
 pub mod matrix;
 pub mod parallel;
 pub mod random;
+pub mod sparse;
 
 // Weighted draws.
 pub mod pareto;
@@ -34,6 +35,7 @@ pub mod pointwise;
 // Every effect as a parameter: Laplace's approximation at one point, and the coordinates that it gives.
 pub mod laplace;
 pub mod layout;
+pub mod pattern;
 pub mod precision;
 pub mod whitening;
 

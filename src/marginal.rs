@@ -122,7 +122,7 @@ pub fn prior_table<S: Simd>(simd: S, model: &Model, points: Points) -> PriorTabl
     let mut table = PriorTable { log_prior: column(1), log_jacobian: column(1), scale_values: column(values.len()) };
     for first in (0..count).step_by(LANES) {
         points.load(first, &mut point);
-        let (coefficients, coordinates) = point.split_at(model.columns.len());
+        let (coefficients, coordinates) = point.split_at(model.n_coefficients);
         let scales = priors.scales.evaluate(simd, coordinates, &mut values);
         let log_prior =
             scales.prior + priors.coefficients.log_density(simd, coefficients, &mut []) + priors.log_normaliser;

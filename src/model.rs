@@ -8,11 +8,14 @@ use crate::matrix::add_rows;
 use crate::parallel;
 use crate::prior::CoefficientPrior;
 use crate::scales::Scales;
+use crate::sparse::SparseRows;
 
 /// Linear predictors are built up to this many rows at a time, so each column has as many spare rows at its end.
 const ROW_STEP: usize = 8;
 /// Tiles are as long as a first-level cache allows, with draws in the lanes.
 pub const TILE_LEN: usize = 128;
+/// A column counts as sparse with at least this many rows for each that is not zero.
+pub const SPARSENESS: usize = 16;
 
 /// A grouping factor, with `width` effects for each level.
 pub struct Factor {
@@ -55,7 +58,10 @@ pub struct Model {
     /// The caller's position of each row. Here rows are sorted by stratum, or by level if there is one factor.
     pub order: Vec<usize>,
     pub offset: Vec<f64>,
+    pub n_coefficients: usize,
+    /// The design's first columns. Any at its end that are mostly zero are in `sparse_columns`, under their own numbers.
     pub columns: Vec<Vec<f64>>,
+    pub sparse_columns: SparseRows,
     pub factors: Vec<Factor>,
     /// Short runs of rows, each within one stratum.
     pub tiles: Vec<Cell>,
@@ -130,6 +136,19 @@ fn gather<T: Copy + Default>(values: &[T], order: &[usize], padding: usize) -> V
     order.iter().map(|&row| values[row]).chain(std::iter::repeat_n(T::default(), padding)).collect()
 }
 
+/// The columns from `first` on.
+fn sparse_rows(columns: &[&[f64]], first: usize, order: &[usize]) -> SparseRows {
+    let (mut by_row, mut rows) =
+        (vec![Vec::new(); if first < columns.len() { order.len() } else { 0 }], SparseRows::default());
+    for (index, column) in columns.iter().enumerate().skip(first) {
+        for (entries, &value) in by_row.iter_mut().zip(*column).filter(|(_, value)| **value != 0.0) {
+            entries.push((index, value));
+        }
+    }
+    order.iter().filter_map(|&row| by_row.get(row)).for_each(|entries| rows.push(entries.iter().copied()));
+    rows
+}
+
 fn constant<S: Simd>(_: S, family: Family, rows: Rows) -> f64 {
     let kernel = family.kernel::<S>();
     rows.response.iter().zip(rows.trials).map(|(&response, &trials)| kernel.constant(response, trials)).sum()
@@ -146,8 +165,11 @@ impl Model {
             design: factor.design.iter().map(|column| gather(column, &order, 0)).collect(),
         };
         let factors: Vec<Factor> = data.factors.iter().map(sort).collect();
-        let mut columns = vec![Vec::new(); data.columns.len()];
-        parallel::pass(columns.iter_mut().zip(&data.columns), order.len() * data.columns.len(), |(sorted, column)| {
+        let is_sparse =
+            |column: &&&[f64]| column.iter().filter(|&&value| value != 0.0).count() * SPARSENESS <= order.len();
+        let n_dense = data.columns.len() - data.columns.iter().rev().take_while(is_sparse).count();
+        let mut columns = vec![Vec::new(); n_dense];
+        parallel::pass(columns.iter_mut().zip(&data.columns), order.len() * n_dense, |(sorted, column)| {
             *sorted = gather(column, &order, ROW_STEP);
         });
         priors.log_normaliser += priors.scales.log_normaliser();
@@ -156,7 +178,9 @@ impl Model {
             priors,
             constant: dispatch!(level(), simd => constant(simd, family, data.rows)),
             offset: gather(data.offset, &order, ROW_STEP),
+            n_coefficients: data.columns.len(),
             columns,
+            sparse_columns: sparse_rows(&data.columns, n_dense, &order),
             tiles: tiles(&strata, TILE_LEN),
             response: gather(data.rows.response, &order, 0),
             trials: gather(data.rows.trials, &order, 0),
@@ -176,7 +200,7 @@ impl Model {
     }
 
     pub fn n_parameters(&self) -> usize {
-        self.columns.len() + self.priors.scales.n_coordinates()
+        self.n_coefficients + self.priors.scales.n_coordinates()
     }
 
     #[inline(always)]
@@ -214,6 +238,7 @@ impl Model {
             eta.extend_from_slice(&self.fixed_rows::<S, { ROW_STEP / 2 }>(simd, first + eta.len(), coefficients));
         }
         eta.truncate(len);
+        self.sparse_columns.add_product(first, coefficients, eta);
     }
 
     #[inline(always)]

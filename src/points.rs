@@ -92,7 +92,7 @@ impl<S: Simd> Draws<S> {
     #[simd]
     pub fn new(simd: S, model: &Model, points: Points, range: Range<usize>) -> Self {
         let (scales, kernel, zero) = (&model.priors.scales, model.family.kernel::<S>(), splat(simd, 0.0));
-        let (n_coefficients, n_roots) = (model.columns.len(), scales.n_root_entries());
+        let (n_coefficients, n_roots) = (model.n_coefficients, scales.n_root_entries());
         let n_prepared = kernel.traits().n_prepared_for(scales.auxiliary.len());
         let bounds = [n_coefficients, n_coefficients + n_roots, n_coefficients + n_roots + n_prepared];
         let (mut point, mut scale_values) = (vec![zero; model.n_parameters()], vec![zero; scales.n_values()]);

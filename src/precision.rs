@@ -1,117 +1,19 @@
-//! The latent vector's sparse precision matrix: its pattern, its assembly, and solves with it.
+//! The latent vector's sparse precision matrix: its assembly, and solves with it.
 //!
-//! Large crossed factors fill a Cholesky factor in. Then only the blocks within each nest of factors are factored, and
-//! they precondition conjugate gradients.
+//! Where only its blocks are factored, they precondition conjugate gradients.
 
-use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
-use faer::sparse::linalg::cholesky::simplicial::{self, SimplicialLltRef, SymbolicSimplicialCholesky};
-use faer::sparse::{SparseColMatRef, SymbolicSparseColMat};
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::sparse::SparseColMatRef;
+use faer::sparse::linalg::cholesky::simplicial::{self, SimplicialLltRef};
 use faer::{Conj, MatMut, Par};
 
 use crate::lanes::*;
 use crate::layout::{Layout, Span};
 use crate::model::{Model, TILE_LEN};
 use crate::parallel;
+use crate::pattern::Pattern;
 
 const MOST_CONJUGATE_STEPS: usize = 300;
-
-/// Where the products of two slots' designs go.
-struct SlotPair {
-    slots: (usize, usize),
-    /// By level if the slots share a factor, and by row otherwise.
-    positions: Vec<usize>,
-}
-
-/// An entry of the upper triangle, as (column, row), which is also its sort order.
-type Entry = (u32, u32);
-
-fn compressed(size: usize, entries: impl Iterator<Item = Entry>) -> SymbolicSparseColMat<usize> {
-    let (mut starts, mut rows) = (vec![0; size + 1], Vec::new());
-    for (column, row) in entries {
-        rows.push(row as usize);
-        starts[column as usize + 1] = rows.len();
-    }
-    SymbolicSparseColMat::new_checked(size, size, starts, None, rows)
-}
-
-/// The symbolic factor, unless `affordable` refuses the counts of its columns.
-fn analyse(
-    upper: &SymbolicSparseColMat<usize>,
-    affordable: impl Fn(&[usize]) -> bool,
-) -> Option<SymbolicSimplicialCholesky<usize>> {
-    let size = upper.ncols();
-    let mut memory = MemBuffer::new(StackReq::any_of(&[
-        simplicial::prefactorize_symbolic_cholesky_scratch::<usize>(size, upper.compute_nnz()),
-        simplicial::factorize_simplicial_symbolic_cholesky_scratch::<usize>(size),
-    ]));
-    let (stack, mut parents, mut counts) = (MemStack::new(&mut memory), vec![0; size], vec![0; size]);
-    let tree = simplicial::prefactorize_symbolic_cholesky(&mut parents, &mut counts, upper.as_ref(), stack);
-    if !affordable(&counts) {
-        return None;
-    }
-    simplicial::factorize_simplicial_symbolic_cholesky(upper.as_ref(), tree, &counts, stack).ok()
-}
-
-pub struct Pattern {
-    pub layout: Layout,
-    pub cholesky: SymbolicSimplicialCholesky<usize>,
-    upper: SymbolicSparseColMat<usize>,
-    pairs: Vec<SlotPair>,
-    /// If only blocks are factored: their pattern, and their entries' positions in `upper`.
-    blocks: Option<(SymbolicSparseColMat<usize>, Vec<usize>)>,
-}
-
-impl Pattern {
-    pub fn new(model: &Model) -> Self {
-        let layout = Layout::new(model);
-        let slot_pairs = || (0..layout.slots.len()).flat_map(|late| (0..=late).map(move |early| (early, late)));
-        let entries_of = |(early, late): (usize, usize)| -> Vec<Entry> {
-            let (early, late) = (&layout.slots[early], &layout.slots[late]);
-            let entry = |(row, column): (u32, u32)| (late.position(column) as u32, early.position(row) as u32);
-            if early.span.factor == late.span.factor {
-                return (0..early.span.n_levels as u32).map(|level| entry((level, level))).collect();
-            }
-            let levels = |factor: usize| model.factors[factor].levels.iter().copied();
-            levels(early.span.factor).zip(levels(late.span.factor)).map(entry).collect()
-        };
-        let mut entries: Vec<Entry> = slot_pairs().flat_map(entries_of).collect();
-        entries.sort_unstable();
-        entries.dedup();
-        let position = |entry: &Entry| entries.partition_point(|other| other < entry);
-        let pairs =
-            slot_pairs().map(|slots| SlotPair { slots, positions: entries_of(slots).iter().map(position).collect() });
-        let pairs = pairs.collect();
-        let coefficients = layout.n_effects as u32..layout.n_latent as u32;
-        entries.extend(coefficients.flat_map(|column| (0..=column).map(move |row| (column, row))));
-        let upper = compressed(layout.n_latent, entries.iter().copied());
-
-        // The factor is applied twice in each gradient, so it should be no larger than the data.
-        let (n_coefficients, data_size) = (model.columns.len(), model.n_rows() * layout.slots.len());
-        let affordable = |counts: &[usize]| {
-            let sparse = || counts[..layout.n_effects].iter().map(|count| count - n_coefficients);
-            model.factors.len() < 2
-                || sparse().sum::<usize>() <= 2 * data_size + 5_000
-                    && sparse().map(|count| count * count).sum::<usize>() <= 50 * data_size + 1_000_000
-        };
-        if let Some(cholesky) = analyse(&upper, affordable) {
-            return Self { layout, cholesky, upper, pairs, blocks: None };
-        }
-        let mut nests = vec![usize::MAX; layout.n_latent];
-        for span in &layout.spans {
-            nests[span.range()].fill(model.factors[span.factor].nest);
-        }
-        let kept: Vec<usize> =
-            (0..entries.len()).filter(|&at| nests[entries[at].0 as usize] == nests[entries[at].1 as usize]).collect();
-        let blocks = compressed(layout.n_latent, kept.iter().map(|&at| entries[at]));
-        let cholesky = analyse(&blocks, |_| true).expect("nested factors do not fill in");
-        Self { layout, cholesky, upper, pairs, blocks: Some((blocks, kept)) }
-    }
-
-    /// Whether the whole matrix is factored, so that its determinant is exact.
-    pub fn is_exact(&self) -> bool {
-        self.blocks.is_none()
-    }
-}
 
 /// Adds the likelihood's part to the dense columns of the upper triangle that belong to some of the coefficients.
 #[simd]
@@ -153,10 +55,11 @@ impl<'a> Precision<'a> {
         Self { pattern, values: vec![0.0; pattern.upper.compute_nnz()], factor: vec![0.0; pattern.cholesky.len_val()] }
     }
 
-    /// The upper triangle's column for a coefficient, which is dense.
+    /// A coefficient's entries with those up to itself, which end its column of the upper triangle.
     #[inline(always)]
-    fn border(&mut self, coefficient: usize) -> &mut [f64] {
-        &mut self.values[self.pattern.upper.col_range(self.pattern.layout.n_effects + coefficient)]
+    fn among_coefficients(&mut self, coefficient: usize) -> &mut [f64] {
+        let end = self.pattern.upper.col_range(self.pattern.layout.n_effects + coefficient).end;
+        &mut self.values[end - coefficient - 1..end]
     }
 
     /// Starts afresh from the likelihood's part: design' diag(curvature) design.
@@ -183,6 +86,26 @@ impl<'a> Precision<'a> {
         parallel::pass(shares.into_iter(), curvature.len() * size * (size + 4) / 16, |mut borders| {
             fill_borders(simd, model, layout, curvature, &mut borders);
         });
+        if !model.sparse_columns.is_zero() {
+            self.add_sparse_columns(model, curvature);
+        }
+    }
+
+    fn add_sparse_columns(&mut self, model: &Model, curvature: &[f64]) {
+        let (pattern, mut positions) = (self.pattern, self.pattern.sparse_positions.iter());
+        for (row, curvature) in curvature.iter().enumerate() {
+            for (coefficient, value) in model.sparse_columns.of(row) {
+                let weight = curvature * value;
+                for (slot, &position) in pattern.layout.slots.iter().zip(&mut positions) {
+                    self.values[position] += weight * slot.design(model, row..row + 1).1[0];
+                }
+                let entries = self.among_coefficients(coefficient);
+                entries.iter_mut().zip(&model.columns).for_each(|(entry, dense)| *entry += weight * dense[row]);
+                for (other, value) in model.sparse_columns.of(row).take_while(|&(other, _)| other <= coefficient) {
+                    entries[other] += weight * value;
+                }
+            }
+        }
     }
 
     /// Adds `entry(span, a, b)` to each level's entry between every two components of one factor.
@@ -198,9 +121,8 @@ impl<'a> Precision<'a> {
 
     /// Adds `curvature * weights weights'` among the coefficients.
     pub fn add_among_coefficients(&mut self, weights: &[f64], curvature: f64) {
-        let first = self.pattern.layout.n_effects;
         for (index, &weight) in weights.iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
-            add_scaled(&mut self.border(index)[first..], curvature * weight, weights);
+            add_scaled(self.among_coefficients(index), curvature * weight, weights);
         }
     }
 

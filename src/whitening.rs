@@ -23,7 +23,8 @@ use crate::laplace::{self, Laplace};
 use crate::layout::Layout;
 use crate::math::{HALF_LN_2PI, ln, logistic};
 use crate::model::Model;
-use crate::precision::Pattern;
+use crate::pattern::Pattern;
+use crate::sparse::SparseRows;
 
 /// A normal distribution, as its mean and the columns of a root of its covariance.
 pub struct Normal {
@@ -35,22 +36,6 @@ impl Normal {
     /// For a Cholesky root.
     fn log_determinant(&self) -> f64 {
         self.root_columns.iter().enumerate().map(|(index, column)| column[index].ln()).sum()
-    }
-}
-
-/// How each effect's score falls as later effects rise: a sparse row for each effect.
-#[derive(Default)]
-pub struct Couplings {
-    starts: Vec<usize>,
-    others: Vec<u32>,
-    weights: Vec<f64>,
-}
-
-impl Couplings {
-    #[inline(always)]
-    pub fn of(&self, effect: usize) -> impl Iterator<Item = (usize, f64)> {
-        let range = self.starts[effect]..self.starts[effect + 1];
-        self.others[range.clone()].iter().zip(&self.weights[range]).map(|(&other, &weight)| (other as usize, weight))
     }
 }
 
@@ -104,7 +89,8 @@ pub struct Whitening {
     pub information: Vec<f64>,
     /// For each effect, r where the later effects are zero and the coefficients are at their mode.
     pub scores: Vec<f64>,
-    pub couplings: Couplings,
+    /// How each effect's score falls as later effects rise.
+    pub couplings: SparseRows,
     /// For each coefficient, how it lowers every effect's score.
     pub borders: Vec<Vec<f64>>,
     /// For each of the scales' coordinates, the drift of w that the chain of conditionals leaves unexplained.
@@ -141,8 +127,7 @@ impl Whitening {
         let layout = Layout::new(&model);
         let (mut coefficients, regressions) = marginal_coefficients(&laplace, layout.n_effects)?;
         let (mut information, mut scores) = (Vec::new(), Vec::new());
-        let (mut couplings, mut borders) = (Couplings::default(), vec![Vec::new(); model.columns.len()]);
-        couplings.starts.push(0);
+        let (mut couplings, mut borders) = (SparseRows::default(), vec![Vec::new(); model.n_coefficients]);
         let mut sums = vec![0.0; layout.n_latent];
         for &span in &layout.spans {
             for (level, a) in (0..span.n_levels).flat_map(|level| (0..span.width).map(move |a| (level, a))) {
@@ -151,9 +136,7 @@ impl Whitening {
                 let (own, later) = row.split_at(span.width);
                 information
                     .extend(own.iter().enumerate().map(|(b, own)| own.1 - laplace.inverse_roots.precision(span, a, b)));
-                couplings.others.extend(later.iter().map(|&(other, _)| other as u32));
-                couplings.weights.extend(later.iter().map(|&(_, weight)| weight));
-                couplings.starts.push(couplings.others.len());
+                couplings.push(later.iter().copied());
                 scores.push(row.iter().map(|&(other, weight)| weight * laplace.mode[other]).sum());
                 for (coefficient, border) in borders.iter_mut().enumerate() {
                     border.push(row.iter().map(|&(other, weight)| -weight * regressions[(coefficient, other)]).sum());

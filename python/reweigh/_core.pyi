@@ -23,6 +23,9 @@ class _Observations(Protocol):
     @property
     def strata(self) -> _Codes: ...
 
+SPARSENESS: int
+"""The design's last columns are held as sparse if they have this many rows for each that is not zero."""
+
 def threads() -> int: ...
 def set_threads(count: int) -> None: ...
 def work_alone() -> None:

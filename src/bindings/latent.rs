@@ -11,7 +11,7 @@ use super::model::Model;
 use super::sampler::Whitened;
 use crate::lanes::{add_scaled, dispatch, level};
 use crate::laplace::{self, Laplace};
-use crate::precision::Pattern;
+use crate::pattern::Pattern;
 use crate::whitening::{Funnel, Normal, Whitening};
 use crate::{model, parallel, random, whitened};
 
@@ -74,7 +74,7 @@ impl Latent {
         start: Vector,
     ) -> PyResult<(Output<'py, 1>, Output<'py, 2>)> {
         self.check(scales.len(), &start)?;
-        let (start, first, size) = (start.as_slice()?, self.pattern.layout.n_effects, self.model.columns.len());
+        let (start, first, size) = (start.as_slice()?, self.pattern.layout.n_effects, self.model.n_coefficients);
         let (covariance, mode) = filled(py, [size, size], |out: &mut [f64]| {
             let laplace = self.at(&scales, start).ok_or_else(no_mode)?;
             for (out, column) in out.chunks_mut(size.max(1)).zip(laplace.precision.coefficient_covariances()) {
@@ -130,7 +130,7 @@ impl Latent {
         self.check(mean.len(), &start)?;
         let has_shape =
             |matrix: &Nested, count, len| matrix.len() == count && matrix.iter().all(|each| each.len() == len);
-        let (size, count) = (self.model.columns.len(), mean.len());
+        let (size, count) = (self.model.n_coefficients, mean.len());
         let fits = has_shape(&rotation_columns, size, size) && has_shape(&shares, shares.len().min(size), count);
         require(fits && has_shape(&root_columns, count, count), "the matrices do not fit the model")?;
         let (scales, funnel, start) =

@@ -62,6 +62,9 @@ mod _core {
     #[pymodule_export]
     use super::{set_simd_level, set_threads, simd_levels, threads, work_alone};
 
+    #[pymodule_export]
+    const SPARSENESS: usize = crate::model::SPARSENESS;
+
     #[pymodule_init]
     fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
         crate::parallel::set_interrupt_check(super::signal_is_pending);

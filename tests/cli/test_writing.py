@@ -39,6 +39,8 @@ def _run_without_room(line, is_killed, pipe):
 
     if is_killed:
         signal.signal(signal.SIGXFSZ, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+    # A cached module that was cut short would break every later import of it.
+    sys.dont_write_bytecode = True
     gc.freeze()
     ignored = []
     sys.unraisablehook = lambda each: ignored.append(repr(each.exc_value))

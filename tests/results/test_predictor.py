@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import reweigh as rw
 from reweigh import _core, arrays
 from reweigh.results.effects import Effects
-from reweigh.results.predictor import Predictor
+from reweigh.results.predictor import _BLOCKS_A_THREAD, Predictor
 
 N_ROWS, N_DRAWS, ROWS_A_BLOCK = 240, 200, 4
 MODELS = {
@@ -118,7 +118,7 @@ def test_an_error_or_ctrl_c_in_a_block_ends_the_work_and_leaves_nothing_behind(f
     for thread in set(threading.enumerate()) - running:
         thread.join(10)
     assert threads_and_limits() == before
-    assert len(begun) <= 2 * _core.threads() + 1 < N_ROWS / ROWS_A_BLOCK
+    assert len(begun) <= _BLOCKS_A_THREAD * _core.threads() < N_ROWS / ROWS_A_BLOCK
 
 
 def test_the_callers_own_code_between_blocks_runs_with_no_thread_or_limit(fits):

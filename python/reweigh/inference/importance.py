@@ -147,7 +147,9 @@ def adaptive_importance(
     single = StudentT.standard(dimension, df=4.0 + dimension)
     proposal = _Proposal("a Student t at the mode", Chart(laplace, target.skews, target.funnel), single)
     size = 0.4 * goal + 10 * dimension
-    for attempt, (least_efficiency, most_k) in enumerate(_STANDARDS):
+    # In many dimensions a proposal fitted to noisy weights is seldom better than the first, so that one is given more room.
+    standards = _STANDARDS[0 if dimension <= 40 else 1 if dimension <= 100 else 3 :]
+    for attempt, (least_efficiency, most_k) in enumerate(standards):
         weighted = proposal.weigh(target, size, rng)
         while weighted.efficiency >= least_efficiency and len(weighted) < 2 * goal / least_efficiency:
             shortfall = 1.1 * goal / weighted.smoothed[2]
@@ -168,7 +170,7 @@ def adaptive_importance(
         )
         # Too few effective points to learn a shape from. In few dimensions, tempered steps may still get there.
         is_hopeless = weighted.smoothed[2] < dimension / 8 or (attempt >= 2 and weighted.smoothed[2] < 2 * dimension)
-        if is_hopeless or attempt == len(_STANDARDS) - 1:
+        if is_hopeless or attempt == len(standards) - 1:
             break
         proposal, size = proposal.refitted(weighted, attempt, rng), goal * (1.7 + attempt)
     return resampled(weighted, target, laplace, n_draws, rng)

@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from reweigh import _core
 from reweigh.arrays import Floats
 
 # A column is aliased if the earlier ones leave less than this share of it unexplained.
@@ -13,6 +14,7 @@ ALIASED_BELOW = 1e-11
 # Cross products square the condition number. Past this one, they would leave fewer than ten digits.
 _WORST_CONDITION = 300
 _ROWS_AT_ONCE = 2048
+_LEAST_SPARSE = 16
 
 
 def _weighted_blocks(columns: Floats, weights: Floats) -> Iterator[Floats]:
@@ -67,6 +69,22 @@ class Basis:
     @property
     def spans_constant(self) -> bool:
         return bool(self.constant @ self.constant > 1 - 1e-8)
+
+
+def keeping_sparsity(columns: Floats, weights: Floats, orthonormal: Basis) -> Floats | None:
+    """For a design with many columns that are mostly zero, such as a factor's: what turns other coordinates into the
+    coefficients. They leave those columns apart, and put them last, where the kernels skip their zeros."""
+    if len(columns) < _LEAST_SPARSE or orthonormal.aliased:
+        return None
+    is_sparse = np.array([np.count_nonzero(column) * _core.SPARSENESS <= len(column) for column in columns])
+    dense, sparse = np.flatnonzero(~is_sparse), np.flatnonzero(is_sparse)
+    if len(sparse) < _LEAST_SPARSE:
+        return None
+    basis = np.zeros_like(orthonormal.to_coefficients)
+    basis[dense, : len(dense)] = Basis.of(columns[dense], weights, list(range(len(dense)))).to_coefficients
+    basis[sparse, np.arange(len(dense), len(basis))] = [(np.square(columns[at]) @ weights) ** -0.5 for at in sparse]
+    is_stable = np.abs(np.linalg.solve(basis, orthonormal.to_coefficients)).max() < _WORST_CONDITION
+    return basis if is_stable else None
 
 
 def _by_cholesky(columns: Floats, weights: Floats, order: list[int]) -> Basis | None:

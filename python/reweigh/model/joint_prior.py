@@ -11,7 +11,7 @@ import numpy as np
 
 from reweigh.arrays import Floats
 from reweigh.errors import InputError, suggestion, warn
-from reweigh.model.basis import Basis
+from reweigh.model.basis import Basis, keeping_sparsity
 from reweigh.model.data import Data, Factor
 from reweigh.model.priors import LKJ, Exponential, Normal, Prior, Priors
 
@@ -118,14 +118,18 @@ def complete(priors: Priors, data: Data) -> JointPrior:
     given |= {name: priors.given(name, each.name, each.support) for name, each in auxiliaries}
     defaults = [name for name, prior in given.items() if prior is None]
     defaults += [name for factor in blocks for _, block_defaults in factor for name in block_defaults]
+    # A normal response is condensed instead, which leaves no zeros.
+    sparse = None if data.family.is_normal else keeping_sparsity(data.design, weights, basis)
+    working = basis.to_coefficients if sparse is None else sparse
+    to_orthonormal = np.eye(len(names)) if sparse is None else np.linalg.solve(basis.to_coefficients, sparse)
     return JointPrior(
-        basis=basis.to_coefficients,
+        basis=working,
         aliased=basis.aliased,
-        combinations=np.where(is_default[:, None], np.eye(len(names)), basis.to_coefficients),
+        combinations=np.where(is_default[:, None], to_orthonormal, working),
         coefficients=coefficients,
         blocks=[[prior for prior, _ in factor] for factor in blocks],
         auxiliary=[given[name] or each.default_prior(unit) for name, each in auxiliaries],
         unit=unit,
-        centre=means,
+        centre=means if sparse is None else np.linalg.solve(to_orthonormal, means),
         defaults=defaults,
     )

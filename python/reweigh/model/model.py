@@ -1,6 +1,6 @@
 """A model: data and prior together, and the meaning of a point in its unconstrained coordinates.
 
-A point holds the coefficients in the prior's orthonormal basis; then, block by block, the logarithms of the sds and
+A point holds the coefficients in the prior's basis; then, block by block, the logarithms of the sds and
 the inverse hyperbolic tangents of the partial correlations; and last the auxiliary parameters' logarithms or logits.
 """
 
@@ -102,7 +102,7 @@ class Model:
             bases[factor][columns, columns] = prior.basis
         return bases
 
-    def orthonormal_design(self) -> Floats:
+    def rotated_design(self) -> Floats:
         design, columns = self.data.design, np.empty(self.data.design.shape)
         runs = list(blocks(self.data.n_rows, min(len(design), 50)))
         threads.each(lambda rows: np.matmul(self.prior.basis.T, design[:, rows], out=columns[:, rows]), runs)
@@ -120,7 +120,7 @@ class Model:
     def _rotated_data(self) -> Data:
         pairs = zip(self.data.factors, self.effect_bases, strict=True)
         factors = [replace(factor, design=basis.T @ factor.design) for factor, basis in pairs]
-        return replace(self.data, design=self.orthonormal_design(), factors=factors)
+        return replace(self.data, design=self.rotated_design(), factors=factors)
 
     def _kernel_of(self, data: Data) -> _core.Model:
         prior, factors = self.prior, []

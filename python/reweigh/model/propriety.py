@@ -111,7 +111,7 @@ def _check_flat_sds(model: Model) -> None:
     if not flat_sds:
         return
     has_trials = data.observations.trials > 0
-    moves = np.linalg.qr((model.orthonormal_design() * has_trials).T @ _flat_directions(model)[1])[0].T
+    moves = np.linalg.qr((model.rotated_design() * has_trials).T @ _flat_directions(model)[1])[0].T
     for factor, at in flat_sds:
         column = factor.design[at] * has_trials
         if _n_pinned_levels(data, factor, column) - _n_stand_ins(moves.astype(np.float64), factor, column) < 2:
@@ -140,7 +140,7 @@ def check_separation(model: Model, covariance: Floats | None) -> None:
     if not flat or model.data.family.is_normal:
         return
     observations = model.data.observations
-    columns = model.orthonormal_design()[:, observations.trials > 0]
+    columns = model.rotated_design()[:, observations.trials > 0]
     if covariance is not None and np.einsum("an,an->n", covariance @ columns, columns).max() < _SUSPICIOUS_VARIANCE:
         return
     from scipy.optimize import linprog

@@ -51,8 +51,8 @@ def _scenario(recipe: Recipe, given: Any, groups: str) -> Any:
 
 
 def _average(prediction: Prediction) -> Floats:
-    total = sum(values.sum(axis=0, keepdims=True) for _, values in prediction.blocks())
-    return np.asarray(total / len(prediction))
+    sums = prediction.blocks(lambda rows: prediction.values(rows).sum(axis=0, keepdims=True))
+    return np.asarray(sum(each for _, each in sums) / len(prediction))
 
 
 class Contrast(Printable):
