@@ -147,7 +147,7 @@ def adaptive_importance(
     single = StudentT.standard(dimension, df=4.0 + dimension)
     proposal = _Proposal("a Student t at the mode", Chart(laplace, target.skews, target.funnel), single)
     size = 0.4 * goal + 10 * dimension
-    # In many dimensions a proposal fitted to noisy weights is seldom better than the first, so that one is given more room.
+    # In many dimensions a proposal fitted to noisy weights is seldom better than the first, so that gets more room.
     standards = _STANDARDS[0 if dimension <= 40 else 1 if dimension <= 100 else 3 :]
     for attempt, (least_efficiency, most_k) in enumerate(standards):
         weighted = proposal.weigh(target, size, rng)
