@@ -9,10 +9,13 @@ use crate::lanes::*;
 
 /// Factors v's precision, I + root' hessian root, as L L'. Writes L with its diagonal's reciprocals on the diagonal.
 #[inline(always)]
-pub fn factor<S: Simd, H: Copy>(simd: S, width: usize, root: &[Lanes<S>], hessian: &[H], lower: &mut [Lanes<S>])
-where
-    H: SimdInto<Lanes<S>, S>,
-{
+pub fn factor<S: Simd, H: Copy + SimdInto<Lanes<S>, S>>(
+    simd: S,
+    width: usize,
+    root: &[Lanes<S>],
+    hessian: &[H],
+    lower: &mut [Lanes<S>],
+) {
     for a in 0..width {
         for b in 0..=a {
             lower[a * width + b] = splat(simd, f64::from(a == b));
