@@ -1,4 +1,4 @@
-//! Sharing tasks between threads. Tasks are cut by the data alone, so results never depend on the thread count.
+//! Sharing tasks between threads. No sum is cut by the thread count, so results never depend on it.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};

@@ -48,7 +48,11 @@ pub fn quantiles<S: Simd>(simd: S, values: &[f64], (mean, sd): (f64, f64), proba
         let (_, &mut key, above) = keys.select_nth_unstable(rank - low.checked_sub(1).map_or(0, |below| ends[below]));
         let next = above.iter().copied().min().unwrap_or(key);
         let [low, high] = [key, next].map(|key| f64::from_bits(flip(key) as u64));
-        *out = if low == high { low } else { low + (high - low) * position.fract() };
+        *out = if low == high || low.is_infinite() || position.fract() == 0.0 {
+            low
+        } else {
+            low + (high - low) * position.fract()
+        };
     }
 }
 
@@ -58,6 +62,13 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn an_infinite_neighbour_gives_no_nan() {
+        let (values, mut out) = ([f64::INFINITY, 1.0, f64::NEG_INFINITY], [0.0; 3]);
+        dispatch!(level(), simd => quantiles(simd, &values, (f64::NAN, f64::INFINITY), &[0.25, 0.5, 0.75], &mut out));
+        assert_eq!(out, [f64::NEG_INFINITY, 1.0, f64::INFINITY]);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]

@@ -211,7 +211,7 @@ def test_a_short_run_of_nuts_comes_first_and_gives_way_to_integration(monkeypatc
     data, eta, rng = layout(400, 20, 16, seed=3)
     data["y"] = rng.poisson(np.exp(eta / 2))
     first = rw.fit(f"y ~ x + {terms}", data, family=family, seed=1)
-    assert first.diagnostics.steps[0].startswith(("NUTS", "Left NUTS"))
+    assert first.diagnostics.steps[0].startswith(("NUTS", "Left a short run of NUTS"))
     monkeypatch.setattr(routes, "TUNINGS", (replace(chains.TUNINGS[0], target_accept=0.999, turn=0.1, budget=1),))
     second = rw.fit(f"y ~ x + {terms}", data, family=family, seed=1)
     assert second.diagnostics.method == "importance"
@@ -226,3 +226,22 @@ def test_a_large_level_has_its_exact_conditional_in_every_run_of_draws():
     rates = np.exp(fit.effects("g")[0].to_numpy())
     assert stats.kstest(rates, stats.gamma(y[:2500].sum(), scale=1 / 2500).cdf).statistic < 2.2 / np.sqrt(4000)
     assert abs(np.corrcoef(rates[512:], rates[:-512])[0, 1]) < 4.5 / np.sqrt(4000 - 512)
+
+
+def test_chains_hold_no_more_than_the_limit_on_a_matrix(monkeypatch):
+    held, lengthen = [], chains.Chains.lengthen
+    monkeypatch.setattr(chains.Chains, "lengthen", lambda self, count: held.append(count) or lengthen(self, count))
+    # Toenail has 294 effects and 4 coefficients, and mixes slowly.
+    monkeypatch.setattr("reweigh.arrays.MOST_MATRIX_CELLS", 1600 * 298)
+    assert rw.fit(**case("toenail"), method="nuts", draws=20, seed=1).diagnostics.ok
+    assert 800 < max(held) * chains.Chains.COUNT <= 1600
+    monkeypatch.setattr("reweigh.arrays.MOST_MATRIX_CELLS", 1599 * 298)
+    with pytest.raises(rw.InputError, match=r"1,600 x 298.*fewer levels"):
+        rw.fit(**case("toenail"), method="nuts", draws=20, seed=1)
+
+
+def test_a_bridge_on_divergent_chains_states_no_error(monkeypatch):
+    data = {"y": [0, 0, 0, 9], "x": [0, 0, 0, 1]}
+    fit = rw.fit("y ~ x", data, family="poisson", method="nuts", seed=1)
+    monkeypatch.setattr("reweigh.inference.bridge.TUNINGS", [chains.Tuning(100, 0.05, np.pi, 0.001, 200)] * 2)
+    assert fit.log_marginal_likelihood_mcse == np.inf

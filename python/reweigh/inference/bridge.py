@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from reweigh import _core, progress, seeds
-from reweigh.arrays import Floats, blocks
+from reweigh.arrays import Floats, blocks, require_room
 from reweigh.inference.chains import TUNINGS, Chains
 from reweigh.inference.latent import Latent
 from reweigh.inference.normal import standard_normal_log_density
@@ -41,9 +41,13 @@ def log_marginal_likelihood(model: Model, n_draws: int, seed: int, start: Floats
     """Runs new chains, because a fit keeps no whitened positions. `start` chooses between the posterior's peaks."""
     whitened, rng = Latent(model, start).whitened(seeds.key(seed, "whitening")), seeds.generator(seed, "bridge")
     coordinates, length = np.arange(whitened.dimension), math.ceil(max(n_draws, 1000) / Chains.COUNT)
+    require_room(2 * length * Chains.COUNT, whitened.dimension, "The bridge's draws", "Compare models with loo().")
     with progress.bar("Bridge sampling", None, "iterations") as advance:
-        chains = Chains(whitened, TUNINGS[1], seeds.key(seed, "bridge"), advance, keeps_positions=True)
-        chains.lengthen(2 * length)
+        for tuning in TUNINGS[1:]:
+            chains = Chains(whitened, tuning, seeds.key(seed, "bridge"), advance, keeps_positions=True)
+            chains.lengthen(2 * length)
+            if not chains.is_divergent:
+                break
     # The normal is fitted to the first half of each chain, and compared with the second.
     fitted, compared = np.arange(chains.n_draws).reshape(chains.COUNT, 2, length).swapaxes(0, 1).reshape(2, -1)
     training = chains.take(coordinates, fitted)
@@ -60,4 +64,5 @@ def log_marginal_likelihood(model: Model, n_draws: int, seed: int, start: Floats
         standard = (np.ascontiguousarray(chains.take(coordinates, compared[run]).T) - mean) / sd
         from_posterior.append(log_ratios(standard))
         from_normal.append(log_ratios(rng.standard_normal(standard.shape)))
-    return _solve(np.concatenate(from_posterior), np.concatenate(from_normal))
+    estimate = _solve(np.concatenate(from_posterior), np.concatenate(from_normal))
+    return Estimate(estimate.value, math.inf) if chains.is_divergent else estimate

@@ -77,6 +77,14 @@ class Chains:
     def n_draws(self) -> int:
         return self.COUNT * self.length
 
+    @property
+    def n_iterations(self) -> int:
+        return self.n_draws * self.thin
+
+    @property
+    def is_divergent(self) -> bool:
+        return self.divergences > self.tuning.most_divergent * max(self.n_iterations, 1000)
+
     def take(self, coordinates: Ints, picks: Ints | None = None) -> Floats:
         """Coordinates x draws: all of them, or those picked."""
         picks = np.arange(self.n_draws) if picks is None else picks

@@ -16,7 +16,7 @@ from reweigh.inference.chains import TUNINGS, Tuning
 from reweigh.inference.integrated import integrated
 from reweigh.inference.joint import collapsed, joint_normal
 from reweigh.inference.latent import Latent
-from reweigh.inference.nuts import nuts
+from reweigh.inference.nuts import Nuts
 from reweigh.inference.options import Options, recorded
 from reweigh.inference.posterior import Diagnostics, Gaussian, Posterior
 from reweigh.model import propriety
@@ -35,11 +35,11 @@ def _require_scatter(model: Model, normal: Gaussian) -> None:
         raise InputError("The predictors and groups give the response exactly, so sigma has no posterior. Drop a term.")
 
 
-def _sampled(latent: Latent, options: Options, steps: list[str], tunings: Sequence[Tuning]) -> Posterior:
+def _sampled(latent: Latent, nuts: Nuts, tunings: Sequence[Tuning]) -> Posterior:
     if latent.model.data.family.is_normal:
         with suppress(ArithmeticError):
             _require_scatter(latent.model, latent.scales)
-    return nuts(latent, options.n_draws, options.seed, steps, tunings)
+    return nuts.run(tunings)
 
 
 def _starts_with_nuts(latent: Latent, options: Options) -> bool:
@@ -52,10 +52,11 @@ def _starts_with_nuts(latent: Latent, options: Options) -> bool:
 def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tuple[str, Route]]:
     """A method chosen by name takes the first of these alone."""
     arguments, data = (latent, options, seeds.generator(options.seed, "inference"), steps), latent.model.data
+    nuts = Nuts(latent, options.n_draws, options.seed, steps)
     if options.method == "grid":
         quadrature.require_for_grid(data)
     if options.method == "auto" and _starts_with_nuts(latent, options):
-        yield "a short run of NUTS", partial(_sampled, latent, options, steps, TUNINGS[:1])
+        yield "a short run of NUTS", partial(_sampled, latent, nuts, TUNINGS[:1])
     if options.method != "nuts":
         if quadrature.is_integrable(data):
             yield "the route without sampled effects", partial(integrated, *arguments)
@@ -63,7 +64,7 @@ def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tupl
             yield "sampling the scales alone", partial(collapsed, *arguments)
         if options.method != "auto":
             yield "the joint normal approximation", partial(joint_normal, *arguments)
-    yield "NUTS", partial(_sampled, latent, options, steps, TUNINGS)
+    yield "NUTS", partial(_sampled, latent, nuts, TUNINGS[nuts.n_runs :])
 
 
 def _advice(model: Model) -> str:

@@ -1,4 +1,4 @@
-"""Orthonormal bases for designs. They free the arithmetic, and the default priors, from units and origins."""
+"""Bases for designs. Orthonormal ones free the arithmetic, and the default priors, from units and origins."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,10 +17,16 @@ _ROWS_AT_ONCE = 2048
 _LEAST_SPARSE = 16
 
 
+def row_runs(n_rows: int, n_columns: int) -> list[slice]:
+    """Short enough for the cache, but long beside a square matrix of these columns, which each run has to update."""
+    step = max(_ROWS_AT_ONCE, 4 * n_columns)
+    return [slice(first, first + step) for first in range(0, n_rows, step)]
+
+
 def _weighted_blocks(columns: Floats, weights: Floats) -> Iterator[Floats]:
-    """The columns and then a column of ones, times the weights' roots, for as many rows as fit in the cache."""
-    step, roots = max(_ROWS_AT_ONCE, 4 * len(columns)), np.sqrt(weights)
-    for rows in (slice(first, first + step) for first in range(0, len(weights), step)):
+    """The columns and then a column of ones, times the weights' roots, for a run of rows at a time."""
+    roots = np.sqrt(weights)
+    for rows in row_runs(len(weights), len(columns)):
         block = np.empty((len(columns) + 1, len(roots[rows])))
         np.multiply(columns[:, rows], roots[rows], out=block[:-1])
         block[-1] = roots[rows]

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from reweigh.arrays import Floats, Ints, blocks
-from reweigh.model.basis import triangular_root
+from reweigh.arrays import Floats, Ints
+from reweigh.model.basis import row_runs, triangular_root
 from reweigh.model.data import Data, Observations
 
 # With fewer rows than this, condensing them takes longer than it saves.
@@ -56,7 +56,7 @@ def condensed(data: Data) -> Data:
         return data
     columns = np.vstack([*pivots, data.design, data.observations.response - data.offset])
     by_cell = _reduce_cells(columns, len(pivots), cells).reshape(len(columns), -1)
-    rest = triangular_root(columns[len(pivots) :].T[run] for run in blocks(data.n_rows, 4 * len(columns)))
+    rest = triangular_root(columns[len(pivots) :].T[run] for run in row_runs(data.n_rows, len(columns)))
     rows = np.hstack([by_cell, np.vstack([np.zeros((len(pivots), len(rest))), rest.T])])
     # A row of the data for each new one, whose levels it takes. No effect touches the last few, so any will do.
     examples = np.zeros(n_cells, np.int64)
