@@ -48,7 +48,8 @@ def growth():
         ("rows, no groups", "regression(n)", 10**4, 12),
         ("rows and groups", "grouped(n)", 10**4, 12),
         ("rows, skewed groups", "grouped(n, skewed=True)", 10**4, 12),
-        ("rows, 200 fixed levels", "grouped(n, fixed_levels=200)", 10**4, 12),
+        # From here up the route stays the same. On fewer rows NUTS runs, whose stored effects make predictions cheaper.
+        ("rows, 200 fixed levels", "grouped(n, fixed_levels=200)", 4 * 10**4, 12),
         ("draws", "published('toenail') | {'draws': n}", 4000, 12),
         ("rows, crossed binary", "crossed(n, 'binomial')", 10**4, 20),
         ("rows, crossed Gaussian", "crossed(n, 'gaussian')", 10**4, 20),

@@ -1,15 +1,19 @@
 //! Laplace's approximation to the latent vector given the scales. It is exact for a Gaussian model with normal priors.
 
+use crate::family::Cell;
 use crate::lanes::*;
 use crate::layout::{Layout, Span};
 use crate::math::HALF_LN_2PI;
 use crate::model::{Model, TILE_LEN};
+use crate::parallel;
 use crate::pattern::Pattern;
 use crate::points::prepare;
 use crate::precision::Precision;
 use crate::prior::Prior;
 
 const MOST_STEPS: usize = 200;
+const SHORTEST_SEGMENT: usize = 25_000;
+const MOST_SEGMENTS: usize = 16;
 /// Twice the gain that Newton's next step promises.
 const CONVERGED_DECREMENT: f64 = 1e-6;
 
@@ -65,6 +69,41 @@ pub struct Laplace<'a> {
     pub log_density: f64,
 }
 
+/// The log likelihood of some tiles. Writes their rows' curvatures, and adds to the gradient.
+#[simd]
+fn of_tiles<S: Simd>(
+    simd: S,
+    (model, layout): (&Model, &Layout),
+    (latent, prepared): (&[f64], &[Lanes<S>]),
+    (tiles, curvature): (&[Cell], &mut [f64]),
+    gradient: &mut [f64],
+) -> f64 {
+    let (kernel, coefficients) = (model.family.kernel::<S>(), &latent[layout.n_effects..]);
+    let (mut total, mut tile_values, n_prepared) = (0.0, [0.0; TILE_LEN], kernel.traits().n_prepared);
+    for tile in tiles {
+        let (first, rows, eta) = (tile.rows.start, || tile.rows.clone(), &mut tile_values[..tile.rows.len()]);
+        eta.copy_from_slice(&model.offset[rows()]);
+        for (column, &coefficient) in model.columns.iter().zip(coefficients) {
+            add_scaled(eta, coefficient, &column[rows()]);
+        }
+        model.sparse_columns.add_product(first, coefficients, eta);
+        for slot in &layout.slots {
+            slot.gather(model, rows(), latent, eta);
+        }
+        let curvature = &mut curvature[first - tiles[0].rows.start..][..eta.len()];
+        total += kernel.along_rows(simd, model.rows(rows()), eta, &prepared[tile.stratum * n_prepared..], curvature);
+        let slopes = &*eta;
+        for (column, gradient) in model.columns.iter().zip(&mut gradient[layout.n_effects..]) {
+            *gradient += dot(simd, slopes, &column[rows()]);
+        }
+        model.sparse_columns.add_transposed_product(first, slopes, &mut gradient[layout.n_effects..]);
+        for slot in &layout.slots {
+            slot.scatter(model, rows(), slopes, gradient);
+        }
+    }
+    total
+}
+
 /// The latent vector's log density and its derivatives, at fixed scales.
 struct Objective<'a, S: Simd> {
     simd: S,
@@ -78,42 +117,27 @@ struct Objective<'a, S: Simd> {
 }
 
 impl<S: Simd> Objective<'_, S> {
-    #[simd]
-    fn log_likelihood(&mut self, simd: S, latent: &[f64]) -> f64 {
-        let (model, layout, kernel) = (self.model, self.layout, self.model.family.kernel::<S>());
-        let (mut total, mut tile_values, n_prepared) = (model.constant, [0.0; TILE_LEN], kernel.traits().n_prepared);
+    /// Long data is cut into segments, each with its own sums, so that threads can share it.
+    fn log_likelihood(&mut self, latent: &[f64]) -> f64 {
+        let (simd, model, layout, prepared) = (self.simd, self.model, self.layout, &self.prepared[..]);
+        let count = (model.n_rows() / SHORTEST_SEGMENT.max(latent.len())).clamp(1, MOST_SEGMENTS);
+        let (mut sums, mut rest) = (vec![(0.0, vec![0.0; latent.len()]); count], &mut self.curvature[..]);
+        let segments = model
+            .tiles
+            .chunks(model.tiles.len().div_ceil(count).max(1))
+            .filter_map(|tiles| Some((tiles, rest.split_off_mut(..tiles.iter().map(|tile| tile.rows.len()).sum())?)));
+        let cost = if count > 1 { 10 * model.n_rows() } else { 0 };
+        parallel::pass(segments.zip(&mut sums), cost, |(segment, (value, gradient))| {
+            *value = of_tiles(simd, (model, layout), (latent, prepared), segment, gradient);
+        });
         self.gradient.fill(0.0);
-        for tile in &model.tiles {
-            let (rows, eta) = (|| tile.rows.clone(), &mut tile_values[..tile.rows.len()]);
-            eta.copy_from_slice(&model.offset[rows()]);
-            for (column, &coefficient) in model.columns.iter().zip(&latent[layout.n_effects..]) {
-                add_scaled(eta, coefficient, &column[rows()]);
-            }
-            model.sparse_columns.add_product(tile.rows.start, &latent[layout.n_effects..], eta);
-            for slot in &layout.slots {
-                slot.gather(model, rows(), latent, eta);
-            }
-            let prepared = &self.prepared[tile.stratum * n_prepared..];
-            total += kernel.along_rows(simd, model.rows(rows()), eta, prepared, &mut self.curvature[rows()]);
-            let slopes = &*eta;
-            for (column, gradient) in model.columns.iter().zip(&mut self.gradient[layout.n_effects..]) {
-                *gradient += dot(simd, slopes, &column[rows()]);
-            }
-            model.sparse_columns.add_transposed_product(
-                tile.rows.start,
-                slopes,
-                &mut self.gradient[layout.n_effects..],
-            );
-            for slot in &layout.slots {
-                slot.scatter(model, rows(), slopes, &mut self.gradient);
-            }
-        }
-        total
+        sums.iter().for_each(|(_, gradient)| add_scaled(&mut self.gradient, 1.0, gradient));
+        sums.iter().fold(model.constant, |total, (value, _)| total + value)
     }
 
     fn evaluate(&mut self, latent: &[f64]) -> f64 {
         let (simd, layout, first) = (self.simd, self.layout, self.layout.n_effects);
-        let mut value = self.log_likelihood(simd, latent);
+        let mut value = self.log_likelihood(latent);
         let gradient = &mut self.gradient;
         for &span in &layout.spans {
             value += self.inverse_roots.log_density(span, &latent[span.range()], &mut gradient[span.range()]);

@@ -9,9 +9,11 @@ use crate::model::Model;
 use crate::parallel::{self, Interrupted};
 use crate::points::{Draws, Points};
 
-/// The data is cut into at most this many segments, so that a few points can still keep several threads busy.
-const MOST_SEGMENTS: usize = 16;
+/// The data is cut into this many segments if its length allows, so that a few points can still keep several threads busy.
+const USUAL_SEGMENTS: usize = 16;
 const SHORTEST_SEGMENT: usize = 512;
+/// Longer ones would leave threads waiting for the last.
+const LONGEST_SEGMENT: usize = 16_384;
 
 /// Adds one vector to the start of `totals`.
 #[inline(always)]
@@ -62,7 +64,7 @@ fn sum_groups<S: Simd, const Q: usize>(
 
 /// Ranges of tiles, or of levels, with about equally many rows.
 fn segments(model: &Model) -> Vec<Range<usize>> {
-    let count = (model.n_rows() / SHORTEST_SEGMENT).clamp(1, MOST_SEGMENTS);
+    let count = (model.n_rows() / SHORTEST_SEGMENT).clamp(1, USUAL_SEGMENTS).max(model.n_rows() / LONGEST_SEGMENT);
     let boundary = |segment: usize| match model.factors.first() {
         None => model.tiles.len() * segment / count,
         Some(factor) if segment == count => factor.n_levels,

@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import reweigh as rw
 from reweigh import _core, arrays
 from reweigh.results.effects import Effects
-from reweigh.results.predictor import _BLOCKS_A_THREAD, Predictor
+from reweigh.results.predictor import Predictor
 
-N_ROWS, N_DRAWS, ROWS_A_BLOCK = 240, 200, 4
+N_ROWS, N_DRAWS, ROWS_A_BLOCK, BLOCKS_A_THREAD = 240, 200, 4, 8
 MODELS = {
     "no groups": {"formula": "y ~ x", "family": "negative_binomial"},
     "integrated": {"formula": "y ~ x + (1 | g)", "family": "binomial", "trials": 8},
@@ -38,6 +38,7 @@ def fits():
 def _small_blocks_on_five_threads(monkeypatch):
     usual = _core.threads()
     monkeypatch.setattr(arrays, "BLOCK_CELLS", ROWS_A_BLOCK * N_DRAWS)
+    monkeypatch.setattr("reweigh.results.predictor._BLOCKS_A_THREAD", BLOCKS_A_THREAD)
     rw.set_threads(5)
     with threadpool_limits(2, user_api="blas"):
         yield
@@ -118,7 +119,7 @@ def test_an_error_or_ctrl_c_in_a_block_ends_the_work_and_leaves_nothing_behind(f
     for thread in set(threading.enumerate()) - running:
         thread.join(10)
     assert threads_and_limits() == before
-    assert len(begun) <= _BLOCKS_A_THREAD * _core.threads() < N_ROWS / ROWS_A_BLOCK
+    assert len(begun) <= BLOCKS_A_THREAD * _core.threads() < N_ROWS / ROWS_A_BLOCK
 
 
 def test_the_callers_own_code_between_blocks_runs_with_no_thread_or_limit(fits):

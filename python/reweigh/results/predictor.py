@@ -14,7 +14,7 @@ from reweigh.results.effects import Effects
 
 _Result = TypeVar("_Result")
 # Enough that threads seldom wait for each other at the end of a batch. A block's draws take 2 MB.
-_BLOCKS_A_THREAD = 8
+_BLOCKS_A_THREAD = 24
 # glibc keeps freed memory up to twice the largest block that it has seen freed (see mallopt). Without this one, it
 # would return every block's arrays to the system, and fetching them again takes twice as long as the work.
 np.empty(4_000_000)
