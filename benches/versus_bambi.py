@@ -69,11 +69,14 @@ def main():
             fit = rw.fit(**problem, seed=1)
             for use, work in (("predict", lambda fit=fit: fit.predict().summary()), ("loo", fit.loo)):
                 compare(f"{name}, {use}", seconds(work, 1), "Bambi, ArviZ", theirs[use], 10)
-        # A run that was given up is a lower bound on the time that Bambi needs.
+        # A run that was given up is only a lower bound on the time that Bambi needs.
         peer = "Bambi" if theirs["converged"] else "Bambi, over"
-        warm.append(compare(f"{name}, sampling alone", fit_seconds(problem), peer, theirs["sampling"], 2))
+        sampling = compare(f"{name}, sampling alone", fit_seconds(problem), peer, theirs["sampling"], 2)
         ours = in_new_process(f"import problems, reweigh as rw; rw.fit(**problems.published({name!r})).summary()")[0]
-        cold.append(compare(f"{name}, new process", ours, peer, theirs["ready"] - began + theirs["sampling"], 1))
+        whole = compare(f"{name}, new process", ours, peer, theirs["ready"] - began + theirs["sampling"], 1)
+        if theirs["converged"]:
+            warm.append(sampling)
+            cold.append(whole)
     compare_all("sampling alone", warm, 10)
     compare_all("new process", cold, 10)
 
