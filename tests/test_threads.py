@@ -50,3 +50,21 @@ def test_bars_show_on_terminals_only(monkeypatch, is_terminal):
     monkeypatch.setattr(tqdm, "tqdm", lambda **options: real(**options | {"delay": 0}))
     rw.fit(**case("salamander"), draws=100, seed=1)
     assert ("Sampling" in stream.getvalue()) == is_terminal
+
+
+def test_long_data_is_cut_into_segments_that_give_the_exact_mode_on_any_threads():
+    # Under flat priors, the mode of a two-sample Poisson model is the logarithms of the means.
+    rng, usual = np.random.default_rng(1), _core.threads()
+    x = rng.integers(2, size=300_000)
+    y, priors = rng.poisson(1 + x), rw.Priors(intercept=rw.Flat(), coefficients=rw.Flat())
+    fits = []
+    try:
+        for count in (1, 3):
+            rw.set_threads(count)
+            fits.append(rw.fit("y ~ x", {"x": x, "y": y}, family="poisson", priors=priors, draws=400, seed=1))
+    finally:
+        rw.set_threads(usual)
+    assert fits[0].draws.equals(fits[1].draws)
+    low, high, summary = np.log(y[x == 0].mean()), np.log(y[x == 1].mean()), fits[0].summary()
+    np.testing.assert_allclose(fits[0].laplace.mode, [low, high - low], atol=1e-5)
+    assert (abs(summary["mean"] - [low, high - low]) < 4.5 * summary["mcse"]).all()
