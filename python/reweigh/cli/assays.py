@@ -4,13 +4,14 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reweigh.arrays import Ints, Mask
+from reweigh.caching import cached_property
 from reweigh.cli.messages import gathered, in_command_words, percentage
 from reweigh.cli.tables import TextTable, as_given, joined, row_names
 from reweigh.dose import DoseResponse

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from reweigh.arrays import Floats, Ints, Mask
+from reweigh.caching import cached_property
 from reweigh.model.data import Data, Factor, Observations
 from reweigh.model.families import Binomial, BinomialWithMortality
 

@@ -12,11 +12,11 @@ slope, so the slope can pass through zero.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from reweigh.arrays import Floats
+from reweigh.caching import cached_property
 from reweigh.dose.assay import Assay
 from reweigh.dose.draws import Settings
 from reweigh.model.data import Data

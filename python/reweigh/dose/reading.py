@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from reweigh.arrays import Floats, Ints, Mask
+from reweigh.caching import cached_property
 from reweigh.dose.assay import Assay
 from reweigh.errors import InputError, warn
 from reweigh.model.by import Groups

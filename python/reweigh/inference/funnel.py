@@ -7,11 +7,11 @@ that funnel into a cylinder.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from reweigh.arrays import Floats
+from reweigh.caching import cached_property
 from reweigh.inference.posterior import Gaussian
 
 # A scale whose logarithm has a smaller sd than this cannot make a funnel.

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from reweigh import _core
 from reweigh.arrays import Floats
+from reweigh.caching import cached_property
 from reweigh.inference.posterior import (
     Diagnostics,
     Estimate,

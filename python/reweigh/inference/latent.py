@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from reweigh import _core
 from reweigh.arrays import Floats, Ints
+from reweigh.caching import cached_property
 from reweigh.inference.funnel import Funnel
 from reweigh.inference.mode import find_mode
 from reweigh.inference.posterior import Gaussian

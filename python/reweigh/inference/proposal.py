@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from reweigh.arrays import Floats
+from reweigh.caching import cached_property
 
 _EM_STEPS = 6
 _DEFENSIVE_SHARE, _DEFENSIVE_SPREAD = 0.2, 2.2

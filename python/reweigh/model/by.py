@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 
 from reweigh import seeds
 from reweigh.arrays import Ints, Mask
+from reweigh.caching import cached_property
 from reweigh.errors import InputError, suggestion
 from reweigh.model.grouping import combine
 from reweigh.model.labels import Label, Labels, Lookup

@@ -1,7 +1,6 @@
 """Grouping factors: which level each row belongs to, in the fitted data and in new data."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 
 from reweigh import seeds
 from reweigh.arrays import Codes, Ints
+from reweigh.caching import cached_property
 from reweigh.errors import InputError
 from reweigh.model.interpreter import Categorical
 from reweigh.model.labels import Label, Labels, Lookup

@@ -6,13 +6,13 @@ the inverse hyperbolic tangents of the partial correlations; and last the auxili
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from reweigh import _core, threads
 from reweigh.arrays import Floats, blocks
+from reweigh.caching import cached_property
 from reweigh.model.condensing import condensed
 from reweigh.model.data import Data, Factor
 from reweigh.model.joint_prior import BlockPrior, JointPrior

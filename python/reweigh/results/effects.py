@@ -5,13 +5,13 @@ call, whichever other levels are asked for, and a large fit never holds draws x 
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reweigh import _core, progress, seeds
 from reweigh.arrays import Floats, Ints, blocks
+from reweigh.caching import cached_property
 from reweigh.inference import quadrature
 from reweigh.inference.posterior import Posterior
 from reweigh.model.model import Model

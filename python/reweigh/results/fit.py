@@ -1,12 +1,12 @@
 """A fitted model."""
 
 import os
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from reweigh.caching import cached_property
 from reweigh.errors import InputError, suggestion
 from reweigh.inference import bridge
 from reweigh.inference.posterior import Estimate, Posterior

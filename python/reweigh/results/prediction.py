@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from reweigh import _core, seeds
 from reweigh.arrays import Floats, Ints, blocks, require_room
+from reweigh.caching import cached_property
 from reweigh.errors import InputError, require_choice, suggestion
 from reweigh.model.columns import as_frame, require_columns
 from reweigh.model.formula import columns_of

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from reweigh.arrays import Floats, Ints, Mask
+from reweigh.caching import cached_property
 from reweigh.cli.reading.numbers import plain_values
 from reweigh.cli.reading.sheets import Sheet
 from reweigh.cli.reading.text import as_text
