@@ -11,10 +11,10 @@ from reweigh.arrays import Floats
 from reweigh.errors import FitError, InputError
 from reweigh.inference import quadrature
 from reweigh.inference.custom import infer_custom
+from reweigh.inference.defaults import infer_with_defaults
 from reweigh.inference.grid import read_axes
 from reweigh.inference.integrated import scale_coordinates
 from reweigh.inference.options import Options
-from reweigh.inference.routes import infer_whole
 from reweigh.model.families import family_named
 from reweigh.model.joint_prior import complete
 from reweigh.model.model import Model
@@ -27,6 +27,24 @@ from reweigh.weights import as_floats
 
 MOST_OWN_PARAMETERS = 200
 _GRID_QUADRATURE_ERROR, _MOST_GRID_NODES = 1e-6, 30_000
+
+
+def _terms(recipe: Any) -> Any:
+    from reweigh.model.interpreter import Categorical
+    from reweigh.model.labels import Labels
+    from reweigh.model.steps import Terms
+    from reweigh.model.variables import Categories
+
+    design, variables = recipe.design, {}
+    if recipe.family.is_normal:
+        return None
+    for text, each in design._variables.items():
+        value = each.expression.evaluate(recipe.table, design._learned)
+        if isinstance(each, Categories):
+            variables[text] = Labels.of(value.labels if isinstance(value, Categorical) else value)
+        else:
+            variables[text] = each.columns(value, recipe.table, False)
+    return Terms([[each.text for each in term] for term in recipe.formula.fixed], variables)
 
 
 def fit(
@@ -69,8 +87,9 @@ def fit(
         raise InputError(f"priors must be given as reweigh.Priors(...), not as {type(priors).__name__}.")
     with single_threaded_blas():
         recipe, numbers = bind(formula, data, family_named(family, link), trials)
-        model = Model(numbers, complete(priors or Priors(), numbers))
-        return Fit(recipe, model, infer_whole(model, options))
+        priors = priors or Priors()
+        model = Model(numbers, complete(priors, numbers, _terms(recipe)))
+        return Fit(recipe, *infer_with_defaults(model, priors, options))
 
 
 def approximate(

@@ -23,6 +23,13 @@ _FEW_NODES, _MOST_NODE_ROWS = 300, 600_000
 _N_PROBES, _N_CHECKS = 24, 48
 # An error with this sd moves the mode by as many sds, which a proposal can bear.
 _NEGLIGIBLE_FOR_MODE = 0.15
+# As a share of the response's sd. A smaller sigma is rounding error.
+_LEAST_SCATTER = 1e-11
+
+
+def lacks_scatter(model: Model, normal: Gaussian) -> bool:
+    """A normal response's last coordinate is log sigma."""
+    return model.data.family.is_normal and bool(normal.mean[-1] < math.log(model.prior.unit * _LEAST_SCATTER))
 
 
 def scale_coordinates(model: Model, axes: list[Floats]) -> list[Floats]:
@@ -53,20 +60,21 @@ def _given_axes(model: Model, options: Options) -> Axes | None:
     )
 
 
-def _peak(model: Model, n_nodes: int, guess: Gaussian, precise: bool = False) -> Gaussian:
+def _peak(latent: Latent, n_nodes: int, guess: Gaussian, precise: bool = False) -> Gaussian:
     """Without scales, the guess is the peak already."""
-    n_scales = len(model.names) - model.n_coefficients
-    log_density = partial(quadrature.log_posterior, model, n_nodes, smooth=True)
+    n_scales = len(latent.model.names) - latent.model.n_coefficients
+    log_density = latent.confined(partial(quadrature.log_posterior, latent.model, n_nodes, smooth=True))
     return find_mode(log_density, guess, n_logs=n_scales, precise=precise) if n_scales else guess
 
 
 def _nodes_and_peak(
-    model: Model, guess: Gaussian, tolerance: float, rng: np.random.Generator
+    latent: Latent, guess: Gaussian, tolerance: float, rng: np.random.Generator
 ) -> tuple[quadrature.Choice, Gaussian]:
     """Each depends on the other. With many groups, a small error in each can move the mode by several sds."""
+    model = latent.model
     n_nodes = _FIRST_NODES[quadrature.width_of(model.data)]
     for _ in range(4):
-        guess = _peak(model, n_nodes, guess)
+        guess = _peak(latent, n_nodes, guess)
         probes = quadrature.Probes(model, guess.mean + rng.standard_normal((_N_PROBES, len(guess.mean))) @ guess.root.T)
         choice = probes.fewest_nodes(tolerance)
         if choice.n_nodes <= n_nodes or probes.difference(n_nodes, choice.n_nodes).spread < _NEGLIGIBLE_FOR_MODE:
@@ -79,21 +87,23 @@ def integrated(latent: Latent, options: Options, rng: np.random.Generator, steps
     model, width, axes = latent.model, quadrature.width_of(latent.model.data), _given_axes(latent.model, options)
 
     def run(n_nodes: int, laplace: Gaussian) -> Posterior:
-        log_density = partial(quadrature.log_posterior, model, n_nodes)
+        log_density = latent.confined(partial(quadrature.log_posterior, model, n_nodes))
         target = Target(log_density, model.parameters, model.skews(), latent.funnel(laplace))
         return run_method(target, laplace, options, axes, rng, steps)
 
     # Without a full Hessian, the search needs a better start.
     guess = latent.approximation() if len(model.names) > WIDEST_HESSIAN else latent.first_guess()
     if quadrature.is_exact(model.data):
-        laplace = _peak(model, 1, guess, options.uses_normal)
+        laplace = _peak(latent, 1, guess, options.uses_normal)
+        if lacks_scatter(model, laplace):
+            raise RouteError("the joint density rises without bound as sigma falls")
         return replace(run(1, laplace), n_nodes=1)
 
     # An error with this sd moves no mean by more than a third of its Monte Carlo error.
     tolerance, most = 0.3 / math.sqrt(max(ess_goal(options.n_draws), 1000)), quadrature.MOST_NODES[width]
-    choice, laplace = _nodes_and_peak(model, guess, tolerance, rng)
+    choice, laplace = _nodes_and_peak(latent, guess, tolerance, rng)
     if options.uses_normal:
-        laplace = _peak(model, quadrature.finer(most, width), laplace, precise=True)
+        laplace = _peak(latent, quadrature.finer(most, width), laplace, precise=True)
     if options.method == "auto" and not choice.spread <= 5 * tolerance:
         raise RouteError(f"even {choice.n_nodes**width} quadrature nodes leave an error of {choice.spread:.2g}")
     n_all = choice.n_nodes**width

@@ -23,7 +23,11 @@ def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps:
 
     steps.append("Integrated out the coefficients and effects exactly.")
     scales = adaptive_importance(
-        Target(latent.log_density, named, model.skews()[size:]), latent.scales, options.n_draws, rng, steps
+        Target(latent.confined(latent.log_density), named, model.skews()[size:]),
+        latent.scales,
+        options.n_draws,
+        rng,
+        steps,
     )
     assert scales.sources is not None
     # Sorted, so that copies of one proposal share a factorisation.

@@ -6,15 +6,18 @@ from collections.abc import Callable
 import numpy as np
 
 from reweigh import _core
-from reweigh.arrays import Floats, Ints
+from reweigh.arrays import Floats, Ints, Mask
 from reweigh.caching import cached_property
 from reweigh.inference.funnel import Funnel
 from reweigh.inference.mode import find_mode
 from reweigh.inference.posterior import Gaussian
+from reweigh.inference.target import LogDensity
 from reweigh.model import propriety
 from reweigh.model.model import Model
 
 _FIRST_SCALE_SD = 0.2
+# Tells which points lie in a part of the space. It reads their last coordinates, so the scales alone may do.
+Region = Callable[[Floats], Mask]
 
 
 def _root(covariance: Floats) -> Floats:
@@ -27,8 +30,9 @@ def _root(covariance: Floats) -> Floats:
 class Latent:
     """The latent vector holds every effect and then the coefficients. The scales are the other parameters."""
 
-    def __init__(self, model: Model, point: Floats | None = None) -> None:
-        """Searches start from the model's own guess, or else from `point`."""
+    def __init__(self, model: Model, point: Floats | None = None, is_inside: Region | None = None) -> None:
+        """Searches start from the model's own guess, or else from `point`. They keep to the region `is_inside`."""
+        self._is_inside = is_inside
         self.model, self.kernel, size = model, _core.Latent(model.kernel), model.n_coefficients
         point = np.concatenate([model.prior.centre, model.scale_start()]) if point is None else point
         self.n_effects, self._scale_start = self.kernel.size - size, point[size:]
@@ -38,7 +42,28 @@ class Latent:
             self.mode, covariance = self.kernel.mode(self._scale_start.tolist(), start)
         finally:
             propriety.check_separation(model, covariance)
-        self._covariance = covariance
+        self.covariance = covariance
+        """Of the coefficients, at the scales where `mode` was last found."""
+        self._mode_scales = self._scale_start
+
+    @property
+    def point(self) -> Floats:
+        """The coefficients' mode, and the scales at which it was found."""
+        return np.concatenate([self.mode[self.n_effects :], self._mode_scales])
+
+    def predictors(self) -> Floats:
+        """Each row's linear predictor at the mode."""
+        data, effects = self.model.data, self.effects(lambda positions: self.mode[positions])
+        total: Floats = data.offset + self.model.prior.basis @ self.mode[self.n_effects :] @ data.design
+        for factor, basis, own in zip(data.factors, self.model.effect_bases, effects, strict=True):
+            total += np.einsum("an,an->n", (basis @ own[..., 0].T)[:, factor.codes], factor.design)
+        return total
+
+    def confined(self, log_density: LogDensity) -> LogDensity:
+        """The density that is zero outside this one's region."""
+        if (is_inside := self._is_inside) is None:
+            return log_density
+        return lambda points: np.where(is_inside(points), log_density(points), -math.inf)
 
     def _joined(self, covariance: Floats, scales: Gaussian) -> Gaussian:
         size = len(covariance)
@@ -51,14 +76,15 @@ class Latent:
 
     def first_guess(self) -> Gaussian:
         """For all parameters. It is the exact normal approximation if there are no scales."""
-        return self._joined(self._covariance, self._scale_guess())
+        return self._joined(self.covariance, self._scale_guess())
 
     def log_density(self, scales: Floats) -> Floats:
         return self.kernel.log_density(np.ascontiguousarray(scales), self.mode)
 
     def _move_mode(self, scales: Floats) -> None:
         """Later searches start from here, which saves them Newton steps."""
-        self.mode, self._covariance = self.kernel.mode(scales.tolist(), self.mode)
+        self.mode, self.covariance = self.kernel.mode(scales.tolist(), self.mode)
+        self._mode_scales = scales
 
     @cached_property
     def scales(self) -> Gaussian:
@@ -72,7 +98,7 @@ class Latent:
     def approximation(self) -> Gaussian:
         """For all parameters, with the coefficients taken at the scales' mode."""
         scales = self.scales
-        return self._joined(self._covariance, scales)
+        return self._joined(self.covariance, scales)
 
     def funnel(self, normal: Gaussian) -> Funnel:
         """About the mean of a normal approximation to all parameters."""
@@ -82,7 +108,7 @@ class Latent:
     def whitened(self, seed: int, scales: Gaussian | None = None) -> _core.Whitened:
         """`scales` replaces the normal approximation to the scales. Its root must be lower triangular."""
         scales = scales or self.scales
-        funnel = self.funnel(self._joined(self._covariance, scales))
+        funnel = self.funnel(self._joined(self.covariance, scales))
         normal = scales.mean.tolist(), scales.root.T.tolist()
         stretch = funnel.rotation.T.tolist(), funnel.shares.tolist()
         return self.kernel.whiten(normal, stretch, self.mode, seed)

@@ -1,7 +1,6 @@
 """The choice of route: the cheapest that passes its checks."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,11 +10,11 @@ import numpy as np
 from reweigh import seeds
 from reweigh.arrays import Floats, require_room
 from reweigh.errors import FitError, InputError
-from reweigh.inference import peaks, quadrature
-from reweigh.inference.chains import TUNINGS, Tuning
-from reweigh.inference.integrated import integrated
+from reweigh.inference import quadrature
+from reweigh.inference.chains import TUNINGS
+from reweigh.inference.integrated import integrated, lacks_scatter
 from reweigh.inference.joint import collapsed, joint_normal
-from reweigh.inference.latent import Latent
+from reweigh.inference.latent import Latent, Region
 from reweigh.inference.nuts import Nuts
 from reweigh.inference.options import Options, recorded
 from reweigh.inference.posterior import Diagnostics, Gaussian, Posterior
@@ -24,47 +23,58 @@ from reweigh.model.model import Model
 from reweigh.model.priors import Flat
 
 Route = Callable[[], Posterior]
-_LEAST_SCATTER = 1e-11
 # NUTS keeps its draws of the effects, which is not worth more memory than this where quadrature would do.
 _MOST_OPTIONAL_CELLS = 50_000_000
 
 
-def _require_scatter(model: Model, normal: Gaussian) -> None:
-    """A normal response's last coordinate is log sigma. In an exact fit, only rounding stops it from falling."""
-    if model.data.family.is_normal and normal.mean[-1] < math.log(model.prior.unit * _LEAST_SCATTER):
-        raise InputError("The predictors and groups give the response exactly, so sigma has no posterior. Drop a term.")
+def _require_scatter(latent: Latent) -> None:
+    """In an exact fit, only rounding stops sigma from falling."""
+    with suppress(ArithmeticError):
+        if lacks_scatter(latent.model, latent.scales):
+            raise InputError(
+                "The predictors and groups give the response exactly, so sigma has no posterior. Drop a term."
+            )
 
 
-def _sampled(latent: Latent, nuts: Nuts, tunings: Sequence[Tuning]) -> Posterior:
+def _given_scatter(latent: Latent, route: Route) -> Posterior:
     if latent.model.data.family.is_normal:
-        with suppress(ArithmeticError):
-            _require_scatter(latent.model, latent.scales)
-    return nuts.run(tunings)
+        _require_scatter(latent)
+    return route()
+
+
+def _can_integrate(latent: Latent, options: Options) -> bool:
+    """Where the coefficients and effects can fit every row, their joint density with sigma has no peak to start from."""
+    data = latent.model.data
+    is_saturated = data.family.is_normal and latent.kernel.size >= data.n_rows + len(data.factors)
+    has_other_route = options.method == "auto" or (options.method == "importance" and latent.kernel.is_exact)
+    return quadrature.is_integrable(data) and not (is_saturated and has_other_route and not options.uses_normal)
 
 
 def _starts_with_nuts(latent: Latent, options: Options) -> bool:
-    """Whether the effects can be integrated out, but more slowly than NUTS samples them unless it meets trouble."""
+    """Whether a short run of NUTS comes first. Unless it meets trouble, it is faster than costly integration."""
+    if options.method != "auto":
+        return False
     if quadrature.is_integrable(latent.model.data):
         return quadrature.is_costly(latent.model) and latent.n_effects * options.n_draws <= _MOST_OPTIONAL_CELLS
-    return latent.kernel.is_exact
+    return True
 
 
 def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tuple[str, Route]]:
     """A method chosen by name takes the first of these alone."""
-    arguments, data = (latent, options, seeds.generator(options.seed, "inference"), steps), latent.model.data
+    arguments = latent, options, seeds.generator(options.seed, "inference"), steps
     nuts = Nuts(latent, options.n_draws, options.seed, steps)
     if options.method == "grid":
-        quadrature.require_for_grid(data)
-    if options.method == "auto" and _starts_with_nuts(latent, options):
-        yield "a short run of NUTS", partial(_sampled, latent, nuts, TUNINGS[:1])
+        quadrature.require_for_grid(latent.model.data)
+    if _starts_with_nuts(latent, options):
+        yield "a short run of NUTS", partial(_given_scatter, latent, partial(nuts.run, TUNINGS[:1]))
     if options.method != "nuts":
-        if quadrature.is_integrable(data):
+        if _can_integrate(latent, options):
             yield "the route without sampled effects", partial(integrated, *arguments)
         if latent.kernel.is_exact and not options.uses_normal:
-            yield "sampling the scales alone", partial(collapsed, *arguments)
+            yield "sampling the scales alone", partial(_given_scatter, latent, partial(collapsed, *arguments))
         if options.method != "auto":
             yield "the joint normal approximation", partial(joint_normal, *arguments)
-    yield "NUTS", partial(_sampled, latent, nuts, TUNINGS[nuts.n_runs :])
+    yield "NUTS", partial(_given_scatter, latent, partial(nuts.run, TUNINGS[nuts.n_runs :]))
 
 
 def _advice(model: Model) -> str:
@@ -84,46 +94,59 @@ def failure(steps: list[str], last: Diagnostics | None, advice: str) -> FitError
     return FitError(f"No method gave a posterior that can be trusted. {steps[-1]} {advice}", diagnostics)
 
 
-def infer(model: Model, options: Options, start: Floats | None = None, earlier: Sequence[str] = ()) -> Posterior:
-    """The posterior around the peak that a search from `start` finds. `earlier` are the steps that led here."""
+def require_posterior(model: Model, options: Options) -> None:
     propriety.check(model)
     require_room(options.n_draws, 4 * len(model.names), "The working copies of the draws", "Ask for fewer draws.")
-    steps, last = list(earlier), None
-    # Far in a proposal's tails, numbers overflow. What matters of that is caught by the checks.
-    with np.errstate(all="ignore"):
+
+
+def started(model: Model, steps: list[str], start: Floats | None = None, is_inside: Region | None = None) -> Latent:
+    try:
+        return Latent(model, start, is_inside)
+    except ArithmeticError as error:
+        raise failure([*steps, f"Found no starting point: {error}."], None, _advice(model)) from None
+
+
+def first_normal(latent: Latent, options: Options) -> Gaussian:
+    """The best normal approximation that costs nothing more, because the first route needs it too."""
+    is_integrated = _can_integrate(latent, options) and not _starts_with_nuts(latent, options)
+    return latent.first_guess() if is_integrated else latent.approximation()
+
+
+def is_accepted(posterior: Posterior, options: Options) -> bool:
+    return posterior.diagnostics.ok or options.method != "auto"
+
+
+def attempts(latent: Latent, options: Options, steps: list[str]) -> Iterator[Posterior]:
+    """Each route's draws, until the caller accepts some. After the last route, it raises `FitError`."""
+    last = None
+    for name, route in _routes(latent, options, steps):
         try:
-            latent = Latent(model, start)
-        except ArithmeticError as error:
-            raise failure([*steps, f"Found no starting point: {error}."], None, _advice(model)) from None
-        for name, route in _routes(latent, options, steps):
-            try:
-                posterior = route()
-            except (ArithmeticError, np.linalg.LinAlgError) as error:
-                steps.append(f"Left {name}: {error}.")
-            else:
-                _require_scatter(model, posterior.laplace)
-                if np.isfinite(posterior.parameters).all() and (posterior.diagnostics.ok or options.method != "auto"):
-                    return recorded(posterior, options, steps)
-                last = posterior.diagnostics
-                steps.append(f"Left {name}: {'; '.join(last.problems) or 'some draws overflow'}.")
-            if options.method != "auto":
-                break
-    raise failure(steps, last, _advice(model))
+            posterior = route()
+        except (ArithmeticError, np.linalg.LinAlgError) as error:
+            steps.append(f"Left {name}: {error}.")
+        else:
+            last = posterior.diagnostics
+            if not is_accepted(posterior, options):
+                steps.append(f"Left {name}: {'; '.join(last.problems)}.")
+            if np.isfinite(posterior.parameters).all():
+                yield posterior
+            elif is_accepted(posterior, options):
+                steps.append(f"Left {name}: some draws overflow.")
+        if options.method != "auto":
+            break
+    if latent.model.data.family.is_normal:
+        _require_scatter(latent)
+    raise failure(steps, last, _advice(latent.model))
 
 
-def infer_whole(model: Model, options: Options) -> Posterior:
-    """Like `infer`, but for priors that may conflict with the data. If it missed a peak, it starts again there."""
-    posterior = infer(model, options)
-    if missed := peaks.missed_peak(model, posterior):
-        steps = [*posterior.diagnostics.steps, f"Started again, because {missed.problem}."]
-        second = infer(model, options, missed.point, steps)
-        still_missed = peaks.missed_peak(model, second)
-        if still_missed is None or still_missed.share < missed.share:
-            posterior, missed = second, still_missed
-    if missed is None:
-        return posterior
-    diagnostics = replace(posterior.diagnostics, problems=(*posterior.diagnostics.problems, missed.problem))
-    if options.method != "auto":
-        return replace(posterior, diagnostics=diagnostics)
-    steps = [*diagnostics.steps, f"Stopped, because {missed.problem}."]
-    raise failure(steps, diagnostics, "Check that prior's units, and widen it or leave it out.")
+def first_accepted(latent: Latent, options: Options, steps: list[str]) -> Posterior:
+    return next(each for each in attempts(latent, options, steps) if is_accepted(each, options))
+
+
+# Far in a proposal's tails, numbers overflow. What matters of that is caught by the checks.
+@np.errstate(all="ignore")
+def infer(model: Model, options: Options) -> Posterior:
+    """The posterior around the first peak that a search finds."""
+    steps: list[str] = []
+    require_posterior(model, options)
+    return recorded(first_accepted(started(model, steps), options, steps), options, steps)

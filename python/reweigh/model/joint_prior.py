@@ -14,6 +14,7 @@ from reweigh.errors import InputError, suggestion, warn
 from reweigh.model.basis import Basis, keeping_sparsity
 from reweigh.model.data import Data, Factor
 from reweigh.model.priors import LKJ, Exponential, Normal, Prior, Priors
+from reweigh.model.steps import LEVEL_SPREADS, Terms, standardiser
 
 # In the family's units: the prior sd of the change in the linear predictor for one sd of an orthonormal column.
 COEFFICIENT_SPREAD = 5.0
@@ -74,7 +75,7 @@ def _constant_first(columns: Floats, weights: Floats, names: list[str]) -> Basis
     return Basis.of(columns, weights, np.argsort(shares < 1e-3, kind="stable").tolist())
 
 
-def _block_prior(
+def block_prior(
     factor: Factor, block: slice, weights: Floats, priors: Priors, unit: float
 ) -> tuple[BlockPrior, list[str]]:
     """Also returns the names of the parameters that get defaults."""
@@ -96,7 +97,8 @@ def _block_prior(
     return BlockPrior(completed, correlation or DEFAULT_CORRELATION, basis, start), defaults
 
 
-def complete(priors: Priors, data: Data) -> JointPrior:
+def complete(priors: Priors, data: Data, terms: Terms | None = None) -> JointPrior:
+    """Without `terms`, every column counts as a number."""
     names, observations = data.coefficient_names, data.observations
     known = data.parameter_names if priors.named else []
     for name in (name for name in priors.named if name not in known):
@@ -111,9 +113,14 @@ def complete(priors: Priors, data: Data) -> JointPrior:
     basis = Basis.of(data.design, weights, order)
     centre, unit = data.family.centre_and_unit(observations.response, data.offset, weights, basis.spans_constant)
     means = centre * basis.constant
-    coefficients = [given[name] or Normal(means[at], COEFFICIENT_SPREAD * unit) for at, name in enumerate(names)]
+    spread, standard = COEFFICIENT_SPREAD * unit, np.eye(len(names))
+    # A normal response's likelihood has a peak for even one row, so a wide prior invents nothing there.
+    if terms is not None and is_default.any() and not data.family.is_normal:
+        factor = terms.covariance_factor(data.design, basis, weights, LEVEL_SPREADS[data.family.link] / spread)
+        standard = standard if factor is None else standardiser(factor, is_default)
+    coefficients = [given[name] or Normal(mean, spread) for name, mean in zip(names, standard @ means, strict=True)]
 
-    blocks = [[_block_prior(each, block, weights, priors, unit) for block in each.blocks] for each in data.factors]
+    blocks = [[block_prior(each, block, weights, priors, unit) for block in each.blocks] for each in data.factors]
     auxiliaries = list(zip(data.auxiliary_names, data.family.auxiliary * data.n_strata, strict=True))
     given |= {name: priors.given(name, each.name, each.support) for name, each in auxiliaries}
     defaults = [name for name, prior in given.items() if prior is None]
@@ -125,7 +132,7 @@ def complete(priors: Priors, data: Data) -> JointPrior:
     return JointPrior(
         basis=working,
         aliased=basis.aliased,
-        combinations=np.where(is_default[:, None], to_orthonormal, working),
+        combinations=np.where(is_default[:, None], standard @ to_orthonormal, working),
         coefficients=coefficients,
         blocks=[[prior for prior, _ in factor] for factor in blocks],
         auxiliary=[given[name] or each.default_prior(unit) for name, each in auxiliaries],

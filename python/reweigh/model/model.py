@@ -72,17 +72,21 @@ class Model:
                 yield index, columns, prior, slice(first, first + count)
                 first += count
 
-    def stated_priors(self) -> dict[int, Prior]:
-        """Those that the user gave for single parameters, by the parameters' positions."""
+    def single_priors(self) -> dict[int, Prior]:
+        """All but those of correlations, by the parameters' positions."""
         priors = dict(enumerate(self.prior.coefficients))
         for _, _, block, coordinates in self.blocks():
             priors.update(enumerate(block.sds, coordinates.start))
         priors.update(enumerate(self.prior.auxiliary, len(self.names) - len(self.prior.auxiliary)))
+        return priors
+
+    def stated_priors(self) -> dict[int, Prior]:
+        """Those of the `single_priors` that the user gave."""
         defaults = set(self.prior.defaults)
-        return {index: prior for index, prior in priors.items() if self.names[index] not in defaults}
+        return {index: prior for index, prior in self.single_priors().items() if self.names[index] not in defaults}
 
     def with_priors(self, changes: Mapping[int, Prior]) -> "Model":
-        """The same model, in the same coordinates, with some of the `stated_priors` changed."""
+        """The same model, in the same coordinates, with some of the `single_priors` changed."""
 
         def changed(priors: list[Prior], first: int) -> list[Prior]:
             return [changes.get(index, prior) for index, prior in enumerate(priors, first)]

@@ -83,7 +83,7 @@ def _check_residual(model: Model) -> None:
             raise InputError(f"With {data.n_rows} rows and flat priors, the posterior of sigma is improper. {_REMEDY}")
 
 
-def _n_pinned_levels(data: Data, factor: Factor, column: Floats) -> int:
+def n_pinned_levels(data: Data, factor: Factor, column: Floats) -> int:
     """The levels whose effect on `column` can run off in neither direction."""
     escape = data.family.escape(data.observations.response, data.observations.trials) * np.sign(column)
     matters = (column != 0) & (data.observations.trials > 0)
@@ -114,7 +114,7 @@ def _check_flat_sds(model: Model) -> None:
     moves = np.linalg.qr((model.rotated_design() * has_trials).T @ _flat_directions(model)[1])[0].T
     for factor, at in flat_sds:
         column = factor.design[at] * has_trials
-        if _n_pinned_levels(data, factor, column) - _n_stand_ins(moves.astype(np.float64), factor, column) < 2:
+        if n_pinned_levels(data, factor, column) - _n_stand_ins(moves.astype(np.float64), factor, column) < 2:
             name = f"sd({factor.effect_names[at]})"
             raise InputError(f"Too few levels inform {name}, so its flat prior leaves it improper. {_REMEDY}")
 

@@ -12,7 +12,7 @@ from reweigh.errors import FitError, InputError, whole_number
 from reweigh.inference import quadrature
 from reweigh.inference.options import Options
 from reweigh.inference.posterior import effective_size
-from reweigh.inference.routes import infer_whole
+from reweigh.inference.whole import infer_whole
 from reweigh.model.data import Data
 from reweigh.model.model import Model
 from reweigh.results.effects import Effects

@@ -1,0 +1,56 @@
+"""The posterior under default priors, which widen first if they would overrule the data."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from reweigh.inference import routes
+from reweigh.inference.latent import Latent
+from reweigh.inference.options import Options, recorded
+from reweigh.inference.posterior import Gaussian, Posterior
+from reweigh.inference.whole import on_every_peak
+from reweigh.inference.widening import may_overrule, widen_coefficients
+from reweigh.inference.widening_scales import may_overrule_scales, widen_scales, without_far_rows
+from reweigh.model.model import Model
+from reweigh.model.priors import Priors
+
+
+def _widened(latent: Latent, priors: Priors, steps: list[str]) -> Latent:
+    """The one that was given, if its defaults can stay. No random number is used, so the prior is the same for any seed."""
+    # Where these searches fail, so will the routes, and they say why.
+    with suppress(ArithmeticError, np.linalg.LinAlgError):
+        if may_overrule(latent.model, normal := latent.approximation()):
+            widened = widen_coefficients(latent.model, normal.mean)
+            if widened.model is not latent.model:
+                latent = Latent(widened.model, normal.mean)
+                steps.append("Widened the coefficients' default prior, which would have overruled the data.")
+            if (model := without_far_rows(latent.model, priors, widened.is_wall)) is not latent.model:
+                latent = Latent(model)
+                steps.append("Widened the default prior of the groups' slopes, which far values had narrowed.")
+        if may_overrule_scales(latent.model, normal := latent.approximation()):
+            if (model := widen_scales(latent.model, normal.mean)) is not latent.model:
+                latent = Latent(model, normal.mean)
+                steps.append("Widened the default prior of a scale, which would have overruled the data.")
+    return latent
+
+
+def _is_suspect(model: Model, normal: Gaussian) -> bool:
+    return may_overrule(model, normal) or may_overrule_scales(model, normal)
+
+
+@np.errstate(all="ignore")
+def infer_with_defaults(model: Model, priors: Priors, options: Options) -> tuple[Model, Posterior]:
+    """Also returns the model with the priors that were used. `priors` are those that the user stated."""
+    steps: list[str] = []
+    routes.require_posterior(model, options)
+    latent = routes.started(model, steps)
+    with suppress(ArithmeticError):
+        if model.prior.defaults and _is_suspect(model, routes.first_normal(latent, options)):
+            latent = _widened(latent, priors, steps)
+    posterior = on_every_peak(latent, options, steps)
+    # The first look had only a guess at the scales.
+    if len(model.names) > model.n_coefficients and _is_suspect(latent.model, posterior.laplace):
+        at_mode = routes.started(latent.model, steps, posterior.laplace.mean)
+        if (wider := _widened(at_mode, priors, steps)) is not at_mode:
+            latent, posterior = wider, on_every_peak(wider, options, steps)
+    return latent.model, recorded(posterior, options, steps)

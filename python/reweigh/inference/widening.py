@@ -1,0 +1,207 @@
+"""Widening the default priors where they would overrule the data.
+
+A default's scale comes from the design, which one far value can stretch a thousandfold. So the likelihood is looked at
+without the defaults. Along the directions that the data pin down from both sides, the prior widens until it no longer
+matters. Along a separated direction it is all that bounds the posterior, so there it stays, unless it spoils the fit.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reweigh import _core
+from reweigh.arrays import Floats, Mask, blocks
+from reweigh.inference.latent import Latent
+from reweigh.inference.posterior import Gaussian
+from reweigh.model.basis import Basis
+from reweigh.model.model import Model
+from reweigh.model.priors import Normal
+
+# The likelihood's variance along a direction, over the prior's, from which the prior starts to narrow the posterior.
+_MOST_VARIANCE_RATIO = 0.15
+# Beyond that, the prior's variance grows this many times as fast as the likelihood's.
+_VARIANCE_MARGIN = 25.0
+# In posterior sds: how far the prior may move any combination of coefficients, and how far it does once widened.
+_MOST_PULL = 0.2
+_WIDENED_PULL = 0.08
+# The first look is taken under the prior, which hides a part of its own effect.
+_SCREEN = 0.7
+# A row with no events, or nothing else, bounds its predictor on one side. If that predictor has more than this
+# variance, the row acts as a wall: its curvature at the mode says nothing of how far the other side reaches.
+_WALL_VARIANCE = 25.0
+# The factors by which the defaults are widened to see the likelihood alone. Rounding can defeat the larger ones.
+_FREEDOMS = (1e5, 1e3, 30.0)
+_LEAST_CURVATURE = 1e-12
+_DIFFERENCE = 0.05
+
+
+@dataclass(frozen=True)
+class _Defaults:
+    """A model's default priors on coefficients, in coordinates that are standard normal under them."""
+
+    model: Model
+    positions: list[int]
+    rows: Floats
+    """They turn the model's coordinates into the standard ones, but for `means`."""
+    means: Floats
+
+    @classmethod
+    def of(cls, model: Model) -> "_Defaults":
+        prior, names = model.prior, set(model.prior.defaults)
+        normals = {
+            position: each
+            for position, each in enumerate(prior.coefficients)
+            if isinstance(each, Normal) and model.names[position] in names and position not in prior.aliased
+        }
+        sds = np.array([each.sd for each in normals.values()])
+        means = np.array([each.mean for each in normals.values()])
+        return cls(model, list(normals), prior.combinations[list(normals)] / sds[:, None], means / sds)
+
+    def standardised(self, point: Floats) -> Floats:
+        return self.rows @ point[: self.model.n_coefficients] - self.means
+
+    def stretched(self, directions: Floats, factors: Floats) -> Model:
+        """The model whose prior is wider by `factors` along some orthonormal columns."""
+        narrowing = np.eye(len(directions)) + (directions * (1 / factors - 1)) @ directions.T
+        combinations = self.model.prior.combinations.copy()
+        combinations[self.positions] = narrowing @ self.rows
+        means = (narrowing @ self.means).tolist()
+        model = self.model.with_priors({at: Normal(mean, 1) for at, mean in zip(self.positions, means, strict=True)})
+        return Model(model.data, replace(model.prior, combinations=combinations))
+
+
+def _row_variances(columns: Floats, root: Floats) -> Floats:
+    """Of each row's predictor, where the coefficients have the covariance root root'."""
+    runs = blocks(columns.shape[1], min(len(columns), 50))
+    return np.concatenate([np.square(root.T @ columns[:, run]).sum(axis=0) for run in runs])
+
+
+def may_overrule(model: Model, normal: Gaussian) -> bool:
+    """A quick look at a normal approximation to the posterior. It clears the defaults of most fits."""
+    # A normal response's unit is its own sd, which bounds every orthonormal coefficient.
+    if model.data.family.is_normal or not (defaults := _Defaults.of(model)).positions:
+        return False
+    root = normal.root[: model.n_coefficients]
+    spread = defaults.rows @ root
+    pull = np.linalg.norm(defaults.standardised(normal.mean) @ spread)
+    if pull > _SCREEN * _MOST_PULL or np.linalg.eigvalsh(spread @ spread.T)[-1] > _SCREEN * _MOST_VARIANCE_RATIO:
+        return True
+    return bool(_row_variances(model.data.design, model.prior.basis @ root).max() > _WALL_VARIANCE)
+
+
+def _log_likelihoods(model: Model, point: Floats, predictors: Floats) -> Floats:
+    """Of rows x alternative predictors, under a point's auxiliary parameters."""
+    auxiliary = np.tile(model.scales(point[None])[1].T, (predictors.shape[1], 1))
+    _core.row_log_likelihoods(model.data.family.kernel, model.data.observations, auxiliary, predictors)
+    return predictors
+
+
+@dataclass(frozen=True)
+class _Likelihood:
+    """What the data say of the coefficients, in the defaults' standard coordinates."""
+
+    mode: Floats
+    pinned: Floats
+    """Orthonormal columns: the directions that the data bound on both sides."""
+    variances: Floats
+    """Along each of those."""
+    is_wall: Mask
+
+    @classmethod
+    def of(cls, defaults: _Defaults, freed: Latent) -> "_Likelihood":
+        model, data = defaults.model, defaults.model.data
+        around = _log_likelihoods(model, freed.point, freed.predictors()[:, None] + [-_DIFFERENCE, 0, _DIFFERENCE])
+        curvatures = np.fmax(around @ [-1, 2, -1] / _DIFFERENCE**2, _LEAST_CURVATURE)
+        columns = data.design[defaults.positions]
+
+        def root_and_rest(weights: Floats) -> tuple[Floats, Floats]:
+            """A root of the coefficients' covariance, and the directions that these rows do not see."""
+            total = max(float(weights.sum()), _LEAST_CURVATURE)
+            basis = Basis.of(columns, weights / total, list(range(len(columns))))
+            root = np.delete(basis.to_coefficients, basis.aliased, axis=1) / math.sqrt(total)
+            return root, basis.to_coefficients[:, basis.aliased]
+
+        is_one_sided = data.family.escape(data.observations.response, data.observations.trials) != 0
+        is_wall = is_one_sided & (_row_variances(columns, root_and_rest(curvatures)[0]) > _WALL_VARIANCE)
+        root, separated = root_and_rest(curvatures * ~is_wall * (data.observations.trials > 0))
+        to_standard = np.linalg.solve(model.prior.basis.T, defaults.rows.T).T[:, defaults.positions]
+        pinned = np.linalg.qr(to_standard @ separated, mode="complete")[0][:, separated.shape[1] :]
+        spread = pinned.T @ to_standard @ root
+        covariance = spread @ spread.T
+        if data.factors:
+            # The rows' curvatures take the effects as known.
+            covariance += pinned.T @ defaults.rows @ freed.covariance @ defaults.rows.T @ pinned
+        variances, directions = np.linalg.eigh(covariance)
+        return cls(defaults.standardised(freed.point), pinned @ directions, np.maximum(variances, 0), is_wall)
+
+    def factors(self) -> Floats:
+        """By how much the prior must widen along each pinned direction."""
+        variances = 1 + _VARIANCE_MARGIN * np.maximum(self.variances - _MOST_VARIANCE_RATIO, 0)
+        pull = float(np.linalg.norm(self.mode @ self.pinned * np.sqrt(self.variances) / variances))
+        # All directions widen alike, so that the prior does not take on the pattern of the estimates.
+        return np.sqrt(variances * (pull / _WIDENED_PULL if pull > _MOST_PULL else 1))
+
+
+def _likelihood(defaults: _Defaults, start: Floats) -> _Likelihood | None:
+    count = len(defaults.positions)
+    for freedom in _FREEDOMS:
+        with suppress(ArithmeticError, np.linalg.LinAlgError):
+            return _Likelihood.of(defaults, Latent(defaults.stretched(np.eye(count), np.full(count, freedom)), start))
+    return None
+
+
+# Separated rows can be fitted perfectly. The prior spoils their fit if it leaves more than this share of the misfit
+# that they have at its centre, and more than this much log likelihood beside 1 for each separated direction.
+_MOST_MISFIT_SHARE = 0.05
+_MOST_MISFIT = 5.0
+# Once it has to widen, it goes on until the misfit is this share of that allowance.
+_WIDENED_MISFIT = 0.3
+
+
+def _along_separation(defaults: _Defaults, likelihood: _Likelihood, start: Floats) -> float:
+    """The factor by which the prior must widen towards a separated mode. It is 1 unless far values cramp the prior."""
+    model, direction = defaults.model, _separated_direction(likelihood)
+
+    def misfit(predictors: Floats) -> float:
+        return -float(_log_likelihoods(model, start, predictors[:, None])[likelihood.is_wall].sum())
+
+    def misfit_with(factor: float) -> float:
+        directions, factors = np.column_stack([likelihood.pinned, direction]), np.append(likelihood.factors(), factor)
+        return misfit(Latent(defaults.stretched(directions, factors), start).predictors())
+
+    at_centre = misfit(model.data.offset + model.prior.basis @ model.prior.centre @ model.data.design)
+    n_separated = len(direction) - len(likelihood.variances)
+    allowed, factor = max(_MOST_MISFIT + n_separated, _MOST_MISFIT_SHARE * at_centre), 1.0
+    if misfit_with(factor) > allowed:
+        while factor < _FREEDOMS[0] and misfit_with(factor) > _WIDENED_MISFIT * allowed:
+            factor *= 2
+    return factor
+
+
+def _separated_direction(likelihood: _Likelihood) -> Floats:
+    rest = likelihood.mode - likelihood.pinned @ (likelihood.mode @ likelihood.pinned)
+    direction: Floats = rest / (np.linalg.norm(rest) or 1)
+    return direction
+
+
+@dataclass(frozen=True)
+class Widened:
+    model: Model
+    """The model that was given, if its defaults could stay."""
+    is_wall: Mask
+    """The rows that the fit predicts with near certainty."""
+
+
+def widen_coefficients(model: Model, start: Floats) -> Widened:
+    """`start` is a point near the posterior's mode, whose scales are taken as known."""
+    defaults = _Defaults.of(model)
+    if (likelihood := _likelihood(defaults, start)) is None:
+        return Widened(model, np.zeros(model.data.n_rows, dtype=bool))
+    directions, factors = likelihood.pinned, likelihood.factors()
+    if len(factors) < len(defaults.positions):
+        directions = np.column_stack([directions, _separated_direction(likelihood)])
+        factors = np.append(factors, _along_separation(defaults, likelihood, start))
+    is_wider = factors.max(initial=1) > 1.01
+    return Widened(defaults.stretched(directions, factors) if is_wider else model, likelihood.is_wall)
