@@ -12,9 +12,11 @@ use crate::random::{self, Stream, uniform};
 const CANDIDATES_A_ROUND: usize = 4;
 /// Rounds of candidates that give a level its first bound.
 const PILOT_ROUNDS: usize = 24;
-/// After this many rounds, the bound evidently comes from some far more awkward draw, and is halved in each.
+/// After this many rounds, the level's bound evidently comes from some far more awkward draw. Each lane then has seen
+/// enough candidates to use its own.
 const PATIENT_ROUNDS: usize = 100;
-const MOST_ROUNDS: usize = 200;
+/// A lane's own bound is a weight that it has seen, so it accepts about once in `PATIENT_ROUNDS` rounds at worst.
+const MOST_ROUNDS: usize = 20_000;
 /// A larger level's draws are cut into runs, so that threads can share it and Ctrl-C can stop it.
 const MOST_ROWS_UNCUT: usize = 2000;
 const DRAWS_A_CUT: usize = 64 * LANES;
@@ -50,6 +52,7 @@ fn propose<S: Simd, const Q: usize>(
 ///
 /// The candidates' tails are the heavier, so their weights have a bound. `bound` is the largest weight seen so far for
 /// this level, under any draw of the parameters, which soon makes the sampler exact (Caffo, Booth and Davison 2002).
+/// A lane that accepts no candidate gives NaN.
 #[inline(always)]
 fn sample<S: Simd, const Q: usize>(
     simd: S,
@@ -67,20 +70,24 @@ fn sample<S: Simd, const Q: usize>(
         return conditional.effects[0];
     }
     let (n_pilots, mut is_open) = (if *bound == 0.0 { PILOT_ROUNDS } else { 0 }, chosen[0].simd_eq(0.0));
+    let mut own_bounds = splat(simd, 0.0);
+    chosen.fill(splat(simd, f64::NAN));
     for round in 0..MOST_ROUNDS {
         let weights = propose(simd, conditional, at, stream);
-        for weight in &weights {
-            *bound = bound.max(weight.reduce_max());
+        for &weight in &weights {
+            own_bounds = own_bounds.max(weight);
         }
+        *bound = bound.max(own_bounds.reduce_max());
         if round < n_pilots {
             continue;
         }
-        let ceiling = *bound * 0.5f64.powi(round.saturating_sub(PATIENT_ROUNDS) as i32);
+        let ceiling = if round < PATIENT_ROUNDS { splat(simd, *bound) } else { own_bounds };
         for (weight, candidate) in weights.iter().zip(&conditional.effects) {
+            let is_accepted = is_open & weight.simd_gt(uniform(simd, stream) * ceiling);
             for (chosen, &effect) in chosen.iter_mut().zip(candidate) {
-                *chosen = is_open.select(effect, *chosen);
+                *chosen = is_accepted.select(effect, *chosen);
             }
-            is_open &= weight.simd_lt(uniform(simd, stream) * ceiling);
+            is_open &= !is_accepted;
         }
         if is_open.all_false() {
             break;

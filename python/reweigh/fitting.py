@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reweigh.arrays import Floats
-from reweigh.errors import FitError, InputError
+from reweigh.errors import FitError, InputError, warn
 from reweigh.inference import quadrature
 from reweigh.inference.custom import infer_custom
 from reweigh.inference.defaults import infer_with_defaults
 from reweigh.inference.grid import read_axes
 from reweigh.inference.integrated import scale_coordinates
 from reweigh.inference.options import Options
+from reweigh.inference.posterior import Posterior
 from reweigh.model.families import family_named
 from reweigh.model.joint_prior import complete
 from reweigh.model.model import Model
@@ -27,6 +28,13 @@ from reweigh.weights import as_floats
 
 MOST_OWN_PARAMETERS = 200
 _GRID_QUADRATURE_ERROR, _MOST_GRID_NODES = 1e-6, 30_000
+
+
+def _warned(posterior: Posterior) -> Posterior:
+    """Only a method chosen by name returns draws that failed their checks."""
+    if not posterior.diagnostics.ok:
+        warn(f"These draws are {posterior.diagnostics}. The default, method='auto', works on until its checks pass.")
+    return posterior
 
 
 def _terms(recipe: Any) -> Any:
@@ -89,7 +97,8 @@ def fit(
         recipe, numbers = bind(formula, data, family_named(family, link), trials)
         priors = priors or Priors()
         model = Model(numbers, complete(priors, numbers, _terms(recipe)))
-        return Fit(recipe, *infer_with_defaults(model, priors, options))
+        model, posterior = infer_with_defaults(model, priors, options)
+    return Fit(recipe, model, _warned(posterior))
 
 
 def approximate(
@@ -114,7 +123,7 @@ def approximate(
     if point.ndim != 1 or not 0 < len(point) <= MOST_OWN_PARAMETERS or not np.isfinite(point).all():
         raise InputError(f"start must be one point: 1 to {MOST_OWN_PARAMETERS} finite numbers.")
     names = [str(name) for name in start] if isinstance(start, Mapping) else [f"x{at}" for at in range(len(point))]
-    return Approximation(names, infer_custom(log_density, point, names, options))
+    return Approximation(names, _warned(infer_custom(log_density, point, names, options)))
 
 
 def log_likelihood_grid(

@@ -16,7 +16,7 @@ from reweigh.model.priors import Priors
 
 
 def _widened(latent: Latent, priors: Priors, steps: list[str]) -> Latent:
-    """The one that was given, if its defaults can stay. No random number is used, so the prior is the same for any seed."""
+    """The one that was given, if its defaults can stay. The result does not depend on the seed."""
     # Where these searches fail, so will the routes, and they say why.
     with suppress(ArithmeticError, np.linalg.LinAlgError):
         if may_overrule(latent.model, normal := latent.approximation()):
@@ -27,10 +27,10 @@ def _widened(latent: Latent, priors: Priors, steps: list[str]) -> Latent:
             if (model := without_far_rows(latent.model, priors, widened.is_wall)) is not latent.model:
                 latent = Latent(model)
                 steps.append("Widened the default prior of the groups' slopes, which far values had narrowed.")
-        if may_overrule_scales(latent.model, normal := latent.approximation()):
-            if (model := widen_scales(latent.model, normal.mean)) is not latent.model:
-                latent = Latent(model, normal.mean)
-                steps.append("Widened the default prior of a scale, which would have overruled the data.")
+        normal = latent.approximation()
+        if (model := widen_scales(latent.model, normal)) is not latent.model:
+            latent = Latent(model, normal.mean)
+            steps.append("Widened the default prior of a scale, which would have overruled the data.")
     return latent
 
 

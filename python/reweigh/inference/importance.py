@@ -24,6 +24,8 @@ from reweigh.weights import k_threshold
 # For each proposal in turn: the least share of its points that must be effective, and the most Pareto k. Early on,
 # fitting again is cheaper than drawing many points from a mediocre proposal. The last row is the budget.
 _STANDARDS = ((0.65, 0.5), (0.25, 0.5), (0.15, 0.55), (0.08, 0.7), (0.04, 0.7), (0.04, 0.7), (0.04, 0.7))
+# From this many dimensions, NUTS is faster than a long search for a proposal.
+_MANY_DIMENSIONS = 20
 _ONE = np.ones(1)
 
 
@@ -135,6 +137,14 @@ class _Proposal:
         return _Proposal(f"a mixture of {len(mixture.components)} Student t's", chart, single, mixture)
 
 
+def _standards(dimension: int, has_fallback: bool) -> tuple[tuple[float, float], ...]:
+    """In many dimensions a proposal fitted to noisy weights is seldom better than the first, so that gets more room."""
+    first = 0 if dimension <= 40 else 1 if dimension <= 100 else 3
+    if has_fallback and dimension >= _MANY_DIMENSIONS:
+        return _STANDARDS[max(first, 1) :][:2]
+    return _STANDARDS[first:]
+
+
 def adaptive_importance(
     target: Target, laplace: Gaussian, n_draws: int, rng: np.random.Generator, steps: list[str]
 ) -> Posterior:
@@ -147,8 +157,7 @@ def adaptive_importance(
     single = StudentT.standard(dimension, df=4.0 + dimension)
     proposal = _Proposal("a Student t at the mode", Chart(laplace, target.skews, target.funnel), single)
     size = 0.4 * goal + 10 * dimension
-    # In many dimensions a proposal fitted to noisy weights is seldom better than the first, so that gets more room.
-    standards = _STANDARDS[0 if dimension <= 40 else 1 if dimension <= 100 else 3 :]
+    standards = _standards(dimension, target.has_fallback)
     for attempt, (least_efficiency, most_k) in enumerate(standards):
         weighted = proposal.weigh(target, size, rng)
         while weighted.efficiency >= least_efficiency and len(weighted) < 2 * goal / least_efficiency:

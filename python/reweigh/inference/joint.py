@@ -22,13 +22,8 @@ def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps:
         return model.parameters(np.hstack([np.zeros((len(scales), size)), scales]))[size:]
 
     steps.append("Integrated out the coefficients and effects exactly.")
-    scales = adaptive_importance(
-        Target(latent.confined(latent.log_density), named, model.skews()[size:]),
-        latent.scales,
-        options.n_draws,
-        rng,
-        steps,
-    )
+    target = Target(latent.confined(latent.log_density), named, model.skews()[size:])
+    scales = adaptive_importance(target, latent.scales, options.n_draws, rng, steps)
     assert scales.sources is not None
     # Sorted, so that copies of one proposal share a factorisation.
     order = np.argsort(scales.sources, kind="stable")

@@ -16,6 +16,8 @@ from reweigh.model import propriety
 from reweigh.model.model import Model
 
 _FIRST_SCALE_SD = 0.2
+# NUTS keeps its draws of the effects, which is not worth more memory than this where quadrature would do.
+_MOST_OPTIONAL_CELLS = 50_000_000
 # Tells which points lie in a part of the space. It reads their last coordinates, so the scales alone may do.
 Region = Callable[[Floats], Mask]
 
@@ -58,6 +60,9 @@ class Latent:
         for factor, basis, own in zip(data.factors, self.model.effect_bases, effects, strict=True):
             total += np.einsum("an,an->n", (basis @ own[..., 0].T)[:, factor.codes], factor.design)
         return total
+
+    def can_hold_effects(self, n_draws: int) -> bool:
+        return self.n_effects * n_draws <= _MOST_OPTIONAL_CELLS
 
     def confined(self, log_density: LogDensity) -> LogDensity:
         """The density that is zero outside this one's region."""

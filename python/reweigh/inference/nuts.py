@@ -9,6 +9,7 @@ import numpy as np
 from reweigh import _core, arrays, progress, seeds
 from reweigh.arrays import Floats, blocks, require_room
 from reweigh.inference.chains import Chains, Tuning
+from reweigh.inference.convergence import Mixing, split_order
 from reweigh.inference.latent import Latent
 from reweigh.inference.posterior import (
     N_CHAINS,
@@ -23,26 +24,15 @@ from reweigh.inference.posterior import (
 MOST_RHAT = 1.01
 # There may be many thousands of effects, and the worst of so many noisy checks needs more room.
 MOST_EFFECT_RHAT = 1.05
-# The shares of the goal that the worst tail and the worst effect must reach. Both are minima of many noisy estimates.
-_TAIL_SHARE, _EFFECT_SHARE = 0.8, 0.67
-
-
-def _mixing(named: Floats) -> tuple[float, float]:
-    """The least ESS, with the tails' scaled to the share of the goal that they must reach, and the largest R-hat.
-
-    NUTS can estimate a mean well while it explores the tails slowly, so each tail's share is checked too.
-    """
-    least, low, high, most = _core.summarize(named, [0.01, 0.1, 0.9, 0.99]).T[2:, :, None]
-    # Clipped, because a parameter such as the shape may have no variance.
-    bulk = _core.chain_diagnostics(np.clip(named, least, most), N_CHAINS)
-    tails = _core.chain_diagnostics(np.vstack([named < low, named > high]).astype(np.float64), N_CHAINS)
-    return min(bulk[:, 0].min(), tails[:, 0].min() / _TAIL_SHARE), max(bulk[:, 1].max(), tails[:, 1].max())
+# The share of the goal that the worst effect must reach. It is the minimum of many noisy estimates.
+_EFFECT_SHARE = 0.67
 
 
 def _effects_mixing(chains: Chains, n_effects: int) -> tuple[float, float]:
     """The effects' least ESS, scaled to the share of the goal that they must reach, and their largest R-hat."""
     runs = (np.arange(run.start, run.stop) for run in blocks(n_effects, chains.n_draws))
-    ess, rhat = np.vstack([_core.chain_diagnostics(chains.take(run), N_CHAINS) for run in runs]).T
+    order = split_order(chains.length)
+    ess, rhat = np.vstack([_core.chain_diagnostics(chains.take(run, order), N_CHAINS) for run in runs]).T
     return ess.min() / _EFFECT_SHARE, rhat.max()
 
 
@@ -57,17 +47,18 @@ def _sample(latent: Latent, chains: Chains, n_draws: int) -> Posterior:
         named = latent.model.parameters(points)
         # Evenly spaced, which thins long chains and repeats the draws of short ones.
         picks = np.arange(n_draws) * chains.n_draws // n_draws
-        (least_ess, rhat), parameters = _mixing(named), named.take(picks, axis=1)
+        mixing = Mixing.of(named)
+        parameters = named.take(picks, axis=1)
         ess = float(effective_size(parameters, None).min())
-        shortfall, effect_rhat = max(goal / max(least_ess, 1), ess_goal(n_draws) / max(ess, 1)), 1.0
-        if shortfall <= 1 and rhat <= MOST_RHAT and latent.n_effects:
+        shortfall, effect_rhat = max(goal / max(mixing.ess, 1), ess_goal(n_draws) / max(ess, 1)), 1.0
+        if shortfall <= 1 and mixing.rhat <= MOST_RHAT and latent.n_effects:
             least_ess, effect_rhat = _effects_mixing(chains, latent.n_effects)
             # The root, because longer chains also lessen the noise that set this minimum.
             shortfall = math.sqrt(goal / max(least_ess, 1))
-        chains_agree = rhat <= MOST_RHAT and effect_rhat <= MOST_EFFECT_RHAT
+        chains_agree = mixing.rhat <= MOST_RHAT and effect_rhat <= MOST_EFFECT_RHAT
         checks = {
             f"{chains.divergences:,} of {n_iterations:,} iterations diverged": not chains.is_divergent,
-            f"the chains disagree (R-hat {max(rhat, effect_rhat):.3f})": chains_agree,
+            f"the chains disagree (R-hat {max(mixing.rhat, effect_rhat):.3f})": chains_agree,
             f"the ESS of a parameter, a tail or an effect is short of its goal of {goal:,.0f}": shortfall <= 1,
         }
         problems = tuple(problem for problem, has_passed in checks.items() if not has_passed)
@@ -79,7 +70,10 @@ def _sample(latent: Latent, chains: Chains, n_draws: int) -> Posterior:
         while chains.COUNT * length > most_held:
             chains.halve()
             length = length // 2 + 1
-    diagnostics = Diagnostics("nuts", ess, problems, rhat=float(rhat), divergences=chains.divergences)
+    # Longer chains would only dilute a drift. The next tuning has a longer warm-up.
+    if mixing.is_drifting:
+        problems += ("the chains' second halves differ from their first",)
+    diagnostics = Diagnostics("nuts", ess, problems, rhat=mixing.rhat, divergences=chains.divergences)
     effects = latent.effects(lambda positions: chains.take(positions, picks))
     return Posterior(points[picks], parameters, None, latent.approximation(), diagnostics, None, effects=effects)
 

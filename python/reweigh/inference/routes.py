@@ -23,8 +23,6 @@ from reweigh.model.model import Model
 from reweigh.model.priors import Flat
 
 Route = Callable[[], Posterior]
-# NUTS keeps its draws of the effects, which is not worth more memory than this where quadrature would do.
-_MOST_OPTIONAL_CELLS = 50_000_000
 
 
 def _require_scatter(latent: Latent) -> None:
@@ -43,7 +41,7 @@ def _given_scatter(latent: Latent, route: Route) -> Posterior:
 
 
 def _can_integrate(latent: Latent, options: Options) -> bool:
-    """Where the coefficients and effects can fit every row, their joint density with sigma has no peak to start from."""
+    """Where the coefficients and effects can fit every row, their joint density with sigma has no peak."""
     data = latent.model.data
     is_saturated = data.family.is_normal and latent.kernel.size >= data.n_rows + len(data.factors)
     has_other_route = options.method == "auto" or (options.method == "importance" and latent.kernel.is_exact)
@@ -55,7 +53,7 @@ def _starts_with_nuts(latent: Latent, options: Options) -> bool:
     if options.method != "auto":
         return False
     if quadrature.is_integrable(latent.model.data):
-        return quadrature.is_costly(latent.model) and latent.n_effects * options.n_draws <= _MOST_OPTIONAL_CELLS
+        return quadrature.is_costly(latent.model) and latent.can_hold_effects(options.n_draws)
     return True
 
 

@@ -64,9 +64,8 @@ class _Ladder:
         for rung in (rung for rung in rungs[1:-1] if rung != 0):
             below, here, above = (self.densities[rung + side] for side in (-1, 0, 1))
             if below < here > above:
-                leads.append(
-                    rung + (above - below) / (2 * (2 * here - below - above)) if below + above > -math.inf else rung
-                )
+                # The top of the parabola through the three.
+                leads.append(rung + float(np.nan_to_num((above - below) / (2 * (2 * here - below - above)))))
         if self.shows_bumps and not any(lead > 0 for lead in leads):
             # Above its peak, the log likelihood of alike groups falls ever more steeply. If it eases, some outlier is
             # being allowed for, and may make a peak once `sigma` or `shape` no longer has to.

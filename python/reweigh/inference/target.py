@@ -30,6 +30,8 @@ class Target:
     skews: Floats
     """For each coordinate that is a logarithm, a first guess at the power that makes it symmetric. 0 for the rest."""
     funnel: Funnel | None = None
+    has_fallback: bool = False
+    """Whether NUTS takes over if importance sampling gives up."""
 
 
 class Chart:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reweigh.arrays import Floats, Mask
+from reweigh.arrays import Mask
 from reweigh.inference.latent import Latent
 from reweigh.inference.posterior import Gaussian
 from reweigh.model.joint_prior import block_prior
@@ -78,10 +78,12 @@ def may_overrule_scales(model: Model, normal: Gaussian) -> bool:
     return any(each.is_strained(normal, _SCREEN) and _has_a_peak(model, each.position) for each in _defaults(model))
 
 
-def widen_scales(model: Model, start: Floats) -> Model:
-    """The model that was given, if its defaults can stay. `start` is a point near the posterior's mode."""
+def widen_scales(model: Model, near: Gaussian) -> Model:
+    """The model that was given, if its defaults can stay. `near` is a normal approximation to its posterior."""
+    if not may_overrule_scales(model, near):
+        return model
     defaults = list(_defaults(model))
-    freed = Latent(model.with_priors({each.position: each.widened(_FREEDOM) for each in defaults}), start)
+    freed = Latent(model.with_priors({each.position: each.widened(_FREEDOM) for each in defaults}), near.mean)
     normal = freed.approximation()
     changes = {
         each.position: each.widened(each.reach(normal) * each.spread(normal) / _WIDENED_PULL)
@@ -92,7 +94,7 @@ def widen_scales(model: Model, start: Floats) -> Model:
 
 
 def without_far_rows(model: Model, priors: Priors, is_wall: Mask) -> Model:
-    """States the defaults of the groups' slopes for the rows that inform them, if the other rows had set their units."""
+    """States the defaults of the groups' slopes for the rows that inform them, if other rows had set their units."""
     weights = model.data.observations.trials * ~is_wall
     if not (is_wall.any() and weights.any()):
         return model

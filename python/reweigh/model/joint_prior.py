@@ -19,6 +19,8 @@ from reweigh.model.steps import LEVEL_SPREADS, Terms, standardiser
 # In the family's units: the prior sd of the change in the linear predictor for one sd of an orthonormal column.
 COEFFICIENT_SPREAD = 5.0
 DEFAULT_CORRELATION = LKJ(2)
+# In units: the most that the prior mean of a step's sd between groups can be. An even split of the rows gives 2.
+_MOST_STEP_UNITS = 2.5
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,13 @@ def _constant_first(columns: Floats, weights: Floats, names: list[str]) -> Basis
     return Basis.of(columns, weights, np.argsort(shares < 1e-3, kind="stable").tolist())
 
 
+def _most_unit(column: Floats, unit: float) -> float:
+    """A rare indicator has a tiny spread, but the step from 0 to 1 varies between groups no more than others do."""
+    low, high = column.min(), column.max()
+    is_step = low < high and ((column == low) | (column == high)).all()
+    return _MOST_STEP_UNITS * unit / float(high - low) if is_step else math.inf
+
+
 def block_prior(
     factor: Factor, block: slice, weights: Floats, priors: Priors, unit: float
 ) -> tuple[BlockPrior, list[str]]:
@@ -92,6 +101,7 @@ def block_prior(
         basis, units = orthonormal.to_coefficients, [unit] * size
     else:
         basis, units = np.eye(size), [unit / (math.sqrt(column**2 @ weights) or 1) for column in columns]
+    units = [min(each, _most_unit(column, unit)) for each, column in zip(units, basis.T @ columns, strict=True)]
     completed = [prior or Exponential(1 / each) for prior, each in zip(sds, units, strict=True)]
     start = [math.log(each / 3) for each in units]
     return BlockPrior(completed, correlation or DEFAULT_CORRELATION, basis, start), defaults
