@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from reweigh.cli.reading.conversion import Role
 from reweigh.model.formula import Formula
-from reweigh.model.interpreter import function_name
+from reweigh.model.functions import function_name
 
 
 def strongest(uses: Iterable[tuple[object, Role]]) -> dict[str, Role]:

@@ -12,7 +12,7 @@ from reweigh.arrays import Ints, Mask
 from reweigh.caching import cached_property
 from reweigh.errors import InputError, suggestion
 from reweigh.model.grouping import combine
-from reweigh.model.labels import Label, Labels, Lookup
+from reweigh.model.labels import Label, Labels, Lookup, joined
 from reweigh.model.table import Table, complete_rows
 
 
@@ -59,8 +59,12 @@ class Groups:
         labels = (column.levels[column.codes[group]] for column in self.columns.values())
         return [str(int(each) if isinstance(each, float) and each.is_integer() else each) for each in labels]
 
+    @cached_property
+    def _names(self) -> list[str]:
+        return joined([self.texts(group) for group in range(self.count)], ", ")
+
     def name(self, group: int) -> str:
-        return ", ".join(self.texts(group))
+        return self._names[group]
 
     def seed(self, seed: int, group: int) -> int:
         return seeds.key(seed, "group", *self.texts(group))

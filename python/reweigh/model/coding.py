@@ -47,6 +47,8 @@ def overlapping_splines(terms: list[list[str]], splines: Collection[str], catego
     would be reduced. Its first term decides, because its knots must be the same in all. Terms with splines go last:
     the others are coded without regard to them.
     """
+    if not splines:
+        return set()
     overlaps: dict[str, bool] = {}
     spanned: set[frozenset[str]] = set()
     for term in sorted(terms, key=lambda term: any(name in splines for name in term)):
@@ -54,3 +56,40 @@ def overlapping_splines(terms: list[list[str]], splines: Collection[str], catego
         for product in products(term, summing_to_one, spanned):
             overlaps = dict(product) | overlaps
     return {name for name in splines if overlaps.get(name)}
+
+
+def _span(terms: list[list[str]], categorical: Container[str]) -> set[frozenset[str]]:
+    """All the pieces that these terms fall into. Terms with the same pieces are the same model."""
+    spanned: set[frozenset[str]] = set()
+    for term in terms:
+        products(term, [name for name in term if name in categorical], spanned)
+    return spanned
+
+
+def booleans_as_categories(
+    terms: list[list[str]], booleans: set[str], splines: set[str], categorical: set[str]
+) -> set[str]:
+    """The booleans whose false rows would lack a column if they were coded as 0 and 1.
+
+    In `b + x + b:x`, the false rows have the intercept and `x`, so a number gives the model that a category would, with
+    plainer names. In `b + b:x` they have no slope.
+    """
+    found: set[str] = set()
+    while booleans - found:
+        # A new category can centre a spline, which then no longer gives the sum that another boolean relied on.
+        uncentred = splines - overlapping_splines(terms, splines, categorical | found)
+        spanned = _span(terms, categorical | found | uncentred)
+        lacking = {name for piece in spanned for name in piece & booleans if piece - {name} not in spanned}
+        if not lacking:
+            break
+        found |= lacking
+    return found
+
+
+def span_alike(first: list[list[str]], second: list[list[str]], categorical: set[str], booleans: set[str]) -> bool:
+    """Whether two lists of terms are the same model."""
+
+    def span(terms: list[list[str]]) -> set[frozenset[str]]:
+        return _span(terms, categorical | booleans_as_categories(terms, booleans, set(), categorical))
+
+    return first == second or span(first) == span(second)

@@ -106,6 +106,16 @@ def _numbers(series: "pd.Series[Any]", kind: Any) -> NDArray[Any]:
     return np.ma.MaskedArray(values, is_missing)
 
 
+def narrow_precision(series: "pd.Series[Any]") -> str | None:
+    """The name of the column's type, if it holds floats of less than double precision."""
+    dtype: Any = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        dtype = dtype.categories.dtype
+    elif isinstance(dtype, pd.SparseDtype):
+        dtype = dtype.subtype
+    return f"float{8 * dtype.itemsize}" if dtype.kind == "f" and dtype.itemsize < 8 else None
+
+
 def read_column(name: str, series: "pd.Series[Any]") -> Column:
     if isinstance(series.dtype, pd.SparseDtype):
         series = pd.Series(series.to_numpy())
@@ -114,7 +124,8 @@ def read_column(name: str, series: "pd.Series[Any]") -> Column:
         series = series.array.__arrow_array__().to_pandas()
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return Labels(np.array(series.cat.codes, np.int64), list(map(_label, dtype.categories.tolist())))
+        declared = list(map(_label, dtype.categories.tolist()))
+        return Labels(np.array(series.cat.codes, np.int64), declared, is_declared=True)
     if dtype.kind == "c":
         raise InputError(f"{name!r} holds complex numbers. Use their real part or modulus.", column=name)
     try:

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from reweigh.arrays import Floats
-from reweigh.errors import InputError, suggestion
-from reweigh.model.interpreter import CONTRASTS, FUNCTIONS, MATCHES, OPERATORS, Interpreter, function_name
+from reweigh.errors import InputError
+from reweigh.model.functions import CONTRASTS, FUNCTIONS, function_name, require_function, respell_contrasts
+from reweigh.model.interpreter import MATCHES, OPERATORS, Interpreter
+from reweigh.model.learned import Learned
 from reweigh.model.table import Table, finite_column
 
 DEEPEST_EXPRESSION = 100
@@ -24,7 +26,9 @@ NAME_CHARACTER = r"(?:[\w.]|[^\x00-\x7f\s])"
 _NUMBER = rf"(?:[0-9]++\.?[0-9]*+|\.[0-9]+)(?:[eE][+-]?[0-9]+)?(?!{NAME_CHARACTER})"
 # A whole word that is neither a number nor an option's name.
 _NAME = rf"(?<!{NAME_CHARACTER})(?!{_NUMBER}){NAME_CHARACTER}++(?!\s*=[^=])"
-_NOT_PYTHON = re.compile(rf"{QUOTED.pattern}|{_NAME}|[\^#\s]")
+# patsy's way to write `dose mg/L`.
+_PATSY_QUOTED = rf"""(?<!{NAME_CHARACTER})Q\(\s*(?P<column>"[^"`]*"|'[^'`]*')\s*\)"""
+_NOT_PYTHON = re.compile(rf"{_PATSY_QUOTED}|{QUOTED.pattern}|{_NAME}|[\^#\s]")
 _IN_PYTHON = {"^": "**", "#": "?", "TRUE": "True", "FALSE": "False"} | {
     word: word for word in ("True", "False", "in", "not")
 }
@@ -38,7 +42,7 @@ def _as_python(text: str) -> tuple[str, dict[str, str]]:
     written: dict[str, str] = {}
 
     def translate(match: re.Match[str]) -> str:
-        token = match[0]
+        token = f"`{match['column'][1:-1]}`" if match["column"] else match[0]
         if token.isspace() or token in _IN_PYTHON:
             return _IN_PYTHON.get(token, " ")
         if token[0] in "\"'":
@@ -100,13 +104,16 @@ class Expression:
             raise InputError(_TOO_DEEP) from None
         except (SyntaxError, ValueError):
             raise InputError(f"Cannot read {text!r} in the formula. Put odd column names in `backticks`.") from None
-        nodes = [node.func if isinstance(node, ast.Call) else node for node in _nodes(tree, text)]
-        names = [node for node in nodes if isinstance(node, ast.Name)]
+        nodes = _nodes(tree, text)
+        calls = [node for node in nodes if isinstance(node, ast.Call)]
+        names = [node for node in [*nodes, *(call.func for call in calls)] if isinstance(node, ast.Name)]
         for name in names:
             name.id = written.get(name.id, name.id)
         standard = ast.unparse(tree)
         for name in names:
             name.id = name.id.strip("`")
+        for call in calls:
+            respell_contrasts(call)
         return cls(tree.id if isinstance(tree, ast.Name) else standard, tree)
 
     @property
@@ -121,10 +128,10 @@ class Expression:
         # By position, the constraints come after x, df, knots and the two bounds.
         return len(self.tree.args) <= 5 and all(keyword.arg != "constraints" for keyword in self.tree.keywords)
 
-    def with_option(self, option: str, value: str) -> "Expression":
-        """This call with one more option, under the same text."""
+    def centred(self) -> "Expression":
+        """This spline with the constraint that centres it, under the same text."""
         assert isinstance(self.tree, ast.Call)
-        keywords = [*self.tree.keywords, ast.keyword(option, ast.Constant(value))]
+        keywords = [*self.tree.keywords, ast.keyword("constraints", ast.Constant("center"))]
         return Expression(self.text, ast.Call(self.tree.func, self.tree.args, keywords))
 
     def arguments_of(self, function: str) -> "list[Expression] | None":
@@ -136,23 +143,30 @@ class Expression:
     def columns(self) -> list[str]:
         """The columns used. Refuses a call of anything but the known functions."""
         nodes = _nodes(self.tree, self.text)
-        for name in (function_name(node.func) for node in nodes if isinstance(node, ast.Call)):
-            if name not in FUNCTIONS and name not in CONTRASTS:
-                raise InputError(f"A formula cannot call {name}() there. {suggestion(name, FUNCTIONS + CONTRASTS, 30)}")
+        for node in nodes:
+            if isinstance(node, ast.Call):
+                require_function(function_name(node.func))
         return [node.id for node in nodes if isinstance(node, ast.Name) and node.id not in CONTRASTS]
 
-    def evaluate(self, table: Table, learned: dict[str, Any]) -> Any:
-        """The value in each row. Functions such as `scale` learn from the first table, and keep that in `learned`."""
-        if isinstance(self.tree, ast.Name) and self.tree.id in table.columns:
-            return table.columns[self.tree.id]
+    def learn(self, table: Table, learned: Learned) -> Any:
+        """The value in each fitted row. Functions such as `scale` keep what they take from those rows in `learned`."""
+        return self._value(Interpreter(table, learned, is_fitting=True))
+
+    def evaluate(self, table: Table, learned: Learned) -> Any:
+        """The value in each row of any table. Nothing is learned from it."""
+        return self._value(Interpreter(table, learned, is_fitting=False))
+
+    def _value(self, interpreter: Interpreter) -> Any:
+        if isinstance(self.tree, ast.Name) and self.tree.id in interpreter.table.columns:
+            return interpreter.table.columns[self.tree.id]
         try:
             with np.errstate(all="ignore"):
-                return Interpreter(table, learned).value(self.tree)
+                return interpreter.value(self.tree)
         except InputError:
             raise
         except Exception as error:  # The transforms raise many kinds for bad arguments.
             raise InputError(f"Cannot compute {self.text}: {error}") from error
 
-    def numbers(self, table: Table, learned: dict[str, Any]) -> Floats:
+    def numbers(self, table: Table, learned: Learned) -> Floats:
         """The value in each row, which must be one finite number."""
         return finite_column(self.text, self.evaluate(table, learned), table)

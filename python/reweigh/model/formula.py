@@ -14,10 +14,14 @@ DEEPEST_NESTING = 20
 @dataclass(frozen=True)
 class Formula:
     text: str
+    read_as: str
+    """The text that gave the terms. It differs from `text` only in a fit that was made under older rules."""
     response: Expression
     failures: Expression | None
     """The second argument of `cbind(successes, failures)`."""
     fixed: list[Term]
+    with_margins: list[Term]
+    """The fixed terms, and the outer terms of each `%in%` among them."""
     offsets: list[Expression]
     groups: list[GroupTerm]
 
@@ -26,10 +30,13 @@ class Formula:
         terms = [term for group in self.groups for term in (group.terms * slopes + [group.by] * groups)]
         return columns_of(*self.fixed, self.offsets, *terms)
 
+    @property
+    def responses(self) -> list[Expression]:
+        return [self.response] if self.failures is None else [self.response, self.failures]
+
     def columns(self, trials: object) -> list[str]:
         """All that a fit reads, which includes `trials` if that names a column."""
-        responses = [self.response] if self.failures is None else [self.response, self.failures]
-        return columns_of(responses) + ([trials] if isinstance(trials, str) else []) + self.predictor_columns()
+        return columns_of(self.responses) + ([trials] if isinstance(trials, str) else []) + self.predictor_columns()
 
     def trials_addends(self) -> list[Expression]:
         """What sums to the trials of `cbind`. In `cbind(y, n - y)` that is `n` alone, so new rows need no `y`."""
@@ -46,7 +53,8 @@ def columns_of(*terms: Term | list[Expression]) -> list[str]:
     return [column for expression in expressions for column in expression.columns()]
 
 
-def _sides(text: str) -> tuple[str, str]:
+def sides_of(text: str) -> tuple[str, str]:
+    """The text before the tilde, and after it."""
     if not isinstance(text, str):
         raise InputError(f"The formula must be text, not {type(text).__name__}. {EXAMPLE}")
     if len(text) > LONGEST_FORMULA:
@@ -65,13 +73,13 @@ def _sides(text: str) -> tuple[str, str]:
 
 
 def parse(text: str) -> Formula:
-    left, right = _sides(text)
+    left, right = sides_of(text)
     response = Expression.parse(left)
     if isinstance(response.tree, ast.BinOp) and isinstance(response.tree.op, ast.Add | ast.BitOr):
         raise InputError(f"A model has one response, not {left!r}. For a sum, write I({left}); for trials, trials=.")
     counts = response.arguments_of("cbind")
-    if counts is None:
-        return Formula(text, response, None, *read_terms(right))
-    if len(counts) != 2:
+    if counts is not None and len(counts) != 2:
         raise InputError("cbind() takes two columns: cbind(successes, failures).")
-    return Formula(text, counts[0], counts[1], *read_terms(right))
+    successes, failures = counts or (response, None)
+    terms = read_terms(right)
+    return Formula(text, text, successes, failures, terms.fixed, terms.with_margins, terms.offsets, terms.groups)

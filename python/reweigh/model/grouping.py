@@ -11,7 +11,8 @@ from reweigh.arrays import Codes, Ints
 from reweigh.caching import cached_property
 from reweigh.errors import InputError
 from reweigh.model.interpreter import Categorical
-from reweigh.model.labels import Label, Labels, Lookup
+from reweigh.model.labels import Label, Labels, Lookup, joined
+from reweigh.model.learned import Learned
 from reweigh.model.table import Table
 from reweigh.model.terms import Term
 
@@ -45,15 +46,16 @@ class Grouping:
     """A factor such as `site` or `site:plate`. A level is a combination of its variables' values."""
 
     by: Term
-    _learned: dict[str, Any]
-    _levels: list[list[Label]]
-    _combinations: Ints
-    """Variables x levels: positions in `_levels`."""
+    learned: Learned
+    values: list[list[Label]]
+    """Each variable's distinct values."""
+    combinations: Ints
+    """Variables x levels: positions in `values`."""
 
     @classmethod
-    def learn(cls, by: Term, table: Table) -> tuple["Grouping", Codes]:
-        learned: dict[str, Any] = {}
-        columns = _evaluate(by, table, learned)
+    def learn(cls, by: Term, table: Table, learned: Learned) -> tuple["Grouping", Codes]:
+        """Also returns each row's level."""
+        columns = [_as_labels(each.text, each.learn(table, learned), table) for each in by]
         codes, rows = combine(columns)
         combinations = np.array([column.codes[rows] for column in columns])
         return cls(by, learned, [column.levels for column in columns], combinations), codes.astype(np.uint32)
@@ -64,28 +66,35 @@ class Grouping:
 
     @property
     def n_levels(self) -> int:
-        return int(self._combinations.shape[1])
+        return int(self.combinations.shape[1])
 
     @cached_property
     def labels(self) -> list[Label]:
         """The ids themselves, or for several variables, their values joined by colons."""
         if len(self.by) == 1:
-            return self._levels[0]
-        return [
-            ":".join(str(levels[at]) for levels, at in zip(self._levels, combination, strict=True))
-            for combination in self._combinations.T.tolist()
-        ]
+            return self.values[0]
+        parts = [Labels(codes, values).values() for codes, values in zip(self.combinations, self.values, strict=True)]
+        return [*joined(list(zip(*parts, strict=True)), ":")]
 
     @cached_property
     def _lookups(self) -> list[Lookup]:
-        return [Lookup(each.text, levels) for each, levels in zip(self.by, self._levels, strict=True)]
+        return [Lookup(each.text, levels) for each, levels in zip(self.by, self.values, strict=True)]
 
     @cached_property
     def _positions(self) -> dict[tuple[int, ...], int]:
-        return {tuple(combination): level for level, combination in enumerate(self._combinations.T.tolist())}
+        return {tuple(combination): level for level, combination in enumerate(self.combinations.T.tolist())}
+
+    def _columns(self, table: Table) -> list[Labels]:
+        return [_as_labels(each.text, each.evaluate(table, self.learned), table) for each in self.by]
+
+    def find(self, table: Table) -> Ints:
+        """Each row's position among the fitted levels, or -1."""
+        pairs = zip(self._lookups, self._columns(table), strict=True)
+        found = [lookup.find_all(column).tolist() for lookup, column in pairs]
+        return np.array([self._positions.get(each, -1) for each in zip(*found, strict=True)], dtype=np.int64)
 
     def place(self, table: Table) -> Placement:
-        columns = _evaluate(self.by, table, self._learned)
+        columns = self._columns(table)
         codes, rows = combine(columns)
         found, labels = [], []
         for lookup, column in zip(self._lookups, columns, strict=True):
@@ -97,13 +106,10 @@ class Grouping:
         return Placement(codes, fitted, list(zip(*labels, strict=True)))
 
 
-def _evaluate(by: Term, table: Table, learned: dict[str, Any]) -> list[Labels]:
-    columns = []
-    for expression in by:
-        value = expression.evaluate(table, learned)
-        value = value.labels if isinstance(value, Categorical) else value
-        if not (isinstance(value, Labels) or (isinstance(value, np.ndarray) and value.shape == (len(table),))):
-            raise InputError(f"The grouping factor {expression.text} must give one label in each row.")
-        columns.append(labels := Labels.of(value))
-        table.require(expression.text, labels, labels.codes >= 0, "but each row needs a group.")
-    return columns
+def _as_labels(text: str, value: Any, table: Table) -> Labels:
+    value = value.labels if isinstance(value, Categorical) else value
+    if not (isinstance(value, Labels) or (isinstance(value, np.ndarray) and value.shape == (len(table),))):
+        raise InputError(f"The grouping factor {text} must give one label in each row.")
+    labels = Labels.of(value)
+    table.require(text, labels, labels.codes >= 0, "but each row needs a group.")
+    return labels

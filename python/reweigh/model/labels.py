@@ -1,6 +1,7 @@
 """Columns of labels, and how labels in new data are matched to those that a fit has seen."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -14,6 +15,8 @@ from reweigh.errors import InputError
 
 Label: TypeAlias = str | int | float | bool
 
+TRUTHS = {"false": False, "true": True}
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -21,6 +24,8 @@ class Labels:
 
     codes: Ints
     levels: list[Label]
+    is_declared: bool = False
+    """Whether the user's table gives the column a categorical type."""
 
     @classmethod
     def of(cls, column: "Labels | NDArray[Any]") -> "Labels":
@@ -44,7 +49,11 @@ class Labels:
         return len(self.codes)
 
     def __getitem__(self, rows: Any) -> "Labels":
-        return Labels(self.codes[rows], self.levels)
+        return Labels(self.codes[rows], self.levels, self.is_declared)
+
+    @property
+    def has_text(self) -> bool:
+        return any(isinstance(level, str) for level in self.levels)
 
     def values(self) -> NDArray[np.object_]:
         return np.array([*self.levels, None], dtype=object)[self.codes]
@@ -52,6 +61,20 @@ class Labels:
     def numbers(self) -> Floats:
         """The number that each row's label spells, or NaN."""
         return np.array([*map(_as_float, self.levels), math.nan])[self.codes]
+
+
+def joined(combinations: Sequence[Sequence[Label]], separator: str) -> list[str]:
+    """A name for each combination of labels. Where two would read alike, their text is put in quotes."""
+    names = [separator.join(map(str, labels)) for labels in combinations]
+    while len(counts := Counter(names)) < len(names):
+        quoted = [
+            separator.join(map(repr, labels)) if counts[name] > 1 else name
+            for name, labels in zip(names, combinations, strict=True)
+        ]
+        if quoted == names:
+            break
+        names = quoted
+    return names
 
 
 def _renumbered(codes: Ints, n_levels: int) -> tuple[Ints, Ints]:
@@ -114,6 +137,10 @@ class Lookup:
             self._spelled = {}
             for index, level in enumerate(self.levels):
                 self._spelled.setdefault(_as_number(level), []).append(index)
+            # A file's TRUE is a table's True, which equals 1.
+            for index, level in enumerate(self.levels):
+                if (truth := TRUTHS.get(str(level).casefold())) is not None:
+                    self._spelled.setdefault(truth, [index])
         matches = self._spelled.get(label, [-1])
         if len(matches) > 1:
             spellings = " or ".join(repr(self.levels[index]) for index in matches)

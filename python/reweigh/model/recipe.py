@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.arrays import Floats
+from reweigh.arrays import Codes, Floats
 from reweigh.errors import InputError, warn
 from reweigh.model.data import Data, Factor, Observations
 from reweigh.model.design import Design
@@ -15,7 +15,8 @@ from reweigh.model.expression import Expression
 from reweigh.model.families import Family
 from reweigh.model.formula import Formula, columns_of, parse
 from reweigh.model.grouping import Grouping
-from reweigh.model.labels import Labels
+from reweigh.model.labels import Label, Labels
+from reweigh.model.learned import Learned
 from reweigh.model.response import checked_trials, read_counts, read_response
 from reweigh.model.table import LARGEST_NUMBER, Table, rows_to_fit
 from reweigh.model.terms import GroupTerm
@@ -27,10 +28,32 @@ MOST_FACTORS = 50
 @dataclass(frozen=True)
 class FactorRecipe:
     grouping: Grouping
+    terms: list[GroupTerm]
     designs: list[Design]
+    """One for each term."""
 
     def matrix(self, table: Table) -> Floats:
         return np.concatenate([design.matrix(table) for design in self.designs])
+
+    def factor(self, table: Table, codes: Codes) -> Factor:
+        """The factor in the fitted rows, whose levels are `codes`."""
+        name = self.grouping.name
+        columns: list[str] = []
+        blocks = []
+        for term, design in zip(self.terms, self.designs, strict=True):
+            first = len(columns)
+            columns += design.names
+            if term.is_correlated and design.names:
+                blocks.append(slice(first, len(columns)))
+            else:
+                blocks += [slice(at, at + 1) for at in range(first, len(columns))]
+        if len(set(columns)) < len(columns):
+            raise InputError(f"{name!r} has the same effect twice. To leave out an intercept, write (0 + x | {name}).")
+        if not 0 < len(columns) <= WIDEST_FACTOR:
+            raise InputError(f"{name!r} has {len(columns)} effects a level, but the limit is 1 to {WIDEST_FACTOR}.")
+        matrix = self.matrix(table)
+        _refuse_tiny(columns, matrix)
+        return Factor(name, self.grouping.n_levels, codes, columns, matrix, blocks)
 
 
 @dataclass(frozen=True)
@@ -44,7 +67,9 @@ class Recipe:
     n_dropped: int
     design: Design
     factors: list[FactorRecipe]
-    _learned: dict[str, Any]
+    learned: Learned
+    made_up_rows: dict[str, list[Label]] | None = None
+    """In a loaded fit, the rows on which its coding was checked."""
 
     def trials_addends(self) -> list[Expression]:
         return [Expression.column(self.trials)] if isinstance(self.trials, str) else self.formula.trials_addends()
@@ -53,22 +78,34 @@ class Recipe:
         return [self.trials] if isinstance(self.trials, str) else columns_of(self.trials_addends())
 
     def offset(self, table: Table) -> Floats:
-        return sum((each.numbers(table, self._learned) for each in self.formula.offsets), np.zeros(len(table)))
+        return sum((each.numbers(table, self.learned) for each in self.formula.offsets), np.zeros(len(table)))
 
     def read_trials(self, table: Table) -> Floats | None:
         if addends := self.trials_addends():
-            counts = (read_counts(each.text, each.evaluate(table, self._learned), table) for each in addends)
+            counts = (read_counts(each.text, each.evaluate(table, self.learned), table) for each in addends)
             return sum(counts, np.zeros(len(table)))
         return None if self.trials is None else np.full(len(table), float(self.trials))
 
     def observations(self) -> Observations:
         table, name = self.table, self.formula.response.text
-        values, trials = self.formula.response.evaluate(table, self._learned), self.read_trials(table)
+        values, trials = self.formula.response.evaluate(table, self.learned), self.read_trials(table)
         response = read_response(name, values, trials, self.family, table, partial(_name_the_success, name))
         if trials is not None and not trials.any():
             raise InputError("Every row has 0 trials, so there is nothing to fit.")
         strata = np.zeros(len(table), np.uint32)
         return Observations(response, np.ones(len(table)) if trials is None else trials, strata)
+
+    def data(self, codes: list[Codes]) -> Data:
+        """The fitted rows as numbers. `codes` holds their levels in each factor."""
+        factors = [each.factor(self.table, levels) for each, levels in zip(self.factors, codes, strict=True)]
+        observations = self.observations()
+        offset = self.offset(self.table)
+        matrix = self.design.matrix(self.table)
+        _refuse_tiny(self.design.names, matrix)
+        _refuse_tiny([self.formula.response.text], observations.response[None])
+        data = Data(self.family, observations, offset, self.design.names, matrix, factors)
+        _check_parameters(self.formula.text, data)
+        return data
 
 
 def _name_the_success(name: str, labels: Labels) -> str:
@@ -84,30 +121,16 @@ def _refuse_tiny(names: list[str], columns: Floats) -> None:
             raise InputError(f"All of {name!r} is smaller than {1 / LARGEST_NUMBER:g}. Change its units.", column=name)
 
 
-def _factor(terms: list[GroupTerm], table: Table) -> tuple[FactorRecipe, Factor]:
-    grouping, codes = Grouping.learn(terms[0].by, table)
+def _learn_factor(terms: list[GroupTerm], table: Table, learned: Learned) -> tuple[FactorRecipe, Codes]:
+    grouping, codes = Grouping.learn(terms[0].by, table, learned)
     name = grouping.name
     if grouping.n_levels < 2:
         raise InputError(f"The grouping factor {name!r} has one level, so it cannot vary. Drop its term.", column=name)
-    recipe = FactorRecipe(grouping, [Design.learn(term.terms, table) for term in terms])
-    columns: list[str] = []
-    blocks = []
-    for term, design in zip(terms, recipe.designs, strict=True):
-        first, last = len(columns), len(columns) + len(design.names)
-        if term.is_correlated and design.names:
-            blocks.append(slice(first, last))
-        else:
-            blocks += [slice(at, at + 1) for at in range(first, last)]
-        columns += design.names
-    if len(set(columns)) < len(columns):
-        raise InputError(f"{name!r} has the same effect twice. To leave out an intercept, write (0 + x | {name}).")
-    if not 0 < len(columns) <= WIDEST_FACTOR:
-        raise InputError(f"{name!r} has {len(columns)} effects a level, but the limit is 1 to {WIDEST_FACTOR}.")
-    _refuse_tiny(columns, matrix := recipe.matrix(table))
-    return recipe, Factor(name, grouping.n_levels, codes, columns, matrix, blocks)
+    designs = [Design.learn(term.terms, table, learned, term.with_margins) for term in terms]
+    return FactorRecipe(grouping, terms, designs), codes
 
 
-def _terms_by_factor(formula: Formula) -> list[list[GroupTerm]]:
+def terms_by_factor(formula: Formula) -> list[list[GroupTerm]]:
     """`a:b` and `b:a` are one factor."""
     found: dict[frozenset[str], list[GroupTerm]] = {}
     for term in formula.groups:
@@ -136,19 +159,20 @@ def bind(text: str, data: Any, family: Family, trials: str | int | None) -> tupl
     """Reads the data through the formula. `data` may be a `Table` that was read before."""
     formula = parse(text)
     _require_place_for(trials, formula, family)
-    trials, group_terms = checked_trials(trials), _terms_by_factor(formula)
+    trials = checked_trials(trials)
+    group_terms = terms_by_factor(formula)
     table = whole = Table.read(data, formula.columns(trials))
     if missing := whole.missing():
         table = whole.take(rows_to_fit(whole, missing))
 
-    design = Design.learn(formula.fixed, table)
-    bound = [_factor(terms, table) for terms in group_terms]
-    recipe = Recipe(formula, family, trials, table, len(whole) - len(table), design, [each for each, _ in bound], {})
-    observations, offset, matrix = recipe.observations(), recipe.offset(table), design.matrix(table)
-    _refuse_tiny(design.names, matrix)
-    _refuse_tiny([formula.response.text], observations.response[None])
-    numbers = Data(family, observations, offset, design.names, matrix, [factor for _, factor in bound])
-    _check_parameters(text, numbers)
+    learned = Learned(table.precisions)
+    design = Design.learn(formula.fixed, table, learned, formula.with_margins)
+    bound = [_learn_factor(terms, table, learned) for terms in group_terms]
+    for expression in [*formula.responses, *formula.offsets]:
+        expression.learn(table, learned)
+    factors = [factor for factor, _ in bound]
+    recipe = Recipe(formula, family, trials, table, len(whole) - len(table), design, factors, learned)
+    numbers = recipe.data([codes for _, codes in bound])
     for name in design.single_levels():
         warn(f"{name!r} has the same value in every row, so the data say nothing of its effect.")
     return recipe, numbers

@@ -1,7 +1,7 @@
 """The user's table, as plain columns of numbers or labels. Rows go by position, never by an index."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.errors import InputError, warn
-from reweigh.model.columns import Column, as_frame, read_column, require_columns
+from reweigh.model.columns import Column, as_frame, narrow_precision, read_column, require_columns
 from reweigh.model.labels import Labels
 
 # A coefficient is a ratio of two such numbers, and its square must not overflow.
@@ -32,17 +32,23 @@ class Table:
     columns: dict[str, Column]
     positions: Ints
     """Where each row stood in the user's data."""
+    precisions: dict[str, str] = field(default_factory=dict)
+    """The columns that the user held in less than double precision, each with its type, such as "float32"."""
 
     @classmethod
     def read(cls, data: Any, names: Iterable[str]) -> "Table":
         names = list(dict.fromkeys(names))
         if isinstance(data, Table):
             require_columns(data.columns, names)
-            table = cls({name: data.columns[name] for name in names}, data.positions)
+            precisions = {name: data.precisions[name] for name in names if name in data.precisions}
+            table = cls({name: data.columns[name] for name in names}, data.positions, precisions)
         else:
             frame = as_frame(data, names)
             require_columns(frame.columns.tolist(), names)
-            table = cls({name: read_column(name, frame[name]) for name in names}, np.arange(len(frame)))
+            series = {name: frame[name] for name in names}
+            columns = {name: read_column(name, each) for name, each in series.items()}
+            precisions = {name: found for name, each in series.items() if (found := narrow_precision(each))}
+            table = cls(columns, np.arange(len(frame)), precisions)
         if len(table) == 0:
             raise InputError("The data has no rows.")
         return table
@@ -51,7 +57,8 @@ class Table:
         return len(self.positions)
 
     def take(self, rows: Ints | Mask | slice) -> "Table":
-        return Table({name: _take(column, rows) for name, column in self.columns.items()}, self.positions[rows])
+        columns = {name: _take(column, rows) for name, column in self.columns.items()}
+        return Table(columns, self.positions[rows], self.precisions)
 
     def to_frame(self) -> pd.DataFrame:
         columns: dict[str, Any] = dict(self.columns)

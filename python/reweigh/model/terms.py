@@ -23,6 +23,9 @@ Term: TypeAlias = tuple[Expression, ...]
 _Sum: TypeAlias = dict[frozenset[int], tuple[int, ...]]
 
 _ONE: _Sum = {frozenset(): ()}
+# In place of a variable's number, this marks a margin: the `f` of `x %in% f`, which is not a term of the model. Where
+# adding the margins changes nothing, as for two categorical variables, they give the coefficients of a nested design.
+_MARGIN = -1
 _TOKEN = re.compile(rf"%in%|\*\*|\|\||(?P<name>{NAME_CHARACTER}+)(?P<call>\s*\()?|\S")
 _NUMBER = re.compile(r"[\d.]+")
 
@@ -34,6 +37,16 @@ class GroupTerm:
     terms: list[Term]
     by: Term
     is_correlated: bool
+    with_margins: list[Term]
+
+
+@dataclass(frozen=True)
+class RightSide:
+    fixed: list[Term]
+    with_margins: list[Term]
+    """The fixed terms, and the outer terms of each `%in%` among them."""
+    offsets: list[Expression]
+    groups: list[GroupTerm]
 
 
 def blank_quotes(text: str) -> tuple[str, list[int]]:
@@ -42,7 +55,7 @@ def blank_quotes(text: str) -> tuple[str, list[int]]:
     return blanked, list(accumulate((character in "([{") - (character in ")]}") for character in blanked))
 
 
-def _tokens(text: str) -> list[str]:
+def tokens_of(text: str) -> list[str]:
     """A call is one token. The bracket that opens a grouping term becomes "(|"."""
     (blanked, depths), end = blank_quotes(text), 0
     tokens: list[str] = []
@@ -70,12 +83,22 @@ def _union(total: _Sum, terms: _Sum) -> _Sum:
     return total
 
 
+def _without_margins(terms: _Sum) -> _Sum:
+    return {key: term for key, term in terms.items() if _MARGIN not in key}
+
+
+def _whole(terms: _Sum) -> _Sum:
+    """The one product of all the variables in these terms."""
+    whole = tuple(dict.fromkeys(chain(*_without_margins(terms).values())))
+    return {frozenset(whole): whole}
+
+
 class _Reader:
-    """Recursive descent. From loosest to tightest, the operators are + and -; *, / and %in%; the colon; ** and ^."""
+    """Recursive descent. From loosest to tightest, the operators are + and -; * and /; %in%; the colon; ** and ^."""
 
     def __init__(self, text: str) -> None:
         self.text, self.work = text.strip(), 0
-        self.pending = ["", *reversed(_tokens(text))]
+        self.pending = ["", *reversed(tokens_of(text))]
         self.variables: list[Expression | list[GroupTerm]] = []
         self.numbers: dict[str, int] = {}
 
@@ -112,22 +135,29 @@ class _Reader:
             elif frozenset() in terms and not has_intercept:
                 raise self.error("the intercept can only be removed outside brackets, or before a bar")
             else:
-                for key in terms:
+                for key in _without_margins(terms):
                     total.pop(key, None)
+                    total.pop(key | {_MARGIN}, None)
             if self.pending[-1] not in ("+", "-"):
                 return total
 
     def product(self) -> _Sum:
-        left = self.interaction()
-        while symbol := self.accept("*", "/", "%in%"):
-            right = self.interaction()
+        left = self.nesting()
+        while symbol := self.accept("*", "/"):
+            right = self.nesting()
             if symbol == "*":
                 left = _union(_union(dict(left), right), self.times(left, right))
             else:
-                outer, inner = (left, right) if symbol == "/" else (right, left)
-                whole = tuple(dict.fromkeys(chain(*outer.values())))
-                left = _union(dict(outer), self.times({frozenset(whole): whole}, inner))
+                left = _union(dict(left), self.times(_whole(left), right))
         return left
+
+    def nesting(self) -> _Sum:
+        inner = self.interaction()
+        while self.accept("%in%"):
+            outer = self.interaction()
+            margins = self.times(outer, {frozenset([_MARGIN]): (_MARGIN,)})
+            inner = _union(margins, self.times(_whole(outer), inner))
+        return inner
 
     def interaction(self) -> _Sum:
         terms = self.power()
@@ -140,7 +170,7 @@ class _Reader:
         if self.accept("**", "^"):
             if not re.fullmatch(r"[1-9][0-9]{0,8}", exponent := self.pending.pop()):
                 raise self.error("a power of terms must be a positive whole number. For arithmetic, write I(...)")
-            if len(base) == 1:
+            if len(_without_margins(base)) == 1:
                 raise self.error("a power crosses terms, so it does nothing to one term. For a square, write I(x**2)")
             for _ in range(1, min(int(exponent), len(base))):
                 terms = self.times(terms, base)
@@ -176,18 +206,25 @@ class _Reader:
         return number
 
     def group(self) -> int:
-        effects = self.expressions(self.sum(has_intercept=True))
+        left = self.sum(has_intercept=True)
+        effects = self.expressions(left)
         bar = self.expect("|", "||")
         factors = self.expressions(self.sum(has_intercept=False))
         self.expect(")")
         if not (effects and factors and all(factors)):
             raise self.error("a grouping term needs effects before its bar and a grouping column after it")
-        self.variables.append([GroupTerm(effects, by, is_correlated=bar == "|") for by in factors])
+        self.variables.append([GroupTerm(effects, by, bar == "|", self.with_margins(left)) for by in factors])
         return len(self.variables) - 1
 
     def expressions(self, terms: _Sum) -> list[Term]:
         """Lowest degree first."""
-        return [tuple(map(self.expression, term)) for term in sorted(terms.values(), key=len)]
+        return [tuple(map(self.expression, term)) for term in sorted(_without_margins(terms).values(), key=len)]
+
+    def with_margins(self, terms: _Sum) -> list[Term]:
+        unmarked: _Sum = {}
+        for key, term in terms.items():
+            unmarked.setdefault(key - {_MARGIN}, tuple(number for number in term if number != _MARGIN))
+        return self.expressions(unmarked)
 
     def expression(self, number: int) -> Expression:
         if isinstance(variable := self.variables[number], list):
@@ -195,8 +232,8 @@ class _Reader:
         return variable
 
 
-def read_terms(text: str) -> tuple[list[Term], list[Expression], list[GroupTerm]]:
-    """The fixed terms, the offsets and the grouping terms. The brackets in `text` must match."""
+def read_terms(text: str) -> RightSide:
+    """The brackets in `text` must match."""
     reader = _Reader(text)
     terms = reader.sum(has_intercept=True)
     reader.expect("")
@@ -213,4 +250,4 @@ def read_terms(text: str) -> tuple[list[Term], list[Expression], list[GroupTerm]
             raise reader.error("offset() takes one argument")
         if terms.pop(frozenset([number]), None) is None or any(number in key for key in terms):
             raise reader.error("grouping terms and offsets can only be added, with '+'")
-    return reader.expressions(terms), offsets, groups
+    return RightSide(reader.expressions(terms), reader.with_margins(terms), offsets, groups)

@@ -15,9 +15,13 @@ from reweigh.files import replacing
 from reweigh.inference.posterior import Posterior
 from reweigh.model.model import Model
 from reweigh.model.recipe import Recipe
-from reweigh.results import records
+from reweigh.results.records import version_1
+from reweigh.results.records.checks import RefusalError
+from reweigh.results.records.fit import of_fit, to_fit
+from reweigh.threads import single_threaded_blas
 
-FORMAT, VERSION = "reweigh fit", 1
+FORMAT = "reweigh fit"
+VERSION = 2
 _CONTENTS = "fit.json"
 # Files are written without compression. This leaves room for one that was packed again, but not for a zip bomb.
 MOST_EXPANSION = 20
@@ -37,29 +41,25 @@ def write(path: str | os.PathLike[str], recipe: Recipe, model: Model, posterior:
             return {"array": name}
 
         contents = {"format": FORMAT, "version": VERSION, "written_by": __version__}
-        text = json.dumps(contents | records.of_fit(recipe, model, posterior), default=stored)
+        text = json.dumps(contents | of_fit(recipe, model, posterior), default=stored)
         archive.writestr(zipfile.ZipInfo(_CONTENTS), text)
 
 
-class _RefusalError(Exception):
-    """The rest of a sentence about a file that is whole, but that this version cannot use."""
-
-
 def _contents(file: IO[bytes]) -> dict[str, Any]:
-    foreign = _RefusalError("is not a fit that reweigh saved. Give a file that Fit.save wrote.")
+    foreign = RefusalError("is not a fit that reweigh saved. Give a file that Fit.save wrote.")
     if file.read(len(_ZIP_START)) != _ZIP_START:
         raise foreign
     with zipfile.ZipFile(file) as archive:
         if _CONTENTS not in archive.namelist():
             raise foreign
         if sum(member.file_size for member in archive.filelist) > MOST_EXPANSION * file.seek(0, os.SEEK_END):
-            raise _RefusalError(f"would unpack to more than the limit of {MOST_EXPANSION} times its size.")
+            raise RefusalError(f"would unpack to more than the limit of {MOST_EXPANSION} times its size.")
         text, unread = archive.read(_CONTENTS), set(archive.namelist())
         header = json.loads(text)
         if not isinstance(header, dict) or header.get("format") != FORMAT:
             raise foreign
         if header["version"] > VERSION:
-            raise _RefusalError(
+            raise RefusalError(
                 f"has format version {header['version']}, from a newer reweigh ({header.get('written_by')}). "
                 f"This one ({__version__}) reads up to version {VERSION}. Upgrade reweigh to open it."
             )
@@ -77,10 +77,11 @@ def _contents(file: IO[bytes]) -> dict[str, Any]:
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Recipe, Model, Posterior]:
-    with open(path, "rb") as file:
+    with open(path, "rb") as file, single_threaded_blas(), np.errstate(all="ignore"):
         try:
-            return records.to_fit(_contents(file))
-        except _RefusalError as refusal:
+            contents = _contents(file)
+            return to_fit(version_1.upgraded(contents) if contents["version"] == 1 else contents)
+        except RefusalError as refusal:
             raise InputError(f"{os.fspath(path)!r} {refusal}") from None
         except (zipfile.BadZipFile, zlib.error, OSError, *_DAMAGE, *_BAD_HEADER) as error:
             raise InputError(

@@ -8,10 +8,11 @@ import numpy as np
 from reweigh.arrays import Mask
 from reweigh.cli.reading.column import Column
 from reweigh.cli.reading.header import Header
-from reweigh.cli.reading.numbers import MISSING, STARTS_AS_NUMBER, is_number, plain_values
+from reweigh.cli.reading.numbers import STARTS_AS_NUMBER, is_number, plain_values
 from reweigh.cli.reading.sheets import SEPARATORS
 from reweigh.cli.reading.text import folded
 from reweigh.errors import InputError, warn
+from reweigh.model.numbers_as_text import MISSING
 
 _ANY_SEPARATOR = re.compile(f"[{SEPARATORS}]")
 _UNIT = re.compile(r"[(\[].*[)\]]|\w+/\w.*|%|-")

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
@@ -11,9 +12,11 @@ import pandas as pd
 from reweigh.arrays import Floats, Ints
 from reweigh.cli.reading import numbers
 from reweigh.cli.reading.column import Column, Objects
-from reweigh.cli.reading.numbers import CONTROL, MISSING, SPREADSHEET_ERROR, Convention
+from reweigh.cli.reading.numbers import SPREADSHEET_ERROR, Convention
 from reweigh.cli.reading.text import folded, in_ascii_forms
 from reweigh.errors import warn
+from reweigh.model.labels import TRUTHS
+from reweigh.model.numbers_as_text import CONTROL, MISSING
 
 _QUANTITY = re.compile(r"[<>=≤≥~≈$€£(\s]*[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?( .*|[-%*)])?")
 _POINT_ZERO = re.compile(r"^(-?\d+)[.,]0+$")
@@ -51,6 +54,23 @@ def holds_numbers(column: Column, role: Role) -> bool:
         return True
     words = _WORDS.get(role, {})
     return 2 * sum(bool(_QUANTITY.fullmatch(text)) or text.casefold() in words for text in present) >= len(present)
+
+
+def holds_truths(column: Column) -> bool:
+    """Whether the cells say TRUE and FALSE, apart from those that are missing."""
+    words = {text.casefold() for text in column.others} - MISSING
+    return bool(words) and words <= TRUTHS.keys() and not column.has_plain_numbers
+
+
+def as_booleans(column: Column) -> "pd.arrays.BooleanArray":
+    truths = np.array([TRUTHS.get(text.casefold(), False) for text in column.texts])
+    return pd.arrays.BooleanArray(truths[column.codes], column.where(lambda text: text.casefold() in MISSING))
+
+
+def without_missing_marks(column: Column) -> Column:
+    """The column with empty cells in place of NA and its like."""
+    codes, texts = pd.factorize(np.array(["" if text.casefold() in MISSING else text for text in column.texts], object))
+    return replace(column, codes=codes[column.codes], texts=texts, plain=numbers.plain_values(texts))
 
 
 def _plain_marks(column: Column) -> set[str]:

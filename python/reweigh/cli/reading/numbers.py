@@ -9,9 +9,8 @@ import numpy as np
 
 from reweigh.arrays import Floats
 from reweigh.cli.reading.text import in_ascii_forms
+from reweigh.model.numbers_as_text import CONTROL
 
-MISSING = {"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"}
-CONTROL = {"control", "controls", "ctrl", "untreated"}
 SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|#{2,})")
 STARTS_AS_NUMBER = re.compile(r"[<>=≤≥~≈$€£\s]*[-+\u2212\u2013]?[.,]?\d")
 

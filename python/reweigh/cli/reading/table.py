@@ -16,18 +16,22 @@ from reweigh.cli.reading.body import read_body
 from reweigh.cli.reading.column import Column
 from reweigh.cli.reading.conversion import (
     Role,
+    as_booleans,
     as_labels,
     as_numbers,
     as_written,
     convention_of,
     holds_numbers,
+    holds_truths,
     whole_if_possible,
+    without_missing_marks,
 )
 from reweigh.cli.reading.header import find_header
 from reweigh.cli.reading.sheets import Sheet
 from reweigh.errors import InputError, collected_warnings, warn
 
 MOST_PLACES_NAMED = 5
+_MAY_BE_TRUTHS = (Role.EITHER, Role.NUMBER)
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,8 @@ def read_table(
     used = {name: columns[position] for name, position in positions.items()}
     known = known or {}
     layout.require_no_summary_word(columns, {label for labels in known.values() for label in labels})
-    numeric = [name for name, column in used.items() if holds_numbers(column, roles[name])]
+    truths = [name for name, column in used.items() if roles[name] in _MAY_BE_TRUTHS and holds_truths(column)]
+    numeric = [name for name, column in used.items() if name not in truths and holds_numbers(column, roles[name])]
     convention = convention_of([used[name] for name in numeric])
     decimal = {"point": ".", "comma": ",", None: None}[source.decimal]
     values: dict[str, Any] = {}
@@ -121,8 +126,12 @@ def read_table(
         layout.require_filled_down(column)
         if name in numeric:
             values[name] = as_numbers(column, roles[name], convention, decimal)
+        elif name in truths and roles[name] is Role.NUMBER:
+            values[name] = as_booleans(column)
         else:
-            values[name] = as_labels(column, known.get(name, ()), source.exact_labels)
+            # Beside TRUE and FALSE, NA cannot be a third label.
+            labels = without_missing_marks(column) if name in truths else column
+            values[name] = as_labels(labels, known.get(name, ()), source.exact_labels)
     layout.require_no_totals(columns, [values[name] for name in numeric])
     values |= {name: whole_if_possible(values[name]) for name in numeric}
     return UserTable(header.sheet, pd.DataFrame(values, index=pd.RangeIndex(len(columns[0].rows))), used, columns)

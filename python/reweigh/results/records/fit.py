@@ -1,8 +1,4 @@
-"""A fit as plain records and arrays, and back.
-
-Every field is named here, so the file format changes only when this module does. What is read back is checked, because
-the kernels trust their input.
-"""
+"""A whole fit as a record, and back: its recipe and rows, its priors and its posterior."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,17 +11,15 @@ from reweigh.inference import quadrature
 from reweigh.inference.options import FEWEST_DRAWS
 from reweigh.inference.posterior import Diagnostics, Estimate, Gaussian, GridMass, Posterior
 from reweigh.model import priors
-from reweigh.model.columns import Column
 from reweigh.model.data import Data
-from reweigh.model.families import family_named
 from reweigh.model.joint_prior import BlockPrior, JointPrior
-from reweigh.model.labels import Labels
 from reweigh.model.model import Model
-from reweigh.model.recipe import Recipe, bind
+from reweigh.model.recipe import Recipe
 from reweigh.model.table import Table
-from reweigh.threads import single_threaded_blas
+from reweigh.results.records.checks import Record, codes, floats, require
+from reweigh.results.records.recipe import of_recipe, to_recipe
+from reweigh.results.records.table import of_table, to_table
 
-Record = dict[str, Any]
 _PRIORS = {kind.__name__: kind for kind in priors.Prior.__subclasses__()}
 _CHECKS = ("pareto_k", "quadrature_error", "rhat", "divergences")
 _MOST_NODES = 200
@@ -71,62 +65,22 @@ def _of_posterior(posterior: Posterior) -> Record:
 
 
 def of_fit(recipe: Recipe, model: Model, posterior: Posterior) -> Record:
-    columns = [
-        {"name": name, "values": column.codes, "levels": column.levels}
-        if isinstance(column, Labels)
-        else {"name": name, "values": column, "levels": None}
-        for name, column in recipe.table.columns.items()
-    ]
-    return {
-        "formula": recipe.formula.text,
-        "family": recipe.family.name,
-        "link": recipe.family.link,
-        "trials": recipe.trials,
+    return of_recipe(recipe) | {
         "names": model.names,
-        "data": {"columns": columns, "positions": recipe.table.positions, "n_dropped": recipe.n_dropped},
+        "data": of_table(recipe.table, recipe.n_dropped),
         "prior": _of_joint_prior(model.prior),
         "posterior": _of_posterior(posterior),
     }
 
 
-def _require(holds: object, what: str) -> None:
-    if not holds:
-        raise ValueError(f"{what} do not fit the rest")
-
-
-def _floats(array: Any, shape: tuple[int, ...], what: str, finite: bool = True) -> Floats:
-    _require(array.shape == shape and array.dtype.kind == "f" and (not finite or np.isfinite(array).all()), what)
-    return np.ascontiguousarray(array, np.float64)
-
-
 def _invertible(array: Any, size: int) -> Floats:
-    matrix = _floats(array, (size, size), "the priors")
-    _require(np.isfinite(np.linalg.inv(matrix)).all(), "the priors")
+    matrix = floats(array, (size, size), "the priors")
+    require(np.isfinite(np.linalg.inv(matrix)).all(), "the priors")
     return matrix
 
 
-def _codes(array: Any, count: int, end: int, what: str) -> Any:
-    _require(array.shape == (count,) and array.dtype.kind in "iu" and 0 <= array.min() <= array.max() < end, what)
-    return array.astype(np.int64)
-
-
-def _table(record: Record) -> Table:
-    count = len(record["positions"])
-
-    def column(values: Any, levels: list[Any] | None, name: str) -> Column:
-        what = f"the values of {name!r}"
-        if levels is None:
-            _require(values.shape == (count,) and values.dtype.kind in "biuf" and (values == values).all(), what)
-            return np.asarray(values, values.dtype.newbyteorder("="))
-        _require(all(isinstance(level, str | int | float) for level in levels) and len({*levels}) == len(levels), what)
-        return Labels(_codes(values, count, len(levels), what), levels)
-
-    positions = _codes(record["positions"], count, count + record["n_dropped"], "the rows' positions")
-    return Table({each["name"]: column(**each) for each in record["columns"]}, positions)
-
-
 def _priors(records: list[list[Any]], count: int) -> list[priors.Prior]:
-    _require(len(records) == count, "the priors")
+    require(len(records) == count, "the priors")
     return [_PRIORS[kind](*values) for kind, *values in records]
 
 
@@ -148,13 +102,13 @@ def _joint_prior(record: Record, data: Data) -> JointPrior:
         ],
         auxiliary=_priors(record["auxiliary"], len(data.auxiliary_names)),
         unit=float(record["unit"]),
-        centre=_floats(record["centre"], (size,), "the priors"),
+        centre=floats(record["centre"], (size,), "the priors"),
         defaults=[str(each) for each in record["defaults"]],
     )
 
 
 def _diagnostics(record: Record) -> Diagnostics:
-    _require(all(isinstance(record[name], int | float | None) for name in _CHECKS), "the diagnostics")
+    require(all(isinstance(record[name], int | float | None) for name in _CHECKS), "the diagnostics")
     problems, steps = (tuple(map(str, record[name])) for name in ("problems", "steps"))
     checks = {name: record[name] for name in _CHECKS}
     return Diagnostics(str(record["method"]), float(record["ess"]), problems, steps, **checks)
@@ -162,33 +116,33 @@ def _diagnostics(record: Record) -> Diagnostics:
 
 def _effects(record: Record, data: Data, n_draws: int) -> list[Floats] | None:
     if record["effects"] is None:
-        _require(quadrature.is_integrable(data) and 0 < record["n_nodes"] <= _MOST_NODES, "the effects")
+        require(quadrature.is_integrable(data) and 0 < record["n_nodes"] <= _MOST_NODES, "the effects")
         return None
     return [
-        _floats(effects, (factor.n_levels, len(factor.columns), n_draws), "the effects")
+        floats(effects, (factor.n_levels, len(factor.columns), n_draws), "the effects")
         for effects, factor in zip(record["effects"], data.factors, strict=True)
     ]
 
 
 def _grid(record: Record, size: int) -> GridMass:
-    axes = [_floats(axis, (len(axis),), "the grid's axes") for axis in record["axes"]]
-    _require(len(axes) == size, "the grid's axes")
-    return GridMass(axes, _floats(record["density"], tuple(map(len, axes)), "the grid's cells"))
+    axes = [floats(axis, (len(axis),), "the grid's axes") for axis in record["axes"]]
+    require(len(axes) == size, "the grid's axes")
+    return GridMass(axes, floats(record["density"], tuple(map(len, axes)), "the grid's cells"))
 
 
 def _posterior(record: Record, model: Model) -> Posterior:
     n_draws, size = len(record["points"]), len(model.names)
-    _require(n_draws >= FEWEST_DRAWS, "the draws")
-    points = _floats(record["points"], (n_draws, size), "the draws")
-    parameters = _floats(record["parameters"], (size, n_draws), "the draws")
+    require(n_draws >= FEWEST_DRAWS, "the draws")
+    points = floats(record["points"], (n_draws, size), "the draws")
+    parameters = floats(record["parameters"], (size, n_draws), "the draws")
     error = np.abs(model.parameters(points) - parameters).max(axis=1)
-    _require((error <= 1e-6 * np.abs(parameters).max(axis=1)).all(), "the draws")
+    require((error <= 1e-6 * np.abs(parameters).max(axis=1)).all(), "the draws")
     sources, log_density, marginal = record["sources"], record["log_density"], record["log_marginal_likelihood"]
     if sources is not None:
-        sources = _codes(sources, n_draws, max(200 * n_draws, 10**6), "the draws' sources").astype(np.uint32)
+        sources = codes(sources, n_draws, max(200 * n_draws, 10**6), "the draws' sources").astype(np.uint32)
     laplace = Gaussian(
-        _floats(record["laplace"]["mean"], (size,), "the mode's coordinates", finite=False),
-        _floats(record["laplace"]["root"], (size, size), "the covariances", finite=False),
+        floats(record["laplace"]["mean"], (size,), "the mode's coordinates", finite=False),
+        floats(record["laplace"]["root"], (size, size), "the covariances", finite=False),
     )
     return Posterior(
         points=points,
@@ -198,20 +152,28 @@ def _posterior(record: Record, model: Model) -> Posterior:
         diagnostics=_diagnostics(record["diagnostics"]),
         log_marginal_likelihood=None if marginal is None else Estimate(*map(float, marginal)),
         seed=seeds.resolve(int(record["seed"])),
-        log_density=None if log_density is None else _floats(log_density, (n_draws,), "the densities", finite=False),
+        log_density=None if log_density is None else floats(log_density, (n_draws,), "the densities", finite=False),
         n_nodes=int(record["n_nodes"]),
         effects=_effects(record, model.data, n_draws),
         grid=None if record["grid"] is None else _grid(record["grid"], size),
     )
 
 
+def _data(recipe: Recipe) -> Data:
+    levels = [
+        codes(factor.grouping.find(recipe.table), len(recipe.table), factor.grouping.n_levels, "the grouping levels")
+        for factor in recipe.factors
+    ]
+    return recipe.data([each.astype(np.uint32) for each in levels])
+
+
 def to_fit(record: Record) -> tuple[Recipe, Model, Posterior]:
-    """The formula is read again, under the rules for any formula, and learns its transforms from the saved rows."""
-    family = family_named(record["family"], record["link"])
-    with single_threaded_blas(), np.errstate(all="ignore"):
-        recipe, data = bind(record["formula"], _table(record["data"]), family, record["trials"])
-        _require(data.parameter_names == record["names"], "the parameters' names")
-        model = Model(data, _joint_prior(record["prior"], data))
-        _ = model.kernel
-        posterior = _posterior(record["posterior"], model)
-    return replace(recipe, n_dropped=int(record["data"]["n_dropped"])), model, posterior
+    """The saved rows are coded as any new rows would be. Nothing is learned from them."""
+    recipe = to_recipe(record)
+    table = Table.read(to_table(record["data"]), recipe.formula.columns(recipe.trials))
+    recipe = replace(recipe, table=table, n_dropped=int(record["data"]["n_dropped"]))
+    data = _data(recipe)
+    require(data.parameter_names == record["names"], "the parameters' names")
+    model = Model(data, _joint_prior(record["prior"], data))
+    _ = model.kernel
+    return recipe, model, _posterior(record["posterior"], model)
