@@ -21,13 +21,19 @@ FORMULAS = [
     "I(f == 'lo') ~ (x + `a b` + f)**2 - 1 + I((x > 3) & (g in [1, 2]))",
     "y ~ bs(x, df=4, degree=2) + scale(`a b`, center=False):f + C(g, levels=[3, 2, 1, 0])",
     "y ~ cr(x, df=3, constraints='center') + {x / 2} + f %in% C(g, contr.sum)",
+    "y ~ I(x > 9) / `a b` + C(f, Treatment(reference='mid')) + asin(sqrt(x / 30)) + (0 + I(f == g) | Q('g'))",
+    "y ~ bs(x, knots=[9, 4], extrapolation='clip') + f %in% I(x <= 12) + (1 | f %in% g)",
 ]
 WORDS = """
 || ** == %in% 0 1 2 -1 0.5 1e400 x y f g n `` µ True None in not lambda contr.sum contr.poly __import__
 I( C( log( poly( bs( cr( scale( offset( cbind( (1|g) df= knots= levels= raw= [] [1,2] 'lo' x.real
+Q( logit( standardize( Sum Treatment( reference= degree= lower_bound=
 """
 PIECES = [*"~+-*/:^|()[]{},.=<>!&%#@\\`'\" \n\0", *WORDS.split(), "9" * 400]
 ODD_VALUES = [None, True, -1, 0, 2**70, 0.5, float("nan"), "", "x", [], {}, [[]], [0], {"array": "arrays/0.npy"}]
+VERSION_1_FILES = [
+    Path(__file__).parents[1] / "tests/data/saved/v1-terms" / name for name in ("in-groups.rw", "natural-spline.rw")
+]
 
 
 def _table():
@@ -127,15 +133,22 @@ def _use(path):
 
 def fuzz_files(seed, count):
     rng, failures = np.random.default_rng(seed), []
-    models = {"y ~ scale(x) + f + (1 | g)": "poisson", "y ~ x + (1 + x | g) + (1 | f)": "gaussian"}
+    models = {
+        "y ~ scale(x) + f + (1 | g)": "poisson",
+        "y ~ x + (1 + x | g) + (1 | f)": "gaussian",
+        "y ~ cr(x, df=2) + bs(`a b`) + C(f, Sum) + I(x > 9):poly(n, 1) + (1 | g:f)": "poisson",
+    }
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory) / "fit"
+        files = {file.name: file.read_bytes() for file in VERSION_1_FILES}
         for formula, family in models.items():
-            rw.fit(formula, _table(), family=family, draws=100, seed=seed).save(path)
-            saved = path.read_bytes()
-            for _ in range(count // len(models)):
+            with warnings.catch_warnings(action="ignore", category=rw.DataWarning):
+                rw.fit(formula, _table(), family=family, draws=100, seed=seed).save(path)
+            files[formula] = path.read_bytes()
+        for name, saved in files.items():
+            for _ in range(count // len(files)):
                 content, how = _mutated_file(rng, saved)
                 path.write_bytes(content)
                 if error := _stray(lambda: _use(path)):
-                    failures.append(f"{family} fit, {how}: {error}")
+                    failures.append(f"{name}, {how}: {error}")
     return failures

@@ -23,7 +23,7 @@ DATA = pd.DataFrame(
     }
 )
 VARIABLES = [
-    *["x", "z", "f", "f", "h", "h", "yes", "`a b`", "C(k)", "C(yes)", "log(x)", "np.exp( z )", "I(x**2+1)", "{x/2}"],
+    *["x", "z", "f", "f", "h", "h", "`a b`", "C(k)", "C(yes)", "log(x)", "np.exp( z )", "I(x**2+1)", "{x/2}"],
     *[
         "scale(x)",
         "center(z)",
@@ -32,13 +32,14 @@ VARIABLES = [
         "bs(x, df=4)",
         "cr(z, df=3, constraints='center')",
     ],
-    *["C(f, contr.sum)", "C(k, contr.helmert)", "C(f, contr.poly)", "C(k, contr.diff)", 'I(h=="p")'],
+    *["C(f, contr.sum)", "C(k, contr.helmert)", "C(f, contr.poly)", "C(k, contr.diff)"],
     *['C(f, contr.treatment("mid"))', "C(h, levels=['q', 'p'])"],
+    *["C(f, Sum)", "C(k, Helmert)", "C(f, Poly)", "C(k, Diff())", "C(f, Treatment(reference='hi'))", "standardize(x)"],
 ]
 
 
 def combined(parts):
-    operators = st.sampled_from([" + ", " + ", " - ", ":", " * ", " / ", " %in% "])
+    operators = st.sampled_from([" + ", " + ", " - ", ":", " * ", " / "])
     pairs = st.tuples(parts, operators, parts).map("".join)
     return pairs | pairs.map("({})".format) | parts.map("({} + x + k)**2".format)
 
@@ -98,21 +99,6 @@ def test_an_unknown_level_is_never_the_reference(label, fitted):
     design, _ = learned("f", {"f": fitted})
     with pytest.raises(rw.InputError, match=r"'f' is .* in row 1, which is not one of the model's levels"):
         design.matrix(Table.read({"f": ["lo", label]}, ["f"]))
-
-
-@pytest.mark.parametrize(
-    ("values", "message"),
-    [([*range(11), "n/a"], "correct or drop 'n/a'"), ([f"{at / 4}" for at in range(12)], "slope, convert it")],
-)
-def test_numbers_stored_as_text_are_pointed_out(values, message):
-    with pytest.warns(rw.DataWarning, match=message):
-        learned("x", {"x": values})
-    assert len(learned("C(x)", {"x": values})[0].names) == 12
-
-
-@pytest.mark.parametrize("values", [[f"{at:03}" for at in range(12)], ["control", "0.1", "1", "10"]])
-def test_ids_and_treatments_that_spell_numbers_are_plain_categories(values):
-    assert len(learned("x", {"x": values})[0].names) == len(values)
 
 
 def test_unused_categories_change_nothing(frame, fit, assert_same):

@@ -26,6 +26,8 @@ def written(terms):
         ("(1 | a/b)", ["1 | a", "1 | a:b"]),
         ("(x | a/b/c)", ["1 + x | a", "1 + x | a:b", "1 + x | a:b:c"]),
         ("(1 | (a/b))", ["1 | a", "1 | a:b"]),
+        ("(1 | b %in% a)", ["1 | a:b"]),
+        ("(x %in% f | g)", ["1 + f:x | g"]),
         ("((1 | g))", ["1 | g"]),
         ("(log(x) | C(g))", ["1 + log(x) | C(g)"]),
         ("(I(a | b) | `c|d`)", ["1 + I(a | b) | c|d"]),
@@ -35,6 +37,24 @@ def test_grouping_terms_expand_as_in_lme4(text, expected):
     formula = parse(f"y ~ w + {text} - 1")
     found = [f"{written(g.terms)} {'|' if g.is_correlated else '||'} {written([g.by])}" for g in formula.groups]
     assert (found, written(formula.fixed)) == (expected, "w")
+
+
+@pytest.mark.parametrize(
+    ("text", "in_r"),
+    [
+        ("x %in% f", "x:f"),
+        ("(x + z) %in% (f + h)", "x:f:h z:f:h"),
+        ("x %in% f * h", "h x:f x:f:h"),
+        ("h * x %in% f", "h x:f h:x:f"),
+        ("a / b %in% c", "a a:b:c"),
+        ("a:b %in% c:d", "a:b:c:d"),
+        ("a %in% b %in% c", "a:b:c"),
+        ("a + b %in% a", "a a:b"),
+    ],
+)
+def test_nesting_gives_the_terms_that_r_does(text, in_r):
+    found = [{each.text for each in term} for term in parse(f"y ~ 0 + {text}").fixed]
+    assert found == [set(term.split(":")) for term in in_r.split()]
 
 
 def test_offsets_and_failures_are_set_apart():

@@ -1,9 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import reweigh as rw
+from reweigh.model.by import Groups
 from reweigh.model.families import family_named
+from reweigh.model.labels import joined
 from reweigh.model.recipe import bind
 from reweigh.model.table import Table
 
@@ -52,9 +56,20 @@ def test_new_rows_are_placed_by_the_whole_pair(nested):
     assert len(set(keys)) == 5
 
 
-def test_pairs_that_are_spelled_alike_stay_apart(build):
-    data = {"y": [1, 2], "a": ["p:q", "p"], "b": ["r", "q:r"]}
-    assert build("y ~ (1 | a:b)", data).data.factors[0].n_levels == 2
+def test_pairs_that_are_spelled_alike_stay_apart(fit):
+    data = {"y": [1, 2, 3], "a": ["p:q", "p", "12:30"], "b": ["r", "q:r", "r"]}
+    assert list(fit("y ~ (1 | a:b)", data).effects("a:b")) == ["12:30:r", "'p':'q:r'", "'p:q':'r'"]
+
+
+@given(st.lists(st.tuples(*[st.text(":'p1", max_size=4) | st.just(1)] * 2), unique=True))
+@settings(derandomize=True, max_examples=200, deadline=None)
+def test_distinct_combinations_have_distinct_names(combinations):
+    assert len(set(joined(combinations, ":"))) == len(combinations)
+
+
+def test_groups_of_by_that_are_spelled_alike_stay_apart():
+    groups, _ = Groups.of(Table.read({"a": ["p", "p, q"], "b": ["q, r", "r"]}, "ab"), ["a", "b"])
+    assert [groups.name(0), groups.name(1)] == ["'p', 'q, r'", "'p, q', 'r'"]
 
 
 @pytest.mark.parametrize("ids", [[10.0, 98.0], ["10", "98"], pd.Categorical([10, 98]), np.array([10, 98], "u1")])

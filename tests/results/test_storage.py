@@ -29,6 +29,11 @@ MODELS = {
         "data": AWKWARD,
         "family": "negative_binomial",
     },
+    "coded": {
+        "formula": "y ~ array / bs(x, df=3) + C(f, Sum) + I(x <= 3) + offset(center(x)) + (1 | f %in% g)",
+        "data": AWKWARD,
+        "family": "poisson",
+    },
     "spline": {"formula": "y ~ x + (cr(x, df=2) || g)", "data": D, "family": "poisson"},
     "slopes": case("sleepstudy") | {"priors": None},
     "crossed": {"formula": "y ~ (1 | f) + (1 | g)", "data": D, "family": "gaussian"},
@@ -84,7 +89,7 @@ def test_files_of_version_1_open(name):
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "fit.rw"
-    rw.fit("y ~ f + (1 | g)", D, family="poisson", method="nuts", draws=40, seed=1).save(path)
+    rw.fit("y ~ f + scale(x) + (1 | g)", D, family="poisson", method="nuts", draws=40, seed=1).save(path)
     return path
 
 
@@ -125,8 +130,8 @@ def test_foreign(saved):
 
 
 def test_newer(saved):
-    with pytest.raises(rw.InputError, match=r"format version 2.*Upgrade"):
-        loaded(saved, repacked(saved, lambda contents: contents.update(version=2)))
+    with pytest.raises(rw.InputError, match=r"format version 3.*Upgrade"):
+        loaded(saved, repacked(saved, lambda contents: contents.update(version=3)))
 
 
 def test_expansion_is_limited(saved):
@@ -164,7 +169,7 @@ def test_every_array_is_checked(saved):
 def test_a_singular_prior_is_refused(saved):
     name = json.loads(zipfile.Path(saved, "fit.json").read_text())["prior"]["combinations"]["array"]
     with pytest.raises(rw.InputError, match="damaged"):
-        loaded(saved, repacked(saved, members={name: npy(np.ones((3, 3)))}))
+        loaded(saved, repacked(saved, members={name: npy(np.ones((4, 4)))}))
 
 
 def places(node):

@@ -90,8 +90,10 @@ class Grouping:
     def find(self, table: Table) -> Ints:
         """Each row's position among the fitted levels, or -1."""
         pairs = zip(self._lookups, self._columns(table), strict=True)
-        found = [lookup.find_all(column).tolist() for lookup, column in pairs]
-        return np.array([self._positions.get(each, -1) for each in zip(*found, strict=True)], dtype=np.int64)
+        found = np.array([lookup.find_all(column) for lookup, column in pairs])
+        codes, rows = combine([Labels.of(positions) for positions in found])
+        levels = [self._positions.get(tuple(combination), -1) for combination in found[:, rows].T.tolist()]
+        return np.array(levels, dtype=np.int64)[codes]
 
     def place(self, table: Table) -> Placement:
         columns = self._columns(table)

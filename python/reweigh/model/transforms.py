@@ -26,6 +26,7 @@ OPTIONS = {
     "standardize": ("center", "rescale", "ddof"),
 }
 _SPLINES = ("bs", "cr")
+_SCALINGS = ("scale", "standardize")
 
 
 def named_options(function: str, arguments: list[Any], options: dict[str, Any]) -> dict[str, Any]:
@@ -62,6 +63,8 @@ class Transform:
         self.require_room()
         if self.function == "poly":
             self._check_polynomial()
+        if self.function in _SCALINGS and not all(isinstance(each, int | float) for each in self.options.values()):
+            raise ValueError("its options must be numbers, True or False")
         if self.function not in _SPLINES:
             return self.state()
         self._check_spline()
@@ -125,6 +128,8 @@ class Transform:
     def _check_b_spline(self) -> None:
         degree = self.options.get("degree", 3)
         _require_whole("degree", degree, 0)
+        if degree == 0 and not (self.options.get("knots") or "df" in self.options):
+            raise ValueError("with degree=0, give knots or df")
         if "df" in self.options:
             least = max(1, degree + bool(self.options.get("include_intercept")))
             _require_whole(f"with degree={degree}, df", self.options["df"], least)

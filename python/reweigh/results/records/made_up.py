@@ -64,7 +64,7 @@ def _levels_by_column(recipe: Recipe) -> dict[str | None, list[Label]]:
     for design in [recipe.design, *(design for factor in recipe.factors for design in factor.designs)]:
         for variable in design.variables.values():
             if isinstance(variable, Categories):
-                levels[_column_within(variable.expression)] = variable.lookup.levels
+                levels[_column_within(variable.expression)] = list(variable.lookup.levels)
     for factor in recipe.factors:
         levels.update(zip(map(_column_within, factor.grouping.by), factor.grouping.values, strict=True))
     return levels
