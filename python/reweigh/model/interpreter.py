@@ -198,7 +198,7 @@ class Interpreter:
             transform = self.transform(node)
             key = key_of(node)
             if self.is_fitting and key not in self.learned.transforms:
-                self.learned.transforms[key] = transform.learn()
+                return transform.learn(self.learned.transforms.setdefault(key, {}))
             return transform.values(self.learned.transforms[key])
         first, *arguments = node.args
         if name == "C":

@@ -140,7 +140,7 @@ def terms_by_factor(formula: Formula) -> list[list[GroupTerm]]:
     return list(found.values())
 
 
-def _require_place_for(trials: object, formula: Formula, family: Family) -> None:
+def require_place_for(trials: object, formula: Formula, family: Family) -> None:
     if (trials is not None or formula.failures is not None) and not family.has_trials:
         raise InputError(f"The {family.name} family has no trials. For an exposure, add offset(log(exposure)).")
     if trials is not None and formula.failures is not None:
@@ -158,7 +158,7 @@ def _check_parameters(text: str, data: Data) -> None:
 def bind(text: str, data: Any, family: Family, trials: str | int | None) -> tuple[Recipe, Data]:
     """Reads the data through the formula. `data` may be a `Table` that was read before."""
     formula = parse(text)
-    _require_place_for(trials, formula, family)
+    require_place_for(trials, formula, family)
     trials = checked_trials(trials)
     group_terms = terms_by_factor(formula)
     table = whole = Table.read(data, formula.columns(trials))

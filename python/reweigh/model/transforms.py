@@ -58,42 +58,43 @@ class Transform:
     column: Floats
     table: Table
 
-    def learn(self) -> dict[str, Any]:
-        """Checks the options against the fitted rows, and returns their knots, bounds or moments."""
+    def learn(self, state: dict[str, Any]) -> Any:
+        """Checks the options against the fitted rows, puts their knots or moments in `state`, and gives `values`."""
         self.require_room()
         if self.function == "poly":
             self._check_polynomial()
         if self.function in _SCALINGS and not all(isinstance(each, int | float) for each in self.options.values()):
             raise ValueError("its options must be numbers, True or False")
         if self.function not in _SPLINES:
-            return self.state()
+            return self.learn_unchecked(state)
         self._check_spline()
         knots = self.options.get("knots")
-        return replace(self, options=self.options | {"knots": knots and sorted(knots)}).state()
+        return replace(self, options=self.options | {"knots": knots and sorted(knots)}).learn_unchecked(state)
 
-    def state(self) -> dict[str, Any]:
-        """What formulaic learns from the column, without any check."""
-        state: dict[str, Any] = {}
-        self._computed(state)
-        return {key: _plain(value) for key, value in state.items()}
+    def learn_unchecked(self, state: dict[str, Any]) -> Any:
+        found: dict[str, Any] = {}
+        values = self._computed(found)
+        state.update({key: _plain(value) for key, value in found.items()})
+        return values
 
     def values(self, state: dict[str, Any]) -> Any:
         """One column, or a dict of them by the suffixes of their names."""
         self.require_room()
         arrays = {key: np.array(value) if isinstance(value, list) else value for key, value in state.items()}
-        result = (self._beyond_bounds(state) if self.function in _SPLINES else self)._computed(arrays)
+        values = (self._beyond_bounds(state) if self.function in _SPLINES else self)._computed(arrays)
         if arrays.keys() != state.keys():
             raise ValueError("what was learned from the fitted rows is incomplete")
-        values = getattr(result, "__wrapped__", result)
-        if np.ndim(values) == 2:
-            # formulaic numbers orthogonal polynomials from 1, and raw ones from 0.
-            return dict(enumerate(values.T, start=values is not result))
         return values
 
     def _computed(self, state: dict[str, Any]) -> Any:
         from formulaic.transforms import TRANSFORMS
 
-        return TRANSFORMS[self.function](self.column, **self.options, _state=state)
+        result = TRANSFORMS[self.function](self.column, **self.options, _state=state)
+        values = getattr(result, "__wrapped__", result)
+        if np.ndim(values) == 2:
+            # formulaic numbers orthogonal polynomials from 1, and raw ones from 0.
+            return dict(enumerate(values.T, start=values is not result))
+        return values
 
     def require_room(self) -> None:
         given = (self.options.get(option) for option in ("df", "degree", "knots"))

@@ -50,7 +50,7 @@ def as_text(record):
 
 
 def test_loading_learns_nothing(fit, path, monkeypatch):
-    monkeypatch.delattr(Transform, "state")
+    monkeypatch.delattr(Transform, "learn_unchecked")
     monkeypatch.delattr(coding, "products")
     monkeypatch.delattr(TRANSFORMS["contr"].sum, "_get_coding_matrix")
     assert_array_equal(rw.load(path).predict(DATA[:9]).draws, fit.predict(DATA[:9]).draws)

@@ -11,7 +11,7 @@ from reweigh.model.formula import parse
 from reweigh.model.grouping import Grouping
 from reweigh.model.labels import Lookup
 from reweigh.model.learned import Learned
-from reweigh.model.recipe import FactorRecipe, Recipe, terms_by_factor
+from reweigh.model.recipe import FactorRecipe, Recipe, require_place_for, terms_by_factor
 from reweigh.model.response import checked_trials
 from reweigh.model.table import Table
 from reweigh.model.terms import GroupTerm, Term
@@ -130,11 +130,13 @@ def to_recipe(record: Record) -> Recipe:
     formula.columns(None)  # Refuses what a formula may not hold.
     if coding["read_as"] is not None:
         formula = replace(parse(coding["read_as"]), text=formula.text)
+    family = family_named(record["family"], record["link"])
+    require_place_for(record["trials"], formula, family)
     learned = _learned(coding)
     factors = zip(coding["factors"], terms_by_factor(formula), strict=True)
     recipe = Recipe(
         formula=formula,
-        family=family_named(record["family"], record["link"]),
+        family=family,
         trials=checked_trials(record["trials"]),
         table=_NO_ROWS,
         n_dropped=0,

@@ -77,7 +77,7 @@ def _value(expression: Expression, table: Table, learned: Learned) -> Any:
         if isinstance(node, ast.Call) and node.args and function_name(node.func) in OPTIONS:
             transform = interpreter.transform(node)
             transform.require_room()
-            learned.transforms[key_of(node)] = transform.state()
+            transform.learn_unchecked(learned.transforms.setdefault(key_of(node), {}))
     return expression.evaluate(table, learned)
 
 
