@@ -1,6 +1,7 @@
 """Tries to break reweigh with random models on awkward data, fuzzing, threads and input past its limits.
 
-Prints each failure, and exits with 1 if there was any. `--only N` reruns one case and prints its steps.
+Four parts compare it with truths from outside its samplers. Prints each failure, and exits with 1 if there was any.
+`--only N` reruns one case of the first part named, and prints its steps.
 """
 
 import argparse
@@ -13,24 +14,26 @@ import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from stress_cases import make_case
 from stress_fuzz import fuzz_files, fuzz_formulas
 from stress_limits import check_limits
+from truths import MOST_STANDARD_ERRORS, leave_one_out, likelihood, scales, two_ways
 
 import reweigh as rw
 
 MOST_FIT_ERRORS = 0.005
+MOST_TRUTH_FIT_ERRORS = 0.02
 SLOW_SECONDS, HANG_SECONDS = 5, 300
 COMPARED_EVERY, DRAWS, LONG_DRAWS = 25, 4000, 20_000
-# Chance takes one of 3,000 normal errors past this in one run of 600.
-MOST_STANDARD_ERRORS = 5.0
 # The models that well-formed data can still rule out under default priors.
 FAIR_REFUSAL = re.compile(
     "has one level|one row for each level|sigma has no posterior|Every row has a missing|'scale\\(x\\)' is nan"
 )
-PARTS = ("fits", "threads", "formulas", "files", "limits")
+TRUTHS = {"scales": scales, "likelihood": likelihood, "loo": leave_one_out, "two-ways": two_ways}
+PARTS = ("fits", *TRUTHS, "threads", "formulas", "files", "limits")
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,37 @@ def check_fits(worker, seed, numbers):
     return failures
 
 
+def run_truth(part, seed, number):
+    """The verdict; or what was raised, as text."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return TRUTHS[part].run(np.random.default_rng([seed, PARTS.index(part), number]))
+        except rw.FitError as error:
+            return f"FitError: {' '.join(error.diagnostics.steps)}"
+        except BaseException:  # A Rust panic is no Exception.
+            return traceback.format_exc(limit=-3)
+
+
+def check_truths(worker, part, seed, numbers):
+    """A FitError is no wrong answer, so only their share is limited."""
+    failures, errors, n_fit_errors = [], [], 0
+    for number in numbers:
+        verdict = worker.run(run_truth, part, seed, number) or "hung or crashed"
+        if isinstance(verdict, str) and verdict.startswith("FitError"):
+            n_fit_errors += 1
+            print(f"  case {number}: FitError", flush=True)
+        elif isinstance(verdict, str):
+            failures.append(f"case {number}: {verdict}")
+        elif verdict.error is not None:
+            errors.append(verdict.error)
+            if not verdict.error <= 1:
+                failures.append(f"case {number}: {verdict.case}: {verdict.error:.2f} of the limit: {verdict.detail}")
+    print(f"  {len(errors)} of {len(numbers)} compared: at most {max(errors, default=0):.2f} of the limit")
+    if n_fit_errors > max(MOST_TRUTH_FIT_ERRORS * len(numbers), 1):
+        failures.append(f"{n_fit_errors} of {len(numbers)} end in FitError")
+    return failures
+
+
 def check_threads(seed, count):
     def result(case):
         try:
@@ -164,6 +198,9 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     seed, count = options.seed, options.fits
+    if options.only is not None and options.parts[0] in TRUTHS:
+        print(verdict := run_truth(options.parts[0], seed, options.only))
+        return int(isinstance(verdict, str) or (verdict.error or 0) > 1)
     if options.only is not None:
         return int(show_case(seed, options.only))
     worker, seconds, n_failures = Worker(), HANG_SECONDS + count, 0
@@ -174,6 +211,8 @@ def main():
         "files": lambda: worker.run(fuzz_files, seed, count, seconds=seconds),
         "limits": lambda: worker.run(check_limits),
     }
+    some = range(options.first, options.first + count // 10)
+    parts |= {name: partial(check_truths, worker, name, seed, some) for name in TRUTHS}
     for name in options.parts:
         print(f"{name}:", flush=True)
         failures = parts[name]()

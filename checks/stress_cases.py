@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 from scipy.special import expit
+from truths import pick
 
 import reweigh as rw
 
@@ -62,10 +63,6 @@ class Case:
         formula = self.arguments["formula"]
         shown = formula if len(formula) < 70 else f"{formula[:35]} ... {formula[-30:]}"
         return f"{family}, {shown}, {self.n_rows} rows [{', '.join(self.quirks)}]"
-
-
-def pick(rng, choices):
-    return choices[rng.integers(len(choices))]
 
 
 def _predictors(rng, n_rows, quirks):

@@ -37,24 +37,6 @@ def _warned(posterior: Posterior) -> Posterior:
     return posterior
 
 
-def _terms(recipe: Any) -> Any:
-    from reweigh.model.interpreter import Categorical
-    from reweigh.model.labels import Labels
-    from reweigh.model.steps import Terms
-    from reweigh.model.variables import Categories
-
-    design, variables = recipe.design, {}
-    if recipe.family.is_normal:
-        return None
-    for text, each in design._variables.items():
-        value = each.expression.evaluate(recipe.table, design._learned)
-        if isinstance(each, Categories):
-            variables[text] = Labels.of(value.labels if isinstance(value, Categorical) else value)
-        else:
-            variables[text] = each.columns(value, recipe.table, False)
-    return Terms([[each.text for each in term] for term in recipe.formula.fixed], variables)
-
-
 def fit(
     formula: str,
     data: Any,
@@ -96,7 +78,7 @@ def fit(
     with single_threaded_blas():
         recipe, numbers = bind(formula, data, family_named(family, link), trials)
         priors = priors or Priors()
-        model = Model(numbers, complete(priors, numbers, _terms(recipe)))
+        model = Model(numbers, complete(priors, numbers, recipe))
         model, posterior = infer_with_defaults(model, priors, options)
     return Fit(recipe, model, _warned(posterior))
 

@@ -27,8 +27,8 @@ def build():
     """Makes a model without fitting it."""
 
     def build(formula, data, family="poisson", *, link=None, trials=None, priors=None):
-        numbers = bind(formula, data, family_named(family, link), trials)[1]
-        return Model(numbers, complete(priors or rw.Priors(), numbers))
+        recipe, numbers = bind(formula, data, family_named(family, link), trials)
+        return Model(numbers, complete(priors or rw.Priors(), numbers, recipe))
 
     return build
 

@@ -14,7 +14,8 @@ from reweigh.errors import InputError, suggestion, warn
 from reweigh.model.basis import Basis, keeping_sparsity
 from reweigh.model.data import Data, Factor
 from reweigh.model.priors import LKJ, Exponential, Normal, Prior, Priors
-from reweigh.model.steps import LEVEL_SPREADS, Terms, standardiser
+from reweigh.model.recipe import Recipe
+from reweigh.model.steps import covariance_factor, standardiser
 
 # In the family's units: the prior sd of the change in the linear predictor for one sd of an orthonormal column.
 COEFFICIENT_SPREAD = 5.0
@@ -107,8 +108,8 @@ def block_prior(
     return BlockPrior(completed, correlation or DEFAULT_CORRELATION, basis, start), defaults
 
 
-def complete(priors: Priors, data: Data, terms: Terms | None = None) -> JointPrior:
-    """Without `terms`, every column counts as a number."""
+def complete(priors: Priors, data: Data, recipe: Recipe | None = None) -> JointPrior:
+    """Without a `recipe`, every column counts as a number."""
     names, observations = data.coefficient_names, data.observations
     known = data.parameter_names if priors.named else []
     for name in (name for name in priors.named if name not in known):
@@ -123,10 +124,11 @@ def complete(priors: Priors, data: Data, terms: Terms | None = None) -> JointPri
     basis = Basis.of(data.design, weights, order)
     centre, unit = data.family.centre_and_unit(observations.response, data.offset, weights, basis.spans_constant)
     means = centre * basis.constant
-    spread, standard = COEFFICIENT_SPREAD * unit, np.eye(len(names))
+    spread = COEFFICIENT_SPREAD * unit
+    standard = np.eye(len(names))
     # A normal response's likelihood has a peak for even one row, so a wide prior invents nothing there.
-    if terms is not None and is_default.any() and not data.family.is_normal:
-        factor = terms.covariance_factor(data.design, basis, weights, LEVEL_SPREADS[data.family.link] / spread)
+    if recipe is not None and is_default.any() and not data.family.is_normal:
+        factor = covariance_factor(recipe, data.design, basis, weights, spread)
         standard = standard if factor is None else standardiser(factor, is_default)
     coefficients = [given[name] or Normal(mean, spread) for name, mean in zip(names, standard @ means, strict=True)]
 

@@ -13,14 +13,17 @@ from typing import TypeAlias
 
 import numpy as np
 
-from reweigh.arrays import Floats, Ints, blocks
+from reweigh.arrays import Floats, Ints, Mask, blocks
 from reweigh.model.basis import Basis, triangular_root
 from reweigh.model.coding import MOST_CROSSED
 from reweigh.model.grouping import combine
+from reweigh.model.interpreter import Categorical
 from reweigh.model.labels import Labels
+from reweigh.model.recipe import Recipe
+from reweigh.model.variables import Categories
 
 # By link: the prior sd of one level's departure. On the logit scale, 2.5 takes a chance of 50% to 92%.
-LEVEL_SPREADS = {"logit": 2.5, "log": 2.5, "probit": 1.5, "cloglog": 1.75}
+_LEVEL_SPREADS = {"logit": 2.5, "log": 2.5, "probit": 1.5, "cloglog": 1.75}
 # A number that has one value in this share of the rows is a step away from that value, like a rare indicator.
 _USUAL_SHARE = 0.9
 # So many evenly spaced rows are enough to tell an ordinary number, without a pass over the data.
@@ -43,7 +46,7 @@ class Step:
     """For a number that mostly has one value: how far each row is from that value, in typical steps."""
 
 
-def as_step(values: Values, weights: Floats) -> Step | None:
+def _as_step(values: Values, weights: Floats) -> Step | None:
     """Numbers count as a step if they have two values, or mostly one. Weights sum to 1."""
     if isinstance(values, Labels):
         return Step(values)
@@ -125,38 +128,44 @@ def _lines(steps: list[Step], columns: Floats) -> _Lines:
     return _Lines(cells, int(cells.max()) + 1, columns)
 
 
-@dataclass(frozen=True)
-class Terms:
-    """A design's terms, as products of its variables."""
-
-    products: Sequence[Sequence[str]]
-    variables: Mapping[str, Values]
-
-    def covariance_factor(self, design: Floats, basis: Basis, weights: Floats, level_spread: float) -> Floats | None:
-        """A matrix F for which F'F is the prior covariance of the orthonormal coordinates; or None, without steps.
-
-        Both are relative to the spread of the common line, which is 1 for one sd of each orthonormal column.
-        """
-        found = {name: as_step(values, weights) for name, values in self.variables.items()}
-        steps = {name: step for name, step in found.items() if step is not None}
-        if not steps:
-            return None
-        parts = []
-        for margin, numbers in _numbers_by_steps(self.products, steps).items():
-            columns = _orthonormal(numbers, self.variables, weights) * (level_spread if margin else 1.0)
-            parts.append(_lines([steps[name] for name in sorted(margin)], columns))
-        products = np.zeros((sum(map(len, parts)), len(design)))
-        for rows in blocks(len(weights), len(products)):
-            products += np.concatenate([part.at(rows) for part in parts]) @ (design[:, rows] * weights[rows]).T
-        projections = products @ basis.to_coefficients
-        # The data cannot see an aliased coordinate, so it keeps the spread of the common line.
-        projections[:, basis.aliased] = 0
-        own = np.full(len(design), _LEAST_SPREAD)
-        own[basis.aliased] = 1
-        return np.concatenate([projections, np.diag(own)])
+def _values(recipe: Recipe) -> dict[str, Values]:
+    found: dict[str, Values] = {}
+    for text, variable in recipe.design.variables.items():
+        value = variable.expression.evaluate(recipe.table, recipe.design.learned)
+        if isinstance(variable, Categories):
+            found[text] = Labels.of(value.labels if isinstance(value, Categorical) else value)
+        else:
+            found[text] = variable.columns(value, recipe.table, is_reduced=True)
+    return found
 
 
-def standardiser(factor: Floats, is_default: np.ndarray) -> Floats:
+def covariance_factor(recipe: Recipe, design: Floats, basis: Basis, weights: Floats, spread: float) -> Floats | None:
+    """A matrix F for which F'F is the prior covariance of the orthonormal coordinates; or None, without steps.
+
+    It is in units of `spread`, which is the prior sd of the common line for one sd of each orthonormal column.
+    """
+    variables = _values(recipe)
+    steps = {name: step for name, values in variables.items() if (step := _as_step(values, weights))}
+    if not steps:
+        return None
+    terms = [[text for text, _ in block.product] for block in recipe.design.blocks]
+    level_spread = _LEVEL_SPREADS[recipe.family.link] / spread
+    parts = []
+    for margin, numbers in _numbers_by_steps(terms, steps).items():
+        columns = _orthonormal(numbers, variables, weights) * (level_spread if margin else 1.0)
+        parts.append(_lines([steps[name] for name in sorted(margin)], columns))
+    products = np.zeros((sum(map(len, parts)), len(design)))
+    for rows in blocks(len(weights), len(products)):
+        products += np.concatenate([part.at(rows) for part in parts]) @ (design[:, rows] * weights[rows]).T
+    projections = products @ basis.to_coefficients
+    # The data cannot see an aliased coordinate, so it keeps the spread of the common line.
+    projections[:, basis.aliased] = 0
+    own = np.full(len(design), _LEAST_SPREAD)
+    own[basis.aliased] = 1
+    return np.concatenate([projections, np.diag(own)])
+
+
+def standardiser(factor: Floats, is_default: Mask) -> Floats:
     """Rows that turn the coordinates into independent ones with an sd of 1, given those that have stated priors."""
     order = np.argsort(is_default, kind="stable")
     back = np.argsort(order)
