@@ -17,6 +17,7 @@ pub mod psis;
 pub mod quantiles;
 pub mod resample;
 pub mod summary;
+pub mod tails;
 
 // What a model is.
 pub mod family;

@@ -45,6 +45,9 @@ def keyed_normals(seed: int, keys: NDArray[np.uint64], count: int) -> _Floats:
 def summarize(draws: _Floats, probabilities: Sequence[float]) -> _Floats:
     """For each row of draws: the mean, the sd and the quantiles."""
 
+def tail_shapes(draws: _Floats, light_kurtosis: _Floats) -> _Floats:
+    """For each row of draws, the Pareto shape of its tail; or 0 if its kurtosis is at most that row's limit."""
+
 def variance_of_means(draws: _Floats, sources: _Codes) -> _Floats:
     """For each row of draws, the squared Monte Carlo error of its mean. Draws with one source count as copies."""
 

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use super::arrays::{Matrix, Output, Vector, by_rows, filled, require};
 use crate::psis::{Order, WeightError, smooth_columns};
 use crate::resample::Scheme;
-use crate::{random, summary};
+use crate::{random, summary, tails};
 
 impl From<WeightError> for PyErr {
     fn from(error: WeightError) -> Self {
@@ -69,6 +69,15 @@ pub fn summarize<'py>(py: Python<'py>, draws: Matrix<'py>, probabilities: Vec<f6
         summary::summarize(draws, n_draws, &probabilities, out)
     })?
     .0)
+}
+
+#[pyfunction]
+pub fn tail_shapes<'py>(py: Python<'py>, draws: Matrix<'py>, light_kurtosis: Vector<'py>) -> PyResult<Output<'py, 1>> {
+    let n_draws = draws.shape()[1];
+    require(n_draws > 1 && draws.shape()[0] == light_kurtosis.len(), "each row needs two draws and a kurtosis")?;
+    let draws = by_rows(&draws)?;
+    let light_kurtosis = light_kurtosis.as_slice()?;
+    Ok(filled(py, light_kurtosis.len(), |out| tails::tail_shapes(draws, n_draws, light_kurtosis, out))?.0)
 }
 
 #[pyfunction]
