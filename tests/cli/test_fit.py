@@ -1,5 +1,6 @@
 """`reweigh fit` gives the library's results."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -61,3 +62,14 @@ def test_levels_with_decimal_commas_are_in_order_of_size(run):
 def test_by_may_name_a_column_that_is_also_a_number(run):
     run("fit cbpp.csv 'incidence ~ offset(log(period))' --family poisson --draws 200 --by period --report out.html")
     assert "4 fits by period" in Path("out.html").read_text(encoding="utf-8")
+
+
+def test_a_mean_that_does_not_exist_is_empty_and_explained(run):
+    text = "y\n" + "7\n8\n9\n" * 10
+    result = run("fit - 'y ~ 1' --family negative_binomial -o out.json --report out.html", stdin=text)
+    shape = json.loads(Path("out.json").read_text())[1]
+    assert (shape["mean"], shape["sd"], shape["mcse"]) == (None, None, None)
+    assert shape["50%"] > 10
+    assert "heavy a tail" in result.stderr
+    assert "heavy a tail" in Path("out.html").read_text()
+    assert "nan" not in result.stdout

@@ -21,13 +21,15 @@ def readable(tree):
 
 def test_groups_hold_the_fit(sleepstudy):
     tree, data = sleepstudy.to_arviz(), sleepstudy.data
-    assert_array_equal(tree["posterior"]["sigma"].values.ravel(), sleepstudy.draws["sigma"])
+    order = tree["sample_stats"]["row_in_draws"].values.ravel()
+    assert_array_equal(np.sort(order), np.arange(4000))
+    assert_array_equal(tree["posterior"]["sigma"].values.ravel(), sleepstudy.draws["sigma"][order])
     slopes = tree["posterior"]["Days|Subject"].sel(Subject_level=309)
-    assert_array_equal(slopes.values.ravel(), sleepstudy.effects("Days|Subject")[309])
+    assert_array_equal(slopes.values.ravel(), sleepstudy.effects("Days|Subject")[309][order])
     expected = stats.norm.logpdf(data["Reaction"], sleepstudy.predict().draws, sleepstudy.draws[["sigma"]])
-    assert_allclose(tree["log_likelihood"]["Reaction"].values.reshape(4000, -1), expected)
+    assert_allclose(tree["log_likelihood"]["Reaction"].values.reshape(4000, -1), expected[order])
     outcomes = tree["posterior_predictive"]["Reaction"].values.reshape(4000, -1)
-    assert_array_equal(outcomes, sleepstudy.predict(scale="outcome").draws)
+    assert_array_equal(outcomes, sleepstudy.predict(scale="outcome").draws[order])
     assert_array_equal(tree["observed_data"]["Reaction"], data["Reaction"])
 
 
@@ -50,9 +52,11 @@ def test_arviz_cross_validates():
 def test_awkward_names_and_odd_draws():
     data = small_counts().rename(columns={"x": "mg/L", "g": "chain", "y": "row"})
     fit = rw.fit("row ~ `mg/L` + chain + (1 | chain)", data, family="poisson", draws=401, seed=1)
-    posterior = fit.to_arviz()["posterior"]
+    tree = fit.to_arviz()
+    posterior = tree["posterior"]
+    order = tree["sample_stats"]["row_in_draws"].values[0]
     assert posterior.sizes == {"chain": 1, "draw": 401, "chain_level": 4}
-    assert_array_equal([posterior[name][0] for name in list(posterior.data_vars)[:4]], fit.draws.T)
+    assert_array_equal([posterior[name][0] for name in list(posterior.data_vars)[:4]], fit.draws.iloc[order].T)
     assert np.shape(posterior["chain__"]) == (1, 401, 4)
 
 
@@ -61,5 +65,24 @@ def test_parts_can_be_left_out(seeds, monkeypatch):
     with pytest.raises(rw.InputError, match="rows=False"):
         seeds.to_arviz()
     tree = seeds.to_arviz(rows=False, effects=False)
-    assert set(tree.children) == {"posterior", "observed_data"}
+    assert set(tree.children) == {"posterior", "sample_stats", "observed_data"}
     assert list(tree["posterior"].data_vars) == seeds.names
+
+
+@pytest.mark.parametrize(("name", "method"), [("seeds", "auto"), ("bioassay", "grid"), ("seeds", "nuts")])
+def test_arviz_finds_our_effective_sample_size(name, method):
+    fit = rw.fit(**case(name), method=method, seed=1)
+    posterior = fit.to_arviz(rows=False)["posterior"]
+    for parameter, ours in fit.summary()["ess"].items():
+        assert 0.7 < float(az.ess(posterior[parameter].values, method="mean")) / ours < 1.4
+        assert float(az.rhat(posterior[parameter].values)) < 1.02
+    assert (posterior.attrs["ok"], posterior.attrs["ess"]) == (1, fit.diagnostics.ess)
+
+
+@pytest.mark.filterwarnings("ignore::reweigh.DataWarning")
+def test_failed_checks_are_exported():
+    fit = rw.fit(**case("bioassay"), method="normal", seed=1)
+    with pytest.warns(rw.DataWarning, match="failed its checks"):
+        attributes = fit.to_arviz()["posterior"].attrs
+    assert attributes["ok"] == 0
+    assert fit.diagnostics.problems[0] in attributes["problems"]

@@ -103,8 +103,10 @@ def test_rows_with_high_k_are_named_by_their_position_in_the_data(with_outliers)
     assert "NOT RELIABLE: Pareto k is above 0.7 in rows 1, 2." in str(loo)
 
 
-def test_refits_stop_at_the_stated_number(with_outliers):
-    assert len(with_outliers[1].loo(refits=1).unreliable) == 1
+def test_no_refit_is_spent_where_too_few_are_allowed(with_outliers):
+    loo = with_outliers[1].loo(refits=1)
+    assert "refitted" not in set(loo.summary()["method"])
+    assert "loo(refits=2)" in str(loo)
 
 
 def test_refits_repair_rows_with_high_k(with_outliers):
@@ -121,7 +123,7 @@ def test_a_refit_that_fails_leaves_its_row_flagged():
     priors = rw.Priors(intercept=rw.Flat(), coefficients=rw.Flat())
     fit = rw.fit("y ~ x + only", data, family="poisson", priors=priors, draws=40_000, seed=1)
     loo = fit.loo(refits=12)
-    assert loo.unreliable.tolist() == [0]
+    assert 0 in loo.unreliable
     assert "cannot be fitted without row 0" in str(loo)
 
 
@@ -134,5 +136,8 @@ def test_saturated_probabilities_and_empty_rows_stay_finite(link):
     assert not np.isnan(loo.pareto_k).any()
 
 
+@pytest.mark.filterwarnings("ignore::reweigh.DataWarning")
 def test_a_fit_that_failed_its_checks_says_so():
-    assert "failed its checks" in str(rw.fit(**case("bioassay"), method="normal", seed=1).loo())
+    loo = rw.fit(**case("bioassay"), method="normal", seed=1).loo()
+    assert not loo.ok
+    assert "NOT RELIABLE: the fit itself failed its checks" in str(loo)

@@ -143,3 +143,41 @@ def test_dollar_signs_stay_text():
 def test_refusals(seeds, plot, message):
     with pytest.raises(rw.InputError, match=message):
         plot(seeds)
+
+
+@pytest.mark.parametrize("mean", [12, 200])
+def test_zeros_have_a_bar_of_their_own_among_wide_bins(mean):
+    rng = np.random.default_rng(0)
+    y = rng.poisson(rng.gamma(3, mean / 3, 600)) * (rng.random(600) < 0.9)
+    ax = rw.fit("y ~ 1", {"y": y}, family="negative_binomial", draws=400, seed=1).plot_check()
+    heights = [bar.get_height() for bar in ax.patches]
+    assert (heights[0], sum(heights)) == ((y == 0).sum(), 600)
+    assert ax.get_xticklabels()[0].get_text() == "0"
+    assert ax.get_xticks()[0] == pytest.approx(ax.patches[0].get_center()[0])
+
+
+def test_data_are_drawn_at_the_exposure_of_the_band():
+    data = small_counts().assign(t=np.arange(1, 13))
+    fit = rw.fit("y ~ x + offset(log(t))", data, family="poisson", draws=400, seed=1)
+    ax = fit.predict({"x": [0, 1, 2], "t": 100}).plot("x")
+    assert_allclose(ax.collections[1].get_offsets()[:, 1], 100 * data["y"] / data["t"])
+    assert ax.get_ylabel() == "mean of y at t = 100"
+    assert_allclose(fit.predict({"x": 0, "t": [1, 5, 9]}).plot("t").collections[1].get_offsets()[:, 1], data["y"])
+
+
+def test_binary_data_are_drawn_as_shares():
+    data = {"x": np.repeat([1, 2, 4], 10), "y": np.concatenate([np.arange(10) < count for count in (2, 5, 9)])}
+    ax = rw.fit("y ~ x", data, family="binomial", draws=400, seed=1).predict().plot("x")
+    assert_allclose(ax.collections[1].get_offsets(), [[1, 0.2], [2, 0.5], [4, 0.9]])
+    data = {"x": np.arange(60), "y": np.arange(60) % 15 < np.repeat([3, 6, 9, 12], 15)}
+    ax = rw.fit("y ~ x", data, family="binomial", draws=400, seed=1).predict().plot("x")
+    assert_allclose(ax.collections[1].get_offsets(), [[7, 0.2], [22, 0.4], [37, 0.6], [52, 0.8]])
+
+
+@pytest.mark.parametrize(("n_levels", "n_named"), [(64, 64), (300, 25)])
+def test_a_long_caterpillar_has_labels(n_levels, n_named):
+    groups = np.repeat(range(n_levels), 2)
+    y = groups + np.random.default_rng(0).normal(0, 0.1, len(groups))
+    ax = rw.fit("y ~ 1 + (1 | g)", {"y": y, "g": groups}, family="gaussian", draws=400, seed=1).plot_effects()
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    assert (len(names), names[0], names[-1]) == (n_named, str(n_levels - 1), "0")

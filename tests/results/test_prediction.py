@@ -283,3 +283,16 @@ def test_counts_averaged_over_groups_match_integration_over_the_effect():
     expected, squares = ((weights @ masses**power).mean(axis=1) for power in (1, 2))
     errors = np.sqrt((squares - expected**2) / means.shape[1])
     assert (np.abs(prediction.pmf().iloc[0, :15] - expected) < 5 * errors).all()
+
+
+@pytest.mark.parametrize("groups", ["typical", "average"])
+def test_different_tables_do_not_share_their_noise(sleepstudy, groups):
+    def noise(table):
+        return (
+            sleepstudy.predict(table, "outcome", groups).draws - sleepstudy.predict(table, "link", "typical").draws
+        )[:, 0]
+
+    first = pd.DataFrame({"Days": [0, 1]})
+    assert (noise(first) == noise({"Days": [0.0, 1.0]})).all()
+    for other in (first.assign(Days=[5, 1]), first.assign(Days=[0, 2]), first.set_axis([2, 3])):
+        assert abs(np.corrcoef(noise(first), noise(other))[0, 1]) < 4 / np.sqrt(4000)

@@ -53,6 +53,7 @@ def _fit_one(
     groups = "".join(f", {count:,} levels of {name}" for name, count in fit.groups.items())
     click.echo(f"{fit.formula}\n{fit.family}, {fit.link} link; {fit.n_rows:,} rows{groups}\n")
     tables.show(tables.as_summary(summary[tables.rows_to_show(len(summary), output is not None)]), len(summary))
+    tables.explain_gaps(summary)
     click.echo(f"\n{tables.of_priors(fit.priors)}")
     click.echo(f"\n{model['draws']:,} draws by {fit.diagnostics.method}, {in_command_words(str(fit.diagnostics))}")
     if not fit.diagnostics.ok:
@@ -81,6 +82,7 @@ def _fit_each(
         each_report(summary, table, model, list(by), level).write(report)
     shown = summary.drop(columns=[] if summary["note"].any() else ["note"])
     tables.show(tables.as_summary(shown[tables.rows_to_show(len(shown), output is not None)]), len(shown))
+    tables.explain_gaps(summary)
     if summary["status"].str.startswith("failed").all():
         raise InputError("No group could be fitted.")
 

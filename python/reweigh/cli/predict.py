@@ -60,3 +60,4 @@ def run(
         write_table(tables.joined(table.with_unused_columns() if table else fit.data, summary), output)
     shown, rows = tables.rows_to_show(len(summary), output is not None), table.frame if table else fit.data
     tables.show(tables.as_given(rows.iloc[shown]) + tables.as_summary(summary.iloc[shown]), len(summary))
+    tables.explain_gaps(summary)

@@ -10,7 +10,9 @@ import click
 import numpy as np
 import pandas as pd
 
+from reweigh.cli.messages import say
 from reweigh.results.display import MOST_ROWS_SHOWN, as_text
+from reweigh.results.summary import reasons_for_gaps
 
 
 def _width(text: str) -> int:
@@ -84,6 +86,11 @@ def show(table: TextTable, count: int) -> None:
     click.echo(str(table))
     if count > len(table.rows):
         click.echo(f"... and {count - len(table.rows):,} more rows.")
+
+
+def explain_gaps(summary: pd.DataFrame) -> None:
+    for reason in reasons_for_gaps(summary):
+        say(f"Note: {reason}")
 
 
 def joined(left: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:

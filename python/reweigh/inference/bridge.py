@@ -12,7 +12,7 @@ from reweigh.arrays import Floats, blocks, require_room
 from reweigh.inference.chains import TUNINGS, Chains
 from reweigh.inference.latent import Latent
 from reweigh.inference.normal import standard_normal_log_density
-from reweigh.inference.posterior import N_CHAINS, Estimate
+from reweigh.inference.posterior import N_CHAINS, Estimate, Posterior
 from reweigh.model.model import Model
 
 
@@ -66,3 +66,10 @@ def log_marginal_likelihood(model: Model, n_draws: int, seed: int, start: Floats
         from_normal.append(log_ratios(rng.standard_normal(standard.shape)))
     estimate = _solve(np.concatenate(from_posterior), np.concatenate(from_normal))
     return Estimate(estimate.value, math.inf) if chains.is_divergent else estimate
+
+
+def marginal_likelihood_of(model: Model, posterior: Posterior) -> Estimate:
+    """The estimate that came with a posterior, or else one by bridge sampling."""
+    if posterior.log_marginal_likelihood is not None:
+        return posterior.log_marginal_likelihood
+    return log_marginal_likelihood(model, len(posterior.points), posterior.seed, np.median(posterior.points, axis=0))

@@ -89,6 +89,10 @@ class Family(ABC):
             total += weight * self.mean(node * sd + eta, auxiliary)
         return total
 
+    def density_error(self, auxiliary: Floats) -> float | None:
+        """How far the density's sum over all whole numbers may be from 1. None if the family gives probabilities."""
+        return None
+
     @abstractmethod
     def check(self, response: Floats, trials: Floats | None, require: Check) -> None:
         """Refuses impossible responses."""
@@ -191,6 +195,10 @@ class Gaussian(Family):
 
     def average(self, eta: Floats, sd: Floats, auxiliary: Floats) -> Floats:
         return eta
+
+    def density_error(self, auxiliary: Floats) -> float | None:
+        # The leading term of Poisson's summation formula, averaged over the draws of sigma.
+        return float(2 * np.exp(-2 * (math.pi * auxiliary[0]) ** 2).mean())
 
     def centre_and_unit(
         self, response: Floats, offset: Floats, weights: Floats, has_constant: bool

@@ -11,10 +11,11 @@ from reweigh.arrays import Floats
 from reweigh.errors import InputError, suggestion
 from reweigh.inference.posterior import Diagnostics, Estimate, Posterior
 from reweigh.results.display import Part, Printable
+from reweigh.results.moments import UNKNOWN, Tail, withheld
 from reweigh.results.plots import draws as plots
 from reweigh.results.plots import style
 from reweigh.results.plots.smoothing import density_surface, grid_surface, normal_surface
-from reweigh.results.summary import as_table, describe
+from reweigh.results.summary import as_table, describe, reasons_for_gaps
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,15 +71,26 @@ class Approximation(Printable):
         """Its Monte Carlo error."""
         return self._marginal.mcse
 
+    def _tails(self) -> list[Tail]:
+        return [UNKNOWN] * len(self.names)
+
+    def _described(self, level: float) -> Floats:
+        draws = self._posterior.parameters
+        return describe(draws, self._posterior, level, withheld(draws, self._tails()))
+
     def summary(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Each parameter's mean, sd, median, central interval, Monte Carlo error of the mean and ESS."""
-        return as_table(describe(self._posterior.parameters, self._posterior.sources, level), self.names, level)
+        """Each parameter's mean, sd, median, central interval, Monte Carlo error of the mean and ESS.
+
+        A mean, sd or error that a heavy tail makes meaningless is NaN. So are all errors and ESS after failed checks.
+        """
+        return as_table(self._described(level), self.names, level)
 
     def _verdict(self) -> str:
         return f"{len(self._posterior.points):,} draws by method {self.diagnostics.method!r}, {self.diagnostics}"
 
     def _printout(self) -> list[Part]:
-        return ["Approximation to a log density", self.summary(), self._verdict()]
+        table = self.summary()
+        return ["Approximation to a log density", table, *reasons_for_gaps(table), self._verdict()]
 
     def _chosen(self, names: str | Sequence[str] | None, most: int) -> tuple[list[str], Floats]:
         """Some parameters with their draws. By default, as many as fit, from both ends so that the scales show."""

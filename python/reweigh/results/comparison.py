@@ -6,9 +6,12 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from reweigh.errors import InputError
+from reweigh.errors import InputError, warn
 from reweigh.results.fit import Fit
 from reweigh.results.loo import Loo, Rows, error_of_sum
+
+# In elpd. Taking densities for probabilities may cost this much, which is far below any difference that matters.
+_HARMLESS_ERROR = 0.5
 
 
 def _difference(first: Rows, second: Rows) -> str | None:
@@ -24,11 +27,32 @@ def _difference(first: Rows, second: Rows) -> str | None:
     return None
 
 
+def _require_common_footing(rows: Mapping[str, Rows]) -> None:
+    """A density that is wide enough sums to 1 over the whole numbers, and so gives their probabilities as it is."""
+    counted = [name for name, each in rows.items() if each.response is not None and each.density_error is None]
+    for name, each in rows.items():
+        if counted and (each.density_error or 0) * len(each.positions) > _HARMLESS_ERROR:
+            raise InputError(
+                f"{name!r} and {counted[0]!r} cannot be compared, because one scores densities and the other "
+                f"probabilities. Those agree only where sigma is about 1 or more, and in {name!r} it is too small. "
+                "For such small counts, compare the families for counts with each other."
+            )
+
+
+def _warn_of_doubts(name: str, score: Loo) -> None:
+    if score.ok:
+        return
+    count = len(score.unreliable)
+    cause = f"{count:,} of its {len(score.pointwise):,} rows are unreliable" if count else "its fit failed its checks"
+    warn(f"The rank of {name!r} cannot be trusted, because {cause}. Print its loo() for the remedy.")
+
+
 def compare(models: Mapping[str, Fit | Loo]) -> pd.DataFrame:
     """Ranks fits, or their `loo()` results, by leave-one-out cross-validation. The best comes first.
 
     `elpd_diff` is each model's shortfall from the best, and `se_diff` its standard error. `unreliable` counts the rows
-    whose Pareto k is too high. All models must have the same responses in the same order.
+    whose Pareto k is too high, and a warning names each model whose score cannot be trusted. All models must have the
+    same responses in the same order. A Gaussian model is compared with one for counts only if its sigma is wide enough.
     """
     if not (isinstance(models, Mapping) and models and all(isinstance(each, Fit | Loo) for each in models.values())):
         raise InputError('compare takes a dict of fits or of their loo() results, as in compare({"a": a, "b": b}).')
@@ -39,8 +63,11 @@ def compare(models: Mapping[str, Fit | Loo]) -> pd.DataFrame:
                 f"{first!r} and {second!r} cannot be compared, because {difference}. "
                 "Fit both to the same rows, in the same order, with the same response."
             )
+    _require_common_footing(rows)
     scores = {name: each.loo() if isinstance(each, Fit) else each for name, each in models.items()}
     ranked = sorted(scores, key=lambda name: -scores[name].elpd_loo)
+    for name in ranked:
+        _warn_of_doubts(name, scores[name])
     table = []
     for score in map(scores.__getitem__, ranked):
         gaps = score.pointwise - scores[ranked[0]].pointwise

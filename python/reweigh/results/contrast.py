@@ -8,13 +8,17 @@ import pandas as pd
 
 from reweigh.arrays import Floats, Ints
 from reweigh.errors import InputError, require_choice, suggestion
+from reweigh.model.columns import as_frame
 from reweigh.model.recipe import Recipe
 from reweigh.results.display import MOST_ROWS_SHOWN, Part, Printable, left_off
 from reweigh.results.effects import Effects
+from reweigh.results.moments import ENDLESS, UNKNOWN, Tail, withheld
 from reweigh.results.plots import predictions as plots
 from reweigh.results.plots import style
 from reweigh.results.prediction import GROUPS, IN_PARTS, Prediction, needed_columns
-from reweigh.results.summary import QUANTILES, Blocks, as_table, assembled, describe, gathered
+from reweigh.results.response_scale import logarithm_for_ratio
+from reweigh.results.shared_levels import shared_placements, treatments_of
+from reweigh.results.summary import QUANTILES, Blocks, as_table, assembled, describe, gathered, reasons_for_gaps
 
 _FIRST_ROW = np.zeros(1, np.int64)
 _TINY = 1e-150
@@ -50,9 +54,24 @@ def _scenario(recipe: Recipe, given: Any, groups: str) -> Any:
     return frame
 
 
-def _average(prediction: Prediction) -> Floats:
-    sums = prediction.blocks(lambda rows: prediction.values(rows).sum(axis=0, keepdims=True))
-    return np.asarray(sum(each for _, each in sums) / len(prediction))
+def _weights(prediction: Prediction, other: Prediction) -> Floats:
+    """Each row's share of an average. A row of counts stands for its trials, as its single subjects would."""
+    if prediction.has_trials:
+        trials = prediction.trials
+    elif other.has_trials and len(other) == len(prediction):
+        trials = other.trials
+    else:
+        trials = np.ones(len(prediction))
+    if not trials.any():
+        raise InputError("Every row of a scenario has 0 trials, so there is nothing to average over.")
+    weights: Floats = trials / trials.sum()
+    return weights
+
+
+def _factors_with_treatments(recipe: Recipe, groups: str) -> list[int]:
+    """Those whose levels are labelled by a predictor, where the prediction places its rows in levels at all."""
+    factors = recipe.factors if groups in ("auto", "new") else []
+    return [at for at, factor in enumerate(factors) if treatments_of(recipe, factor.grouping).any()]
 
 
 class Contrast(Printable):
@@ -77,27 +96,71 @@ class Contrast(Printable):
         if kind == "odds_ratio" and not recipe.family.has_trials:
             raise InputError(f"Odds need probabilities, which a {recipe.family.name} model lacks. Use kind='ratio'.")
         self.kind, self._effects, self._has_groups = kind, effects, bool(recipe.factors)
-        new, versus = (
-            Prediction(recipe, effects, _scenario(recipe, each, groups), scale, groups, seed) for each in scenarios
-        )
+        self._recipe = recipe
+        self._logarithm = None
+        if kind == "ratio" and recipe.family.is_normal:
+            self._logarithm = logarithm_for_ratio(recipe.formula.response)
+        tables = [_scenario(recipe, each, groups) for each in scenarios]
+        new, versus = (Prediction(recipe, effects, table, scale, groups, seed) for table in tables)
         if not average and len(new) != len(versus) and min(len(new), len(versus)) > 1:
             raise InputError(
                 f"The scenarios have {len(new):,} and {len(versus):,} rows, which cannot be paired. "
                 "Give them the same number, or one row, or use average=True."
             )
-        self._new, self._versus = new, versus
+        self.index = pd.Index(["average"]) if average else max(new, versus, key=len).index
+        factors = _factors_with_treatments(recipe, groups)
+        if factors and not average and len(new) != len(versus):
+            # The single row's level depends on the row that it is paired with, so each pair gets its own copy.
+            single = as_frame(tables[len(versus) == 1]).iloc[np.zeros(len(self.index), int)]
+            copies = Prediction(recipe, effects, single, scale, groups, seed)
+            new, versus = (new, copies) if len(versus) == 1 else (copies, versus)
+        self._new = new
+        self._versus = versus
         self._shorter, self._longer = sorted((versus, new), key=len)
-        self._averaged = KINDS[kind](_average(new), _average(versus)) if average else None
-        self.index = pd.Index(["average"]) if average else self._longer.index
+        for factor in factors:
+            self._share_levels(factor, average)
+        self._averaged = KINDS[kind](self._average(new, versus), self._average(versus, new)) if average else None
+
+    def _share_levels(self, factor: int, average: bool) -> None:
+        new, versus = shared_placements(
+            self._new.placement(factor),
+            self._versus.placement(factor),
+            self._new.placement(factor, self._recipe.table),
+            treatments_of(self._recipe, self._recipe.factors[factor].grouping),
+            average,
+        )
+        self._new.move(factor, new)
+        self._versus.move(factor, versus)
+
+    def _compared(self, prediction: Prediction, rows: Ints) -> Floats:
+        """Under a logarithm, these are the means in the data's units, but for a multiplier that a ratio cancels."""
+        if self._logarithm is None:
+            return prediction.values(rows)
+        return prediction.exponentials(rows, self._logarithm.log_of_base)
+
+    def _average(self, prediction: Prediction, other: Prediction) -> Floats:
+        weights = _weights(prediction, other)
+        parts = prediction.blocks(lambda rows: np.einsum("r,rn->n", weights[rows], self._compared(prediction, rows)))
+        return np.atleast_2d(sum(part for _, part in parts))
 
     def _values(self, rows: Ints) -> Floats:
         if self._averaged is not None:
             return self._averaged
-        new, versus = (each.values(rows if len(each) > 1 else _FIRST_ROW) for each in (self._new, self._versus))
+        new, versus = (
+            self._compared(each, rows if len(each) > 1 else _FIRST_ROW) for each in (self._new, self._versus)
+        )
         return KINDS[self.kind](new, versus)
 
+    @property
+    def _tail(self) -> Tail:
+        if self.kind == "difference":
+            return self._new.tail if self._new.tail == self._versus.tail else UNKNOWN
+        # A normal mean can be as near to zero as any number, so dividing by one leaves no mean.
+        return ENDLESS if self._recipe.family.is_normal and self._logarithm is None else UNKNOWN
+
     def _described(self, rows: Ints, level: float) -> Floats:
-        return describe(self._values(rows), self._effects.posterior.sources, level)
+        values = self._values(rows)
+        return describe(values, self._effects.posterior, level, withheld(values, self._tail))
 
     def _blocks(self, work: Callable[[Ints], Floats]) -> Blocks:
         if self._averaged is not None:
@@ -117,7 +180,7 @@ class Contrast(Printable):
     @property
     def quantity(self) -> str:
         """What is compared, in words."""
-        compared = self._new.quantity
+        compared = self._new.quantity if self._logarithm is None else self._logarithm.quantity
         return {"difference": f"difference in {compared}", "ratio": f"ratio of {compared}"}.get(self.kind, "odds ratio")
 
     def _printout(self) -> list[Part]:
@@ -125,7 +188,7 @@ class Contrast(Printable):
         described = self._described(shown, 0.95)
         groups = f" (groups={self._new.groups!r})" if self._has_groups else ""
         table = as_table(described, self.index[: len(shown)], 0.95)
-        return [f"Contrast: {self.quantity}{groups}", table, *left_off(len(self.index))]
+        return [f"Contrast: {self.quantity}{groups}", table, *left_off(len(self.index)), *reasons_for_gaps(table)]
 
     def plot(self, *, labels: Sequence[object] | None = None, level: float = 0.95, ax: Any = None) -> Any:
         """Up to 8 rows' distributions, or the intervals of more, with a line where the scenarios are equal."""

@@ -28,6 +28,8 @@ def number(value: float, spread: float | None = None) -> str:
 def _cell(heading: object, value: Any, spread: float | None) -> str:
     if not isinstance(value, float):
         return str(value)
+    if math.isnan(value):
+        return ""
     return f"{value:,.0f}" if heading == "ess" else number(value, spread)
 
 
@@ -37,7 +39,10 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
     for row in table.to_dict("records"):
         # A long tail inflates the sd, and would round the quantiles away.
         ends = [value for heading, value in row.items() if str(heading).endswith("%")]
-        spread = min(row["sd"], 4 * (ends[1] - ends[0]) or math.inf) if "sd" in row and len(ends) > 1 else None
+        spread = None
+        if "sd" in row and len(ends) > 1:
+            by_quantiles = 4 * (ends[1] - ends[0]) or math.inf
+            spread = by_quantiles / 4 if math.isnan(row["sd"]) else min(row["sd"], by_quantiles)
         rows.append([_cell(heading, value, spread) for heading, value in row.items()])
     return pd.DataFrame(rows, table.index, table.columns)
 

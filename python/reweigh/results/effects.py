@@ -15,6 +15,7 @@ from reweigh.caching import cached_property
 from reweigh.inference import quadrature
 from reweigh.inference.posterior import Posterior
 from reweigh.model.model import Model
+from reweigh.results.moments import linear_tail, withheld
 from reweigh.results.summary import describe, gathered
 
 
@@ -70,10 +71,11 @@ class Effects:
     def described(self, factor: int, level: float) -> Floats:
         """Width x levels x the columns of a summary."""
         data, parts = self.model.data.factors[factor], []
+        tail = linear_tail(self.model)
         with progress.bar("Summarising", data.n_levels, "levels") as advance:
             for levels in self.level_blocks(factor):
                 draws = self.fitted(factor, levels).reshape(-1, self.n_draws)
-                parts.append(describe(draws, self.posterior.sources, level))
+                parts.append(describe(draws, self.posterior, level, withheld(draws, tail)))
                 advance(len(levels))
         return np.vstack(parts).reshape(data.n_levels, len(data.columns), -1).swapaxes(0, 1)
 

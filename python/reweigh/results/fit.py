@@ -20,13 +20,14 @@ from reweigh.results.effects import Effects
 from reweigh.results.export import to_data_tree
 from reweigh.results.leave_out import MOST_REFITS, leave_one_out
 from reweigh.results.loo import Loo, Rows
+from reweigh.results.moments import Tail, parameter_tails
 from reweigh.results.plots import checks, style
 from reweigh.results.plots import draws as plots
 from reweigh.results.prediction import Prediction
 from reweigh.results.predictor import Predictor
 from reweigh.results.prior_text import describe_priors
 from reweigh.results.sensitivity import sensitivity
-from reweigh.results.summary import QUANTILES, as_table, describe
+from reweigh.results.summary import QUANTILES, as_table, reasons_for_gaps
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -90,7 +91,11 @@ class Fit(Approximation):
             facts["Trials"] = str(self.trials)
         if self.groups:
             facts["Groups"] = ", ".join(f"{name} ({count:,} levels)" for name, count in self.groups.items())
-        return [self.formula, facts, self.summary(), "Priors", self.priors, self._verdict()]
+        table = self.summary()
+        return [self.formula, facts, table, *reasons_for_gaps(table), "Priors", self.priors, self._verdict()]
+
+    def _tails(self) -> list[Tail]:
+        return parameter_tails(self._model)
 
     @property
     def laplace(self) -> Laplace:
@@ -106,20 +111,20 @@ class Fit(Approximation):
 
     @cached_property
     def _marginal(self) -> Estimate:
-        known, points = self._posterior.log_marginal_likelihood, self._posterior.points
-        return known or bridge.log_marginal_likelihood(self._model, len(points), self.seed, np.median(points, axis=0))
+        return bridge.marginal_likelihood_of(self._model, self._posterior)
 
     def summary(self, effects: bool = False, *, level: float = 0.95) -> pd.DataFrame:
         """Each parameter's mean, sd, median, central interval, Monte Carlo error of the mean and ESS.
 
-        With `effects`, each group's effects follow, named like `plate[7]`.
+        With `effects`, each group's effects follow, named like `plate[7]`. A mean, sd or error that a heavy tail makes
+        meaningless is NaN. So are all errors and ESS after failed checks.
         """
         if effects not in (True, False):
             raise InputError(f"effects must be True or False, not {effects!r}. For another interval, write level=.")
         if not effects:
             return super().summary(level=level)
-        sources, names = self._posterior.sources, list(self.names)
-        rows = [describe(self._posterior.parameters, sources, level)]
+        names = list(self.names)
+        rows = [self._described(level)]
         for index, (factor, recipe) in enumerate(zip(self._model.data.factors, self._recipe.factors, strict=True)):
             rows += list(self._effects.described(index, level))
             names += [f"{name}[{label}]" for name in factor.effect_names for label in recipe.grouping.labels]
@@ -190,23 +195,29 @@ class Fit(Approximation):
         """The "difference", "ratio" or "odds_ratio" between two scenarios, from the same joint draws.
 
         A scenario is a table, as for `predict`. A dict of single values, such as {"treated": 1}, sets those columns
-        and takes any others from the fitted rows. With `average`, each scenario is averaged over its rows, and the
-        two averages are compared. `scale` is "response" or "link", and `groups` is as for `predict`.
+        and takes any others from the fitted rows. With `average`, each scenario is averaged over its rows, or over
+        their trials, and the two averages are compared. `scale` is "response" or "link", and `groups` is as for
+        `predict`.
+
+        Changing a predictor never moves a row to another group, even in a factor such as `block:variety`. Under
+        `log(y) ~`, a ratio is that of y.
         """
         return Contrast(self._recipe, self._effects, (new, versus), kind, average, scale, groups, seed)
 
     @property
     def _rows(self) -> Rows:
         response, positions = self._model.data.observations.response, self._recipe.table.positions
-        return Rows(response, positions, self.n_rows + self.n_dropped)
+        density_error = self._recipe.family.density_error(self._effects.scales[1])
+        return Rows(response, positions, self.n_rows + self.n_dropped, density_error)
 
     def loo(self, *, refits: int = MOST_REFITS) -> Loo:
         """Leave-one-out cross-validation, by Pareto smoothed importance sampling.
 
         Where a row weighs heavily on its own group, that group's effects are integrated out. Rows whose Pareto k stays
-        too high are left out in earnest, by up to `refits` new fits. The result names any that remain.
+        too high are left out in earnest, by a new fit each. If more than `refits` rows need one, none is made, and the
+        result names those rows.
         """
-        return leave_one_out(self._effects, self._rows, refits)
+        return leave_one_out(self._effects, self._rows, refits, lambda: self._marginal)
 
     def sensitivity(self) -> pd.DataFrame:
         """How each parameter responds when the prior or the likelihood is raised to a power (Kallioinen et al. 2024).
@@ -228,7 +239,9 @@ class Fit(Approximation):
         order = np.argsort(-ends[:, 1], kind="stable") if sort else np.arange(len(ends))
         ax = plots.intervals(ax, labels[order].tolist(), ends[order])
         ax.axvline(0, color=style.FAINT, linewidth=0.8, zorder=0)
-        style.label(ax, f"effect of {name}", labels.name)
+        n_named = len(ax.get_yticks())
+        some = f" ({n_named} of {len(labels):,} named)" if n_named < len(labels) else ""
+        style.label(ax, f"effect of {name}", f"{labels.name}{some}")
         return ax
 
     def plot_check(self, *, groups: str = "auto", level: float = 0.9, ax: "Axes | None" = None) -> "Axes":
@@ -254,6 +267,7 @@ class Fit(Approximation):
         """An xarray DataTree in ArviZ's layout.
 
         Its posterior includes the `effects`. With `rows`, it holds each row's log likelihood and simulated outcomes.
+        Resampled copies of one draw lie together, so that ArviZ finds the right ESS. The attributes hold the checks.
         """
         return to_data_tree(self._recipe, self._effects, effects, rows)
 

@@ -1,6 +1,8 @@
 """Leaving out each row of a fit: by reweighting, then by integrating its group out, and last by fitting again."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +11,15 @@ from numpy.typing import NDArray
 from reweigh import progress, seeds
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.errors import FitError, InputError, whole_number
-from reweigh.inference import quadrature
+from reweigh.inference import bridge, quadrature
 from reweigh.inference.options import Options
-from reweigh.inference.posterior import effective_size
+from reweigh.inference.posterior import Estimate, effective_size
 from reweigh.inference.routes import infer_whole
 from reweigh.model.data import Data
 from reweigh.model.model import Model
 from reweigh.results.effects import Effects
-from reweigh.results.loo import ESTIMATES, INTEGRATED, REFITTED, REWEIGHTED, Loo, Rows, batches_of, scaled_exp, smoothed
+from reweigh.results.influence import steady_k
+from reweigh.results.loo import ESTIMATES, INTEGRATED, REFITTED, REWEIGHTED, Loo, Rows, batches_of, smoothed
 from reweigh.results.own_group import OwnGroups
 from reweigh.results.predictor import Predictor
 from reweigh.threads import single_threaded_blas
@@ -27,6 +30,10 @@ MOST_REFITS = 10
 _CHEAP_CELLS = 60_000_000
 # A log likelihood below this counts as this, so that a draw under which a row is impossible leaves the sums finite.
 _LEAST_LOG_LIKELIHOOD = -1e150
+# A row whose log likelihood varies less than this has a leverage below a third, and needs no second look at its tail.
+_SAFE_SPREAD = 0.05
+# A ratio of marginal likelihoods with a larger Monte Carlo error than this does not make its row reliable.
+_MOST_REFIT_ERROR = 0.5
 
 
 def _efficiency(effects: Effects, likelihoods: Floats) -> Floats:
@@ -55,9 +62,16 @@ class _Scores:
         self.estimates, self.spreads = np.empty(count, ESTIMATES), np.empty(count)
         self.methods, self.threshold = np.full(count, REWEIGHTED), k_threshold(effects.n_draws)
         self.batches = batches_of(effects.n_draws, effects.posterior.sources)
+        self.refits_error = 0.0
 
-    def _smoothed(self, log_lik: Floats) -> NDArray[Any]:
-        return smoothed(log_lik, self.batches, lambda likelihoods: _efficiency(self.effects, likelihoods))
+    def _smoothed(self, log_lik: Floats, spreads: Floats, eta: Callable[[Ints], Floats]) -> NDArray[Any]:
+        """`eta` gives the linear predictor of some of these rows, by their positions in `log_lik`."""
+        estimates = smoothed(log_lik, self.batches, lambda likelihoods: _efficiency(self.effects, likelihoods))
+        doubted = np.flatnonzero((spreads > _SAFE_SPREAD) & (estimates["pareto_k"] <= self.threshold))
+        if len(doubted):
+            k = steady_k(log_lik[doubted], eta(doubted))
+            estimates["pareto_k"][doubted[k > self.threshold]] = k[k > self.threshold]
+        return estimates
 
     def reweight(self) -> None:
         predictor = Predictor.of_fitted_rows(self.effects)
@@ -65,7 +79,8 @@ class _Scores:
         def of_block(rows: Ints) -> tuple[NDArray[Any], Floats]:
             log_lik = predictor.fitted_log_likelihood(rows)
             np.fmax(log_lik, _LEAST_LOG_LIKELIHOOD, out=log_lik)
-            return self._smoothed(log_lik), _spread(log_lik)
+            spreads = _spread(log_lik)
+            return self._smoothed(log_lik, spreads, lambda at: predictor.eta(rows[at])), spreads
 
         for rows, results in predictor.by_blocks(of_block, "Leaving out"):
             self.estimates[rows], self.spreads[rows] = results
@@ -87,9 +102,15 @@ class _Scores:
         heavy = np.flatnonzero(self._weighs_heavily(factor, is_first))
         if len(heavy) == 0:
             return
+        predictor = Predictor.of_fitted_rows(self.effects)
+
+        def eta_without_own_group(rows: Ints, at: Ints) -> Floats:
+            return predictor.eta(rows[at], without=factor)
+
         with progress.bar("Integrating", len(heavy), "rows") as advance:
-            for rows, log_lik in OwnGroups(self.effects, self.data, factor).log_likelihoods(heavy):
-                estimates, spreads = self._smoothed(log_lik), _spread(log_lik)
+            for rows, log_lik in OwnGroups(self.effects, factor).log_likelihoods(heavy):
+                spreads = _spread(log_lik)
+                estimates = self._smoothed(log_lik, spreads, partial(eta_without_own_group, rows))
                 # The effective number of parameters compares with the row's fit given its own effects.
                 estimates["lpd"] = self.estimates["lpd"][rows]
                 is_better = (spreads < 0.7 * self.spreads[rows]) | (self.methods[rows] == REWEIGHTED)
@@ -98,41 +119,66 @@ class _Scores:
                 self.methods[better] = INTEGRATED
                 advance(len(rows))
 
-    def refit(self, row: int) -> None:
+    def unreliable(self) -> Ints:
+        """The rows whose k is too high, the worst first."""
+        k = self.estimates["pareto_k"]
+        return np.argsort(-k, kind="stable")[: np.count_nonzero(k > self.threshold)]
+
+    def _marginal_without(self, row: int) -> Estimate:
         model = Model(self.data.take(np.arange(self.data.n_rows) != row), self.effects.model.prior)
         options = Options(n_draws=self.effects.n_draws, seed=seeds.key(self.effects.posterior.seed, "without", row))
-        effects = Effects(model, infer_whole(model, options))
-        log_lik = _held_out(effects, self.data, np.array([row]))
-        shares, log_total = scaled_exp(np.fmax(log_lik, _LEAST_LOG_LIKELIHOOD))
-        mcse = shares.std() * math.sqrt(effects.n_draws / _efficiency(effects, shares)[0])
-        self.estimates[row] = (log_total[0] - math.log(effects.n_draws), self.estimates["lpd"][row], mcse, 0, 0)
-        self.methods[row] = REFITTED
+        return bridge.marginal_likelihood_of(model, infer_whole(model, options))
+
+    def refit(self, rows: Ints, whole: Estimate, positions: Ints) -> list[str]:
+        """Scores rows by p(y_i | the others) = p(all rows) / p(the others). Stops at a failure, and returns its cause.
+
+        Averaging a row's likelihood over the new fit's draws would miss the far tail that decides it for an outlier.
+        """
+        if not whole.mcse <= _MOST_REFIT_ERROR:
+            return [f"No row was refitted, because the marginal likelihood has an error of {whole.mcse:.2g}."]
+        variance = 0.0
+        with progress.bar("Refitting", len(rows), "rows") as advance:
+            for count, row in enumerate(rows.tolist(), 1):
+                try:
+                    others = self._marginal_without(row)
+                except (ArithmeticError, FitError, InputError) as error:
+                    return [f"The model cannot be fitted without row {positions[row]}: {error}"]
+                if not others.mcse <= _MOST_REFIT_ERROR:
+                    return [f"Without row {positions[row]}, the marginal likelihood has an error of {others.mcse:.2g}."]
+                mcse = math.hypot(whole.mcse, others.mcse)
+                self.estimates[row] = (whole.value - others.value, self.estimates["lpd"][row], mcse, 0, 0)
+                self.methods[row] = REFITTED
+                variance += others.mcse**2
+                # All these rows share the error of p(all rows), so it adds up in full.
+                self.refits_error = math.hypot(count * whole.mcse, math.sqrt(variance))
+                advance(1)
+        return []
 
 
-def _held_out(effects: Effects, data: Data, rows: Ints) -> Floats:
-    """The log likelihood of a row of `data` that the fit has not seen. Integrating lessens its noise."""
-    for factor in _finest_first(data):
-        for _, log_lik in OwnGroups(effects, data, factor).log_likelihoods(rows):
-            return log_lik
-    predictor = Predictor.of_fitted_rows(effects, data)
-    return predictor.log_likelihood(data.observations.take(rows), predictor.eta(rows))
-
-
-def leave_one_out(effects: Effects, rows: Rows, refits: int) -> Loo:
-    refits, scores, notes = whole_number("refits", refits, 0, 10**9), _Scores(effects), []
-    if not effects.posterior.diagnostics.ok:
-        notes.append("The fit itself failed its checks, so these figures may be off.")
+def leave_one_out(effects: Effects, rows: Rows, refits: int, marginal_likelihood: Callable[[], Estimate]) -> Loo:
+    """The fit's `marginal_likelihood` may be costly, and is asked for only if some row is refitted."""
+    refits = whole_number("refits", refits, 0, 10**9)
+    is_fit_ok = effects.posterior.diagnostics.ok
+    scores = _Scores(effects)
+    notes = []
     with single_threaded_blas():
         scores.reweight()
         for at, factor in enumerate(_finest_first(scores.data)):
             scores.integrate(factor, is_first=at == 0)
-        k = scores.estimates["pareto_k"]
-        worst = np.argsort(-k, kind="stable")[: min(refits, int((k > scores.threshold).sum()))]
-        with progress.bar("Refitting", len(worst), "rows") as advance:
-            for row in worst.tolist():
-                try:
-                    scores.refit(row)
-                except (FitError, InputError) as error:
-                    notes.append(f"The model cannot be fitted without row {rows.positions[row]}: {error}")
-                advance(1)
-    return Loo.of(scores.estimates, scores.methods, effects.n_draws, rows, tuple(notes))
+        worst = scores.unreliable()
+        if is_fit_ok and len(worst) > refits:
+            notes = [f"No row was refitted. For a reliable result, allow that with loo(refits={len(worst)})."]
+        elif is_fit_ok and len(worst):
+            try:
+                notes = scores.refit(worst, marginal_likelihood(), rows.positions)
+            except (ArithmeticError, InputError) as error:
+                notes = [f"No row was refitted, because the marginal likelihood cannot be found: {error}"]
+    return Loo.of(
+        scores.estimates,
+        scores.methods,
+        effects.n_draws,
+        rows,
+        refits_error=scores.refits_error,
+        notes=tuple(notes),
+        is_fit_ok=is_fit_ok,
+    )

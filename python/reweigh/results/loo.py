@@ -70,6 +70,8 @@ class Rows:
     positions: Ints
     n_given: int
     """The number of rows before any were left out."""
+    density_error: float | None = None
+    """Where densities were scored: how far one may be from a whole number's probability, as a share of it."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -89,13 +91,25 @@ class Loo(Printable):
     _methods: Ints
     _mcse: float
     notes: tuple[str, ...] = ()
+    _is_fit_ok: bool = True
 
     @classmethod
-    def of(cls, estimates: NDArray[Any], methods: Ints, n_draws: int, rows: Rows, notes: tuple[str, ...] = ()) -> "Loo":
+    def of(
+        cls,
+        estimates: NDArray[Any],
+        methods: Ints,
+        n_draws: int,
+        rows: Rows,
+        *,
+        refits_error: float = 0.0,
+        notes: tuple[str, ...] = (),
+        is_fit_ok: bool = True,
+    ) -> "Loo":
+        """`refits_error` is the Monte Carlo error of the refitted rows' sum."""
         elpd, lpd, mcse, pareto_k = (estimates[name].copy() for name in ("elpd", "lpd", "mcse", "pareto_k"))
-        error = np.linalg.norm([*estimates["errors"].sum(axis=0, dtype=np.float64), *mcse[methods == REFITTED]])
+        error = np.linalg.norm([*estimates["errors"].sum(axis=0, dtype=np.float64), refits_error])
         p_loo = float((lpd - elpd).sum())
-        return cls(elpd, pareto_k, mcse, p_loo, k_threshold(n_draws), rows, methods, float(error), notes)
+        return cls(elpd, pareto_k, mcse, p_loo, k_threshold(n_draws), rows, methods, float(error), notes, is_fit_ok)
 
     @property
     def elpd_loo(self) -> float:
@@ -113,11 +127,12 @@ class Loo(Printable):
 
     @property
     def ok(self) -> bool:
-        return len(self.unreliable) == 0
+        """Whether the fit passed its checks, and no row is unreliable."""
+        return self._is_fit_ok and len(self.unreliable) == 0
 
     @property
     def mcse(self) -> float | None:
-        """The Monte Carlo error of `elpd_loo`. None if some k is too high."""
+        """The Monte Carlo error of `elpd_loo`. None unless the result is `ok`."""
         return self._mcse if self.ok else None
 
     def summary(self) -> pd.DataFrame:
@@ -129,13 +144,13 @@ class Loo(Printable):
     def _verdict(self) -> str:
         if self.ok:
             return f"reliable: every Pareto k is at most {self.threshold:.2g}"
+        if not self._is_fit_ok:
+            return "NOT RELIABLE: the fit itself failed its checks. Fit it with method='auto'."
         rows = self.unreliable
         named = ", ".join(map(str, rows[:_MOST_NAMED]))
         if len(rows) > _MOST_NAMED:
             named += f" and {len(rows) - _MOST_NAMED:,} more"
-        remedy = "" if self.rows.response is None else " Check them, or allow more refits with loo(refits=...)."
-        if self.threshold < k_threshold(_AMPLE_DRAWS):
-            remedy += " More draws would raise that threshold."
+        remedy = " More draws would raise that threshold." if self.threshold < k_threshold(_AMPLE_DRAWS) else ""
         return f"NOT RELIABLE: Pareto k is above {self.threshold:.2g} in row{'s' * (len(rows) > 1)} {named}.{remedy}"
 
     def _printout(self) -> list[Part]:

@@ -13,7 +13,6 @@ import numpy as np
 from reweigh import arrays
 from reweigh.arrays import Floats, Ints
 from reweigh.inference import quadrature
-from reweigh.model.data import Data
 from reweigh.model.model import Model
 from reweigh.results.effects import Effects
 from reweigh.results.predictor import Predictor
@@ -26,11 +25,12 @@ _TOLERANCE, _WORST_ERROR = 0.0005, 0.03
 
 
 class OwnGroups:
-    """For the factor at position `factor`. `data` holds the rows, which need not be those that were fitted."""
+    """For the factor at position `factor`."""
 
-    def __init__(self, effects: Effects, data: Data, factor: int) -> None:
+    def __init__(self, effects: Effects, factor: int) -> None:
+        data = effects.model.data
         self._effects, self._data, self._factor = effects, data, factor
-        self._predictor, self._codes = Predictor.of_fitted_rows(effects, data), data.factors[factor].codes.astype(int)
+        self._predictor, self._codes = Predictor.of_fitted_rows(effects), data.factors[factor].codes.astype(int)
         self._sizes = np.bincount(self._codes)
         self._by_level, self._starts = np.argsort(self._codes, kind="stable"), self._sizes.cumsum() - self._sizes
         model, points = effects.model, effects.posterior.points

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,17 +14,21 @@ from reweigh.arrays import Floats, Ints, blocks, require_room
 from reweigh.caching import cached_property
 from reweigh.errors import InputError, require_choice, suggestion
 from reweigh.model.columns import as_frame, require_columns
+from reweigh.model.families import Poisson
 from reweigh.model.formula import columns_of
 from reweigh.model.grouping import Placement
+from reweigh.model.labels import Labels
 from reweigh.model.recipe import Recipe
 from reweigh.model.table import Table
 from reweigh.results.display import MOST_ROWS_SHOWN, Part, Printable, left_off
 from reweigh.results.effects import Effects
+from reweigh.results.moments import BOUNDED, ENDLESS, FINITE, UNKNOWN, Tail, linear_tail, withheld
+from reweigh.results.observed import observed_beside
 from reweigh.results.plots import bands, style
 from reweigh.results.plots import predictions as plots
 from reweigh.results.pmf import count_masses
 from reweigh.results.predictor import GroupRows, Predictor
-from reweigh.results.summary import QUANTILES, Blocks, as_table, assembled, describe, gathered
+from reweigh.results.summary import QUANTILES, Blocks, as_table, assembled, describe, gathered, reasons_for_gaps
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,7 +65,9 @@ class Prediction(Printable):
         self.index = pd.Index(self._table.positions) if frame is None else frame.index
         self._trials_frame = None if frame is None else frame.loc[:, frame.columns.isin(recipe.trials_columns())].copy()
         self._slopes = [factor.matrix(self._table) for factor in recipe.factors] if groups != "typical" else []
-        placed = [GroupRows(slopes, self._place(at)) for at, slopes in enumerate(self._slopes) if groups != "average"]
+        placed = [
+            GroupRows(slopes, self.placement(at)) for at, slopes in enumerate(self._slopes) if groups != "average"
+        ]
         design = effects.model.data.design if frame is None else recipe.design.matrix(self._table)
         self._predictor = Predictor(effects, design, recipe.offset(self._table), placed, self._seed)
         if scale == "outcome":
@@ -83,13 +90,34 @@ class Prediction(Printable):
         require_columns(frame.columns, names, taken)
         return names
 
-    def _place(self, factor: int) -> Placement:
-        """Without a factor's columns, all rows are in one new group."""
+    def placement(self, factor: int, table: Table | None = None) -> Placement:
+        """The levels of these rows, or of another table's. Without a factor's columns, all are in one new group."""
+        table = self._table if table is None else table
         grouping = self._recipe.factors[factor].grouping
-        if not set(columns_of(grouping.by)) <= self._table.columns.keys():
-            return Placement(np.zeros(len(self), np.int64), np.array([-1]), [()])
-        placement = grouping.place(self._table)
+        if not set(columns_of(grouping.by)) <= table.columns.keys():
+            return Placement(np.zeros(len(table), np.int64), np.array([-1]), [()])
+        placement = grouping.place(table)
         return replace(placement, fitted=np.full_like(placement.fitted, -1)) if self.groups == "new" else placement
+
+    def move(self, factor: int, placement: Placement) -> None:
+        """Puts the rows in other levels than their labels say."""
+        self._predictor.groups[factor] = replace(self._predictor.groups[factor], placement=placement)
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether the table has the columns that give each row's trials."""
+        frame = self._trials_frame
+        return frame is None or all(name in frame for name in self._recipe.trials_columns())
+
+    @cached_property
+    def _noise_key(self) -> int:
+        """Names this table's random streams by its index and its values, so that other tables get other noise."""
+        digest = blake2b(pd.util.hash_pandas_object(self.index).to_numpy().tobytes())
+        for name in sorted(self._table.columns.keys() & set(self._recipe.formula.predictor_columns())):
+            column = self._table.columns[name]
+            values = pd.util.hash_array(column.values()) if isinstance(column, Labels) else column.astype(np.float64)
+            digest.update(values.tobytes())
+        return seeds.key(self._seed, digest.hexdigest())
 
     @cached_property
     def trials(self) -> Floats:
@@ -126,16 +154,17 @@ class Prediction(Printable):
         """The predictor behind a single outcome. Over the population of groups, each row comes from a random one."""
         eta = self._predictor.eta(rows)
         if self.groups == "average":
-            noise = _core.keyed_normals(seeds.key(self._seed, "population"), rows.astype(np.uint64), eta.shape[1])
+            stream = seeds.key(self._noise_key, "population")
+            noise = _core.keyed_normals(stream, rows.astype(np.uint64), eta.shape[1])
             eta += self._population_sd(rows) * noise
         return eta
 
     def _outcomes(self, rows: Ints) -> Floats:
-        """Each row has its own random stream, so its outcomes do not depend on what the other rows hold."""
+        """Each row has its own random stream, so its outcomes do not depend on how the rows are cut into blocks."""
         family, auxiliary = self._recipe.family, self._effects.scales[1]
         values = family.mean(self._eta_of_one_group(rows), auxiliary)
         for at, row in enumerate(rows.tolist()):
-            rng = seeds.generator(self._seed, "outcomes", row)
+            rng = seeds.generator(self._noise_key, "outcomes", row, int(self.trials[row]))
             values[at] = family.simulate(rng, values[at], self.trials[row : row + 1], auxiliary)
         return values
 
@@ -149,6 +178,12 @@ class Prediction(Printable):
             return self._population_means(rows)
         return self._recipe.family.mean(self._predictor.eta(rows), self._effects.scales[1])
 
+    def exponentials(self, rows: Ints, multiplier: float) -> Floats:
+        """The mean of exp(`multiplier` * the linear predictor) over whatever groups the prediction averages over."""
+        exponent = multiplier * self._predictor.eta(rows)
+        sd = abs(multiplier) * self._population_sd(rows) if self.groups == "average" else np.zeros(1)
+        return Poisson("log").average(exponent, sd, self._effects.scales[1])
+
     def blocks(self, work: Callable[[Ints], Floats] | None = None) -> Blocks:
         """All rows' positions, in runs whose draws fit in memory. Each comes with its `values`, or `work`'s result."""
         return self._predictor.by_blocks(work or self.values, "Predicting")
@@ -157,8 +192,29 @@ class Prediction(Printable):
         """As `blocks`, for work that also takes the `values` of `other`, which has as many rows or one."""
         return self._predictor.by_blocks(work, "Predicting", other=other._predictor)
 
+    @cached_property
+    def tail(self) -> Tail:
+        """What theory says of the tails of these predictions."""
+        family = self._recipe.family
+        if self.scale == "link" or family.is_normal:
+            return linear_tail(self._effects.model)
+        if family.has_trials:
+            return BOUNDED
+        if self._recipe.factors and self.groups == "average" and self.scale == "response":
+            # The mean holds exp(sd^2 / 2), which outgrows the tail of an sd's usual priors.
+            return ENDLESS
+        # A fitted row's own count holds its mean down.
+        is_fitted = self._table is self._recipe.table and (self.groups == "auto" or not self._recipe.factors)
+        return FINITE if is_fitted else UNKNOWN
+
     def _described(self, rows: Ints, level: float) -> Floats:
-        return describe(self.values(rows), self._effects.posterior.sources, level)
+        values = self.values(rows)
+        family = self._recipe.family
+        gaps = withheld(values, self.tail)
+        if self.scale == "outcome" and family.is_count and gaps.sd.any():
+            # Rare counts can look like a heavy tail, but they have one only if their mean has.
+            gaps &= withheld(family.mean(self._eta_of_one_group(rows), self._effects.scales[1]), self.tail)
+        return describe(values, self._effects.posterior, level, gaps)
 
     @property
     def draws(self) -> Floats:
@@ -189,7 +245,8 @@ class Prediction(Printable):
         shown = np.arange(min(len(self), MOST_ROWS_SHOWN))
         table = self._table_of(self._described(shown, 0.95), 0.95)
         groups = f", groups={self.groups!r}" if self._recipe.factors else ""
-        return [f"Prediction: {self.quantity} (scale={self.scale!r}{groups})", table, *left_off(len(self))]
+        title = f"Prediction: {self.quantity} (scale={self.scale!r}{groups})"
+        return [title, table, *left_off(len(self)), *reasons_for_gaps(table)]
 
     def components(self) -> dict[str, Floats]:
         """Each term's share of the linear predictor, as draws x rows. They sum to it.
@@ -255,13 +312,13 @@ class Prediction(Printable):
 
     def _plot_band(self, x: str, by: str | Sequence[str] | None, level: float, ax: "Axes | None") -> "Axes":
         rows = self._table.to_frame()[list(dict.fromkeys(needed_columns(self._recipe, self.groups)))]
-        by, observations = bands.curve_columns(rows, x, by), self._effects.model.data.observations
+        by = bands.curve_columns(rows, x, by)
+        trials = None
         if self.scale == "outcome":
-            rows["(trials)"] = self.trials
-        observed = None if self.scale == "link" and not self._recipe.family.is_normal else observations.response
-        if self.scale == "response":
-            observed = observations.response / np.where(observations.trials > 0, observations.trials, np.nan)
-        ends, ax = self.summary(level).iloc[:, QUANTILES].to_numpy(), style.axes(ax)
+            rows["(trials)"] = trials = self.trials
+        observed = observed_beside(self._recipe, self._effects.model.data, self._table, self.scale, trials)
+        ends = self.summary(level).iloc[:, QUANTILES].to_numpy()
+        ax = style.axes(ax)
         bands.band(ax, rows, ends, x, by, self._recipe.table.to_frame(), observed)
-        style.label(ax, x, self.quantity)
+        style.label(ax, x, self.quantity + (observed.footing if observed else ""))
         return ax

@@ -8,7 +8,7 @@ import numpy as np
 
 from reweigh import _core, progress, threads
 from reweigh.arrays import Floats, Ints, blocks
-from reweigh.model.data import Data, Observations
+from reweigh.model.data import Observations
 from reweigh.model.grouping import Placement
 from reweigh.results.effects import Effects
 
@@ -37,9 +37,8 @@ class Predictor:
         self._ahead: dict[int, Floats] = {}
 
     @classmethod
-    def of_fitted_rows(cls, effects: Effects, data: Data | None = None) -> "Predictor":
-        """`data` may give other rows in the same levels."""
-        data = data or effects.model.data
+    def of_fitted_rows(cls, effects: Effects) -> "Predictor":
+        data = effects.model.data
         groups = [
             GroupRows(each.design, Placement(each.codes.astype(np.int64), np.arange(each.n_levels), []))
             for each in data.factors

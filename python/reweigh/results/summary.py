@@ -9,15 +9,22 @@ import numpy as np
 import pandas as pd
 
 from reweigh import _core
-from reweigh.arrays import Codes, Floats, Ints, require_room
+from reweigh.arrays import Floats, Ints, require_room
 from reweigh.errors import InputError
-from reweigh.inference.posterior import effective_size
+from reweigh.inference.posterior import Posterior, effective_size
+from reweigh.results.moments import Withheld
 
 # Some quantities' positions, with a row for each, such as its draws.
 Blocks: TypeAlias = Iterable[tuple[Ints, Floats]]
 N_COLUMNS = 7
+_MEAN, _SD, _MEDIAN, _MCSE, _ESS = 0, 1, 3, 5, 6
 # Where a summary has the interval's lower end, the median and the upper end.
 QUANTILES = slice(2, 5)
+_HEAVY_TAIL = (
+    "Where a mean, sd or mcse is empty, the draws have so heavy a tail that it does not exist or cannot be estimated. "
+    "Use the median and the interval. The ess there is the median's."
+)
+_FAILED_CHECKS = "Where mcse and ess are empty, the fit failed its checks, so the size of its errors is unknown."
 
 
 def interval_ends(level: float) -> tuple[float, float]:
@@ -29,15 +36,29 @@ def interval_ends(level: float) -> tuple[float, float]:
     return (1 - level) / 2, (1 + level) / 2
 
 
-def describe(draws: Floats, sources: Codes | None, level: float) -> Floats:
-    """For quantities x draws, the rows of a summary table."""
-    draws, (low, high) = np.ascontiguousarray(draws), interval_ends(level)
+def describe(draws: Floats, posterior: Posterior, level: float, withheld: Withheld) -> Floats:
+    """For quantities x draws, the rows of a summary table. What cannot be trusted is NaN."""
+    draws = np.ascontiguousarray(draws)
+    low, high = interval_ends(level)
     table = np.empty((len(draws), N_COLUMNS))
-    table[:, :5] = _core.summarize(draws, [low, 0.5, high])
+    table[:, :_MCSE] = _core.summarize(draws, [low, 0.5, high])
     with np.errstate(over="ignore"):
-        table[:, 6] = effective_size(draws, sources, table[:, 1] ** 2)
-    table[:, 5] = table[:, 1] / np.sqrt(table[:, 6])
+        table[:, _ESS] = effective_size(draws, posterior.sources, table[:, _SD] ** 2)
+    if withheld.sd.any():
+        is_below = draws[withheld.sd] <= table[withheld.sd, _MEDIAN, None]
+        table[withheld.sd, _ESS] = effective_size(is_below.astype(np.float64), posterior.sources)
+        table[withheld.sd, _SD] = np.nan
+        table[withheld.mean, _MEAN] = np.nan
+    if not posterior.diagnostics.ok:
+        table[:, _ESS] = np.nan
+    table[:, _MCSE] = table[:, _SD] / np.sqrt(table[:, _ESS])
     return table
+
+
+def reasons_for_gaps(table: pd.DataFrame) -> list[str]:
+    """Why some cells of a summary are empty. Rows without any numbers are not its concern."""
+    is_empty = table.loc[table["50%"].notna(), ["sd", "ess"]].isna().any()
+    return [reason for column, reason in (("sd", _HEAVY_TAIL), ("ess", _FAILED_CHECKS)) if is_empty[column]]
 
 
 def assembled(blocks: Blocks, count: int, width: int = N_COLUMNS) -> Floats:

@@ -13,6 +13,7 @@ from reweigh.cli.report.page import MOST_TABLE_ROWS, Part, Report, Table, Verdic
 from reweigh.cli.tables import as_summary, of_priors, row_names
 from reweigh.results.fit import Fit
 from reweigh.results.plots import style
+from reweigh.results.summary import reasons_for_gaps
 
 MOST_PANELS, MOST_RANKINGS = 20, 8
 _COLUMNS = (
@@ -22,9 +23,9 @@ _COLUMNS = (
 
 
 def _estimates(summary: pd.DataFrame, level: float, flagged: list[int]) -> Table:
-    return Table.of(
-        as_summary(summary.head(MOST_TABLE_ROWS)), _COLUMNS.format(percentage(level)), len(summary), flagged
-    )
+    shown = summary.head(MOST_TABLE_ROWS)
+    caption = " ".join([_COLUMNS.format(percentage(level)), *reasons_for_gaps(shown)])
+    return Table.of(as_summary(shown), caption, len(summary), flagged)
 
 
 def _verdict(fit: Fit) -> Verdict:

@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from reweigh.arrays import Floats
+from reweigh.arrays import Floats, Ints, Mask
 from reweigh.errors import InputError, suggestion
+from reweigh.results.observed import Observed
 from reweigh.results.plots import style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_CURVES = 40
+# Rows of single subjects are pooled into shares of about this many, and into no more shares than this for a curve.
+_SUBJECTS_A_SHARE = 15
+_MOST_SHARES = 12
 
 
 def curve_columns(rows: pd.DataFrame, x: str, by: str | Sequence[str] | None) -> list[str]:
@@ -67,8 +71,33 @@ def _bars(ax: "Axes", x: Floats, ends: Floats, tint: str) -> Any:
     return ax.plot(x, ends[:, 1], "D", color=tint, markersize=4, rasterized=style.is_crowd(len(x)))[0]
 
 
+def _bins(x: Floats, trials: Floats, is_categorical: bool) -> Ints:
+    """A bin for each value of `x` if those have enough subjects, and otherwise bins with about equal numbers."""
+    values, codes = np.unique(x, return_inverse=True)
+    sizes = np.bincount(codes, trials)
+    if is_categorical or (sizes.mean() >= _SUBJECTS_A_SHARE / 3 and len(values) <= 2 * _MOST_SHARES):
+        return codes
+    n_bins = np.clip(sizes.sum() // _SUBJECTS_A_SHARE, 2, _MOST_SHARES)
+    of_values = (n_bins * (sizes.cumsum() - sizes / 2) / sizes.sum()).astype(np.int64)
+    return np.unique(of_values, return_inverse=True)[1][codes]
+
+
+def _data(ax: "Axes", x: Floats, observed: Observed, rows: Mask, tint: str, is_categorical: bool) -> None:
+    """A dot for each row. Single subjects would lie at 0 and 1 and say nothing of the curve, so they become shares."""
+    if observed.pooled_trials is None:
+        style.dots(ax, x[rows], observed.values[rows], tint)
+        return
+    rows = rows & np.isfinite(x) & (observed.pooled_trials > 0)
+    if rows.any():
+        trials = observed.pooled_trials[rows]
+        bins = _bins(x[rows], trials, is_categorical)
+        sizes = np.bincount(bins, trials)
+        places, shares = (np.bincount(bins, trials * each[rows]) / sizes for each in (x, observed.values))
+        style.dots(ax, places, shares, tint, largest=24)
+
+
 def band(
-    ax: "Axes", rows: pd.DataFrame, ends: Floats, x: str, by: list[str], data: pd.DataFrame, observed: Floats | None
+    ax: "Axes", rows: pd.DataFrame, ends: Floats, x: str, by: list[str], data: pd.DataFrame, observed: Observed | None
 ) -> None:
     """`rows` holds all that the predictions in `ends` depend on. `observed` belongs to `data`."""
     is_first = ~rows.duplicated().to_numpy()
@@ -85,9 +114,9 @@ def band(
         else:
             entries.append((_bars(ax, places[mine] + dodge, ends[mine], tint), name))
         if observed is not None:
-            beside = data_places[of_data == name] + dodge + 0.15 / len(names) * is_categorical
-            style.dots(ax, beside, observed[of_data == name], tint if by else style.INK)
+            beside = data_places + dodge + 0.15 / len(names) * is_categorical
+            _data(ax, beside, observed, of_data == name, tint if by else style.INK, is_categorical)
     if observed is not None and (others := ~of_data.isin(names)).any():
-        style.dots(ax, data_places[others], observed[others], style.FAINT)
+        _data(ax, data_places, observed, others, style.FAINT, is_categorical)
     if 1 < len(names) <= len(style.COLOURS):
         style.legend(ax, entries, ", ".join(by))

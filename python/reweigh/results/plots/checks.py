@@ -1,5 +1,7 @@
 """Plots that check a model: against data simulated from it, and for rows that sway it."""
 
+import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,38 +24,66 @@ def _simulated(ax: "Axes", x: Floats, values: Floats, level: float) -> tuple[obj
     return bars, f"simulated ({100 * level:g}% interval)"
 
 
-def _bins(observed: Floats, is_count: bool) -> tuple[float, float, int]:
-    """The first bin's lower edge, the bins' width and their number."""
+@dataclass(frozen=True)
+class _Bins:
+    """Bins of equal width from `low` on. The outer ones hold all that lies beyond them."""
+
+    low: float
+    width: float
+    count: int
+    sets_zeros_apart: bool = False
+    """Whether the first bin holds the zeros and nothing else, however wide the others are."""
+
+    @property
+    def centres(self) -> Floats:
+        return self.low + self.width * (np.arange(self.count) + 0.5)
+
+    def tally(self, values: Floats) -> Ints:
+        """Bins x data sets, from rows x data sets."""
+        bins = np.clip((values - self.low) / self.width, int(self.sets_zeros_apart), self.count - 1).astype(np.int64)
+        if self.sets_zeros_apart:
+            bins[values == 0] = 0
+        cells = bins * values.shape[1] + np.arange(values.shape[1])
+        return np.bincount(cells.ravel(), minlength=self.count * values.shape[1]).reshape(self.count, -1)
+
+
+def _bins(observed: Floats, is_count: bool) -> _Bins:
+    """One more bin on each side shows simulated values beyond the data."""
     low, high = visible_range(observed)
     n_bins = int(np.clip(2 * len(observed) ** (1 / 3), 6, _MOST_BINS))
-    width = (high - low) / n_bins
-    if is_count:
-        # Each bin holds the same number of counts: one, if that needs few enough bins.
-        width = np.ceil((high - low + 1) / (_MOST_BINS if high - low < _MOST_BINS else n_bins))
-        low = np.ceil(low) - 0.5
-        n_bins = max(int(np.ceil((high - low) / width)), 1)
-    # One more bin on each side shows simulated values beyond the data.
-    has_lower = not is_count or low > width - 1
-    return low - width * has_lower, width, n_bins + 1 + has_lower
+    if not is_count:
+        width = (high - low) / n_bins
+        return _Bins(low - width, width, n_bins + 2)
+    # Each bin holds the same number of counts: one, if that needs few enough bins.
+    width = math.ceil((high - low + 1) / (_MOST_BINS if high - low < _MOST_BINS else n_bins))
+    first = max(math.ceil(low) - width, 1)
+    n_bins = max(math.ceil((high + 0.5 - first) / width), 1) + 1
+    # Too many zeros, or too few, is the commonest misfit of counts, and pooling them with small counts would hide it.
+    if first == 1 or observed.min() == 0:
+        return _Bins(first - 0.5 - width, width, n_bins + 1, sets_zeros_apart=True)
+    return _Bins(first - 0.5, width, n_bins)
+
+
+def _mark_zeros(ax: "Axes", bins: _Bins) -> None:
+    """The bar of zeros is as wide as the others, so it gets a tick of its own and a line that sets it off."""
+    edge = bins.low + bins.width
+    ticks = [tick for tick in ax.get_xticks() if edge + bins.width / 2 <= tick <= bins.low + bins.count * bins.width]
+    ax.set_xticks([bins.centres[0], *ticks], ["0", *(f"{tick:g}" for tick in ticks)])
+    ax.axvline(edge, color=style.FAINT, linewidth=0.8, linestyle=":")
 
 
 def frequencies(ax: "Axes", observed: Floats, replicates: Blocks, is_count: bool, level: float) -> None:
-    """How many rows fall in each bin of the response. The outer bins hold all that lies beyond them."""
-    low, width, n_bins = _bins(observed, is_count)
-
-    def tally(values: Floats) -> Ints:
-        bins = np.clip((values - low) / width, 0, n_bins - 1).astype(np.int64)
-        cells = bins * values.shape[1] + np.arange(values.shape[1])
-        return np.bincount(cells.ravel(), minlength=n_bins * values.shape[1]).reshape(n_bins, -1)
-
-    centres = low + width * (np.arange(n_bins) + 0.5)
-    bars = ax.bar(centres, tally(observed[:, None])[:, 0], 0.92 * width, color=style.FAINT, alpha=0.5)
-    totals = np.asarray(sum(tally(values) for _, values in replicates), np.float64)
-    style.legend(ax, [(bars[0], "observed"), _simulated(ax, centres, totals, level)])
+    """How many rows fall in each bin of the response."""
+    bins = _bins(observed, is_count)
+    bars = ax.bar(bins.centres, bins.tally(observed[:, None])[:, 0], 0.92 * bins.width, color=style.FAINT, alpha=0.5)
+    totals = np.asarray(sum(bins.tally(values) for _, values in replicates), np.float64)
+    style.legend(ax, [(bars[0], "observed"), _simulated(ax, bins.centres, totals, level)])
     style.label(ax, y="rows")
     style.whole_ticks(ax.yaxis)
     if is_count:
         style.whole_ticks(ax.xaxis)
+    if bins.sets_zeros_apart and bins.centres[0] != 0:
+        _mark_zeros(ax, bins)
 
 
 def calibration(ax: "Axes", observed: Floats, replicates: Blocks, predicted: Floats, level: float) -> None:

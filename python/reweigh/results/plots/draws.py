@@ -16,7 +16,9 @@ from reweigh.weights import as_floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_NAMED_INTERVALS = 60
+# This many names fill two pages. Of more, an evenly spaced few are shown, which include the first and the last.
+MOST_NAMED_INTERVALS = 120
+_NAMES_AMONG_MANY = 25
 _MOST_DOTS = 10_000
 
 
@@ -101,7 +103,8 @@ def intervals(ax: "Axes | None", names: Sequence[object], ends: Floats) -> "Axes
     width, tint = (1.4, style.COLOURS[0]) if is_named else (0.6, style.COLOURS[5])
     ax.hlines(places, ends[:, 0], ends[:, 2], color=tint, linewidth=width, rasterized=is_crowd)
     ax.plot(ends[:, 1], places, "o", color=style.COLOURS[0], markersize=4 if is_named else 1, rasterized=is_crowd)
-    ax.set_yticks(places if is_named else [], [style.plain(name) for name in names] if is_named else [])
+    named = places if is_named else np.linspace(0, count - 1, _NAMES_AMONG_MANY).round().astype(np.int64)
+    ax.set_yticks(named, [style.plain(names[place]) for place in named])
     ax.set_ylim(count - 0.3 + 0.01 * count, -0.7 - 0.01 * count)
     return ax
 
