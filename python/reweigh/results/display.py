@@ -33,16 +33,24 @@ def _cell(heading: object, value: Any, spread: float | None) -> str:
     return f"{value:,.0f}" if heading == "ess" else number(value, spread)
 
 
+def _spread(row: Mapping[Any, Any]) -> float | None:
+    """The width that a row of a summary is rounded by. None where each number should keep three digits of its own."""
+    quantiles = [value for heading, value in row.items() if str(heading).endswith("%")]
+    if "sd" not in row or len(quantiles) < 2:
+        return None
+    lower_half = float(quantiles[1] - quantiles[0])
+    if math.isnan(row["sd"]):
+        # A heavy tail's quantiles may lie orders of magnitude apart.
+        return lower_half if quantiles[-1] - quantiles[0] < abs(quantiles[1]) else None
+    # A long tail inflates the sd, and would round the quantiles away.
+    return min(float(row["sd"]), 4 * lower_half or math.inf)
+
+
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """Writes the numbers out. In a summary, each row is as precise as its posterior is narrow."""
     rows = []
     for row in table.to_dict("records"):
-        # A long tail inflates the sd, and would round the quantiles away.
-        ends = [value for heading, value in row.items() if str(heading).endswith("%")]
-        spread = None
-        if "sd" in row and len(ends) > 1:
-            by_quantiles = 4 * (ends[1] - ends[0]) or math.inf
-            spread = by_quantiles / 4 if math.isnan(row["sd"]) else min(row["sd"], by_quantiles)
+        spread = _spread(row)
         rows.append([_cell(heading, value, spread) for heading, value in row.items()])
     return pd.DataFrame(rows, table.index, table.columns)
 
