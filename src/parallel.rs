@@ -48,9 +48,10 @@ pub fn set_interrupt_check(check: fn() -> bool) {
     INTERRUPT_CHECK.get_or_init(|| check);
 }
 
-/// A private pool, or none if the system refuses more threads.
+/// A private pool, or none if the system refuses more threads or another thread is fetching the pool.
 fn helpers(count: usize) -> Option<Arc<ThreadPool>> {
-    let mut slot = HELPERS.lock().ok()?;
+    // Waiting could last for ever: a forked child inherits the lock without the thread that held it.
+    let mut slot = HELPERS.try_lock().ok()?;
     let process = std::process::id();
     // A forked child inherits the pool without its threads: using it would hang, and so could dropping it.
     std::mem::forget(slot.take_if(|(owner, _)| *owner != process));

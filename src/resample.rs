@@ -1,5 +1,7 @@
 //! Equally weighted picks from weighted draws.
 
+use std::collections::TryReserveError;
+
 use rand::{Rng, RngExt};
 use rand_distr::Exp1;
 
@@ -16,11 +18,21 @@ pub enum Scheme {
     Multinomial,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum ResampleError {
+    #[error(transparent)]
+    Weights(#[from] WeightError),
+    #[error("there is not enough memory for the sums of the weights")]
+    Memory(#[from] TryReserveError),
+}
+
 /// Running sums of the weights, relative to the largest.
 #[simd]
-fn cumulative_weights<S: Simd>(simd: S, log_weights: &[f64]) -> Result<Vec<f64>, WeightError> {
+fn cumulative_weights<S: Simd>(simd: S, log_weights: &[f64]) -> Result<Vec<f64>, ResampleError> {
     let peak = checked_peak(simd, log_weights)?;
-    let mut sums = vec![0.0; log_weights.len()];
+    let mut sums = Vec::new();
+    sums.try_reserve_exact(log_weights.len())?;
+    sums.resize(log_weights.len(), 0.0);
     for (chunk, out) in log_weights.chunks(LANES).zip(sums.chunks_mut(LANES)) {
         store(exp(load(simd, chunk) - peak), out);
     }
@@ -54,13 +66,16 @@ fn systematic(sums: &[f64], stream: &mut Stream, picks: &mut [i64]) {
 /// Sorted uniforms are normalised sums of exponentials, so one sweep serves all picks.
 fn multinomial(sums: &[f64], stream: &mut Stream, picks: &mut [i64]) {
     let mut reach = 0.0;
-    let mut advance = |_| {
+    // Each pick holds the bits of its own arrival for now, so that no second array of their size is needed.
+    for pick in picks.iter_mut() {
         reach += stream.sample::<f64, _>(Exp1);
-        reach
-    };
-    let arrivals: Vec<f64> = (0..=picks.len()).map(&mut advance).collect();
-    let (scale, mut draw) = (sums[sums.len() - 1] / reach, 0);
-    for (pick, arrival) in picks.iter_mut().zip(arrivals) {
+        *pick = reach.to_bits() as i64;
+    }
+    reach += stream.sample::<f64, _>(Exp1);
+    let scale = sums[sums.len() - 1] / reach;
+    let mut draw = 0;
+    for pick in picks {
+        let arrival = f64::from_bits(*pick as u64);
         while draw + 1 < sums.len() && sums[draw] <= arrival * scale {
             draw += 1;
         }
@@ -81,7 +96,7 @@ pub fn resample(
     scheme: Scheme,
     stream: &mut Stream,
     picks: &mut [i64],
-) -> Result<(), WeightError> {
+) -> Result<(), ResampleError> {
     let sums = dispatch!(level(), simd => cumulative_weights(simd, log_weights))?;
     match scheme {
         Scheme::Systematic => systematic(&sums, stream, picks),

@@ -34,13 +34,19 @@ pub fn points<'a>(matrix: &'a Matrix, n_parameters: usize) -> PyResult<Points<'a
     Ok(Points::Scattered { values: by_rows(matrix)?, count: matrix.shape()[0] })
 }
 
-/// A new array, filled without the GIL. NumPy allocates it, because it asks for huge pages.
+/// NumPy's own `zeros` asks for huge pages, and raises `MemoryError` where Rust would abort or panic.
+fn zeros<'py, T: Element, D: IntoDimension>(py: Python<'py>, shape: D) -> PyResult<Array<'py, T, D::Dim>> {
+    let arguments = (shape.into_dimension().slice().to_vec(), T::get_dtype(py));
+    Ok(py.import("numpy")?.call_method1("zeros", arguments)?.cast_into()?)
+}
+
+/// A new array, filled without the GIL.
 pub fn filled<'py, T: Element, D: IntoDimension, R: Send, E: Send + Into<PyErr>>(
     py: Python<'py>,
     shape: D,
     fill: impl FnOnce(&mut [T]) -> Result<R, E> + Send,
 ) -> PyResult<(Array<'py, T, D::Dim>, R)> {
-    let array = PyArray::zeros(py, shape, false);
+    let array = zeros(py, shape)?;
     let mut writable = array.readwrite();
     let values = writable.as_slice_mut()?;
     let result = py.detach(|| fill(values)).map_err(Into::into)?;

@@ -1,12 +1,12 @@
 //! Functions of draws and their weights.
 
 use numpy::{PyArray1, PyUntypedArrayMethods};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 use super::arrays::{Matrix, Output, Vector, by_rows, filled, require};
 use crate::psis::{Order, WeightError, smooth_columns};
-use crate::resample::Scheme;
+use crate::resample::{ResampleError, Scheme};
 use crate::{random, summary};
 
 impl From<WeightError> for PyErr {
@@ -34,6 +34,15 @@ pub fn psis<'py>(
         ess.push(smoothed.ess);
     }
     Ok((log_weights, PyArray1::from_vec(py, pareto_k), PyArray1::from_vec(py, ess)))
+}
+
+impl From<ResampleError> for PyErr {
+    fn from(error: ResampleError) -> Self {
+        match error {
+            ResampleError::Weights(cause) => cause.into(),
+            ResampleError::Memory(_) => PyMemoryError::new_err(error.to_string()),
+        }
+    }
 }
 
 #[pyfunction]

@@ -85,6 +85,10 @@ class Command(click.Command):
                 return super().invoke(ctx)
             except (InputError, FitError) as error:
                 raise click.ClickException(in_command_words(str(error))) from None
+            except MemoryError:
+                raise click.ClickException(
+                    "There is not enough memory. Ask for fewer draws or shorter axes, or split the table."
+                ) from None
             except BrokenPipeError:
                 raise  # click ends quietly when the reader of the output has gone.
             except OSError as error:

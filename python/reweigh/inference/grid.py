@@ -64,8 +64,12 @@ class _Grid:
             log_mass.reshape(-1)[cells] = checked(target.log_density(points)) + log_jacobian + log_volume
         if (peak := float(log_mass.max())) == -math.inf:
             raise RouteError("the density is zero on the whole grid")
-        mass = np.exp(log_mass - peak)
-        return cls(edges, mass / mass.sum(), peak + math.log(mass.sum()))
+        # In place, because the largest grid takes 800 MB.
+        log_mass -= peak
+        mass = np.exp(log_mass, out=log_mass)
+        total = float(mass.sum())
+        mass /= total
+        return cls(edges, mass, peak + math.log(total))
 
     def marginal(self, axis: int) -> Floats:
         marginal: Floats = self.mass.sum(axis=tuple(other for other in range(self.mass.ndim) if other != axis))
@@ -83,12 +87,19 @@ class _Grid:
 
     def cell_width(self, axis: int) -> float:
         """In conditional sds: the root of the mean curvature of the log density from one cell to the next."""
-        mass = np.moveaxis(self.mass, axis, -1)
-        logs = np.log(np.maximum(mass / np.diff(self.edges[axis]), 1e-300))
-        # A wall at the edge of the support is no sign of a coarse grid.
-        smooth = (mass[..., 2:] > 0) & (mass[..., :-2] > 0)
-        weights = mass[..., 1:-1] * smooth
-        return math.sqrt(abs((np.diff(logs, 2) * weights).sum()) / weights.sum()) if weights.sum() > 0.5 else math.inf
+        lines = np.atleast_2d(np.moveaxis(self.mass, axis, -1))
+        widths = np.diff(self.edges[axis])
+        curvature = 0.0
+        total = 0.0
+        for block in blocks(len(lines), lines[0].size):
+            mass = lines[block]
+            logs = np.log(np.maximum(mass / widths, 1e-300))
+            # A wall at the edge of the support is no sign of a coarse grid.
+            smooth = (mass[..., 2:] > 0) & (mass[..., :-2] > 0)
+            weights = mass[..., 1:-1] * smooth
+            curvature += (np.diff(logs, 2) * weights).sum()
+            total += weights.sum()
+        return math.sqrt(abs(curvature) / total) if total > 0.5 else math.inf
 
 
 def _sample(
@@ -153,8 +164,8 @@ def on_given_axes(
         edges.append(np.concatenate([[max(2 * axis[0] - middles[0], floor)], middles, [2 * axis[-1] - middles[-1]]]))
     grid = _Grid.evaluate(target, place, edges)
     steps.append(f"Evaluated the posterior on the given {' x '.join(map(str, grid.mass.shape))} grid.")
-    volumes = math.prod(np.meshgrid(*map(np.diff, edges), indexing="ij", sparse=True))
     posterior = _sample(grid, target, place, laplace, list(axes), floors, n_draws, rng)
+    volumes = math.prod(np.meshgrid(*map(np.diff, edges), indexing="ij", sparse=True))
     return replace(posterior, grid=GridMass(list(axes.values()), grid.mass / volumes))
 
 
