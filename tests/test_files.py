@@ -32,3 +32,13 @@ def test_links_and_permissions_survive(tmp_path):
 def test_bad_targets(tmp_path, name, message):
     with pytest.raises(rw.InputError, match=message), replacing(tmp_path / name):
         pass
+
+
+def test_a_read_only_file_is_refused_even_for_root(tmp_path):
+    (path := tmp_path / "out").write_bytes(b"old")
+    path.chmod(0o444)
+    (link := tmp_path / "link").symlink_to(path)
+    for name in (path, link):
+        with pytest.raises(rw.InputError, match="read-only"), replacing(name):
+            pass
+    assert path.read_bytes() == b"old"

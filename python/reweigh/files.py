@@ -3,12 +3,23 @@
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from reweigh.errors import InputError
+
+_WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+
+
+def require_replaceable(path: str | os.PathLike[str]) -> None:
+    """Refuses a read-only file. A rename would replace it regardless, and the system lets root write to any file."""
+    if os.path.exists(path) and not (os.stat(path).st_mode & _WRITE_BITS and os.access(path, os.W_OK)):
+        raise InputError(
+            f"Cannot write {os.fspath(path)!r}: it is read-only. Choose another name, or make it writable."
+        )
 
 
 @contextmanager
@@ -19,6 +30,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise InputError(f"Cannot write {os.fspath(path)!r}: it is a folder or a device. Name a file.")
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {os.fspath(path)!r}: its folder does not exist. Create it first.")
+    require_replaceable(path)
     # Beside the target, because a rename is atomic only within one file system.
     temporary = target.with_name(f".reweigh-{secrets.token_hex(8)}.tmp")
     try:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from reweigh.cli.writing import WRITERS
 from reweigh.errors import InputError
+from reweigh.files import require_replaceable
 
 _EXTENSIONS = {"output": list(WRITERS), "report": [".html", ".htm"]}
 
@@ -32,5 +33,6 @@ def require_writable(inputs: list[str | None], **outputs: Path | None) -> None:
             raise InputError(f"--{option} {path} must end in one of {', '.join(_EXTENSIONS[option])}.")
         if not path.parent.is_dir():
             raise InputError(f"--{option} {path} cannot be written, because there is no folder {path.parent}.")
+        require_replaceable(path)
         if (other := taken.setdefault(os.path.realpath(path), option)) != option:
             raise InputError(f"--{other} and --{option} name the same file.")
