@@ -10,12 +10,11 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from reweigh import _core
+from reweigh import _core, forking
 from reweigh.errors import whole_number
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_lock, _limit, _holders = threading.Lock(), ExitStack(), 0
 
 
 def set_threads(n: int) -> None:
@@ -31,26 +30,48 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+class _BlasLimit:
+    """The limit is process-wide, so it lasts until the last Python thread that wants it has left."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._restore = ExitStack()
+        self._holders: list[int] = []
+
+    def hold(self) -> None:
+        with self._lock:
+            if not self._holders:
+                for library in _blas().lib_controllers:
+                    self._restore.callback(library.set_num_threads, library.num_threads)
+                    library.set_num_threads(1)
+            self._holders.append(threading.get_ident())
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders.remove(threading.get_ident())
+            if not self._holders:
+                self._restore.close()
+
+    def forget_other_threads(self) -> None:
+        """A forked child has only the thread that forked. The others will never release what they held."""
+        self._lock = threading.Lock()
+        self._holders = [holder for holder in self._holders if holder == threading.get_ident()]
+        if not self._holders:
+            self._restore.close()
+
+
+_limit = _BlasLimit()
+forking.in_child(_limit.forget_other_threads)
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """BLAS threads spin after each product, on the cores that the kernels need next.
-
-    The limit is process-wide, so it lasts until the last Python thread that wants it has left.
-    """
-    global _holders
-    with _lock:
-        if _holders == 0:
-            for library in _blas().lib_controllers:
-                _limit.callback(library.set_num_threads, library.num_threads)
-                library.set_num_threads(1)
-        _holders += 1
+    """BLAS threads spin after each product, on the cores that the kernels need next."""
+    _limit.hold()
     try:
         yield
     finally:
-        with _lock:
-            _holders -= 1
-            if _holders == 0:
-                _limit.close()
+        _limit.release()
 
 
 def each(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
