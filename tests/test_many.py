@@ -3,16 +3,20 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import Executor, ThreadPoolExecutor
 
+import loky
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from pandas.testing import assert_frame_equal
 
 import reweigh as rw
-from reweigh import _core, many
+from reweigh import _core, fitting_each, many
+from reweigh.dose import fitting as dose_fitting
 
 N_ASSAYS = 120
 
@@ -154,3 +158,78 @@ def test_a_worker_that_is_killed_during_the_run_changes_nothing(client, expected
     executor = Doomed(client.get_executor(), tmp_path / "killed")
     assert_frame_equal(curves(executor), expected[0], check_exact=True)
     assert executor.marker.exists()
+
+
+def dying(work, is_fatal, marker=None):
+    """Makes `work` kill its worker process on some jobs: always, or with a `marker` only the first time."""
+    parent = os.getpid()
+
+    def fatal(*arguments):
+        if os.getpid() != parent and is_fatal(arguments[-1]) and not (marker and marker.exists()):
+            if marker:
+                marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return work(*arguments)
+
+    return fatal
+
+
+def test_a_local_worker_that_is_killed_once_loses_nothing(eager_workers, tmp_path):
+    kept = []
+    work = dying(abs, lambda job: job == -20, tmp_path / "killed")
+    lost = many.run_each(work, range(0, -40, -1), 40, lambda *pair: kept.append(pair), executor=None, unit="jobs")
+    assert (tmp_path / "killed").exists()
+    assert lost == []
+    assert sorted(kept) == [(position, position) for position in range(40)]
+
+
+def test_local_workers_finish_what_a_broken_pool_leaves(tmp_path):
+    work = dying(abs, lambda job: job == 5, tmp_path / "killed")
+    with loky.ProcessPoolExecutor(1) as pool, pytest.warns(rw.DataWarning, match="worker of the executor died"):
+        assert run(work, range(600), 600, pool) == list(range(600))
+
+
+def test_an_assay_that_kills_its_worker_again_fails_alone(eager_workers, expected, monkeypatch):
+    fatal = assays().query("assay == 7").dead.tolist()
+    work = dying(dose_fitting.fit_curve, lambda job: job[0].affected.tolist() == fatal)
+    monkeypatch.setattr(dose_fitting, "fit_curve", work)
+    summary = curves()
+    assert summary.status[7].startswith("failed: its worker process died twice")
+    assert_frame_equal(summary.drop(7), expected[0].drop(7), check_exact=True)
+
+
+def test_a_group_that_kills_its_worker_again_fails_alone(eager_workers, monkeypatch):
+    monkeypatch.setattr(fitting_each, "_fit_group", dying(fitting_each._fit_group, lambda job: len(job[0]) == 3))
+    with pytest.warns(rw.DataWarning, match="1 of 3 groups"):
+        table = rw.fit_each("y ~ 1", {"g": list("aabbccc"), "y": [1, 2, 3, 4, 5, 6, 7]}, "g", family="poisson", seed=1)
+    assert table.status.tolist() == ["ok", "ok", f"failed: {many.LOST}"]
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_workers_die_with_a_killed_parent():
+    script = (
+        "import os, time, reweigh\n"
+        "from reweigh import many\n"
+        "many._SECONDS_A_BATCH = many._SECONDS_WORTH_WORKERS = 0\n"
+        "reweigh.set_threads(2)\n"
+        "def work(job):\n"
+        "    if job:\n"
+        "        print('working', flush=True)\n"
+        "        time.sleep(100)\n"
+        "many.run_each(work, range(9), 9, lambda *_: None, executor=None, unit='')\n"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
+        parent.stdout.readline()
+        children = psutil.Process(parent.pid).children(recursive=True)
+        parent.kill()
+    deadline = time.monotonic() + 30
+    while any(map(is_running, children)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert len(children) >= 2
+    assert not any(map(is_running, children))

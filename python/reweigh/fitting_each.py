@@ -13,7 +13,7 @@ from reweigh.arrays import Floats
 from reweigh.errors import FitError, InputError, collected_warnings, warn
 from reweigh.fitting import fit
 from reweigh.inference.options import Options
-from reweigh.many import require_executor, run_each
+from reweigh.many import LOST, require_executor, run_each
 from reweigh.model.by import Groups, by_columns
 from reweigh.model.families import family_named
 from reweigh.model.formula import parse
@@ -94,7 +94,8 @@ def fit_each(
     options = {"family": family, "link": link, "trials": trials, "priors": priors, "method": method, "draws": draws}
     found: dict[int, _Outcome] = {}
     work = partial(_fit_group, formula, options, level)
-    run_each(work, jobs, groups.count, found.__setitem__, executor=executor, unit="groups")
+    for at in run_each(work, jobs, groups.count, found.__setitem__, executor=executor, unit="groups"):
+        found[at] = _Outcome([""], _NO_NUMBERS, f"failed: {LOST}", "")
     return _as_frame(groups, [found[at] for at in range(groups.count)], level)
 
 

@@ -47,3 +47,21 @@ def test_the_dose_control_is_zero_unless_doses_are_logarithms(run):
     named = text.replace("0,20", "Control,20")
     assert run(line, stdin=named).output == run(line, stdin=text).output
     assert "'d' is 'Control'" in run(f"{line} --dose-scale linear", stdin=named, status=1).stderr
+
+
+def test_counts_of_one_tank_at_two_times_are_refused_in_the_commands_words(run):
+    text = "d,tank,y\n1,a,1\n2,a,4\n1,a,2\n2,a,8\n"
+    error = run("ld50 - --dose d --response y --trials 10 --replicate tank", stdin=text, status=1).stderr
+    assert "in line 2 and in line 4" in error
+    assert "column of times with --by" in error
+
+
+@pytest.mark.parametrize(
+    ("dead", "headline"),
+    [([8, 9, 12, 17, 20], "Control mortality is above 20%"), ([0, 17, 18, 19, 18], "LD50 is below the lowest dose")],
+)
+def test_the_banner_tells_of_lost_controls_and_of_a_bound(run, folder, dead, headline):
+    text = pd.DataFrame({"d": [0, 1, 2, 4, 8], "y": dead}).to_csv(index=False)
+    run("ld50 - --dose d --response y --trials 20 --report out.html", stdin=text)
+    page = (folder / "out.html").read_text()
+    assert headline in page.partition('class="verdict doubtful"')[2].partition("</strong>")[0]

@@ -196,7 +196,8 @@ def test_any_assay_gives_ordered_results(n_doses, total, slope, has_control, log
         assert estimate.is_monotonic_increasing
     else:
         assert estimate.isna().all()
-        assert status == "falls with dose" or (status == "no clear effect" and ((lower == 0) | (upper == np.inf)).all())
+        bounds = ("no clear effect", "no clear slope", "below lowest dose")
+        assert status == "falls with dose" or (status in bounds and ((lower == 0) | (upper == np.inf)).all())
 
 
 def test_a_status_near_its_threshold_does_not_depend_on_the_seed(table):

@@ -15,6 +15,7 @@ from reweigh.caching import cached_property
 from reweigh.cli.messages import gathered, in_command_words, percentage
 from reweigh.cli.tables import TextTable, as_given, joined, row_names
 from reweigh.dose import DoseResponse
+from reweigh.dose.estimates import BELOW, EXTRAPOLATED
 from reweigh.dose.printing import cautions, details, explanations, intervals
 
 _VAGUE = 100
@@ -23,6 +24,14 @@ _INTERVAL = ["estimate", "lower", "upper"]
 
 def _numbers(columns: Mapping[str, list[str]]) -> TextTable:
     return TextTable(list(columns), [True] * len(columns), [list(row) for row in zip(*columns.values(), strict=True)])
+
+
+def _status(by_name: Mapping[str, str]) -> str:
+    """One cell for an assay's LD values. A status that depends on the percent names those that it holds for."""
+    for status in (EXTRAPOLATED, BELOW):
+        if names := [name for name, own in by_name.items() if own == status]:
+            return f"{', '.join(names)} {status}"
+    return re.sub("failed: .*", "failed", next(iter(by_name.values())))
 
 
 @dataclass(frozen=True)
@@ -80,12 +89,8 @@ class AssayResults:
     def _estimates(self, tables: Mapping[str, pd.DataFrame], rows: slice, suffix: str = "") -> TextTable:
         least = 0 if self.is_log else -math.inf
         columns = {name + suffix: intervals(table[_INTERVAL][rows], least) for name, table in tables.items()}
-        statuses = []
-        for own in zip(*(table["status"][rows] for table in tables.values()), strict=True):
-            outside = [name for name, status in zip(tables, own, strict=True) if status == "extrapolated"]
-            statuses.append(
-                [f"{', '.join(outside)} extrapolated" if outside else re.sub("failed: .*", "failed", own[0])]
-            )
+        by_assay = zip(*(table["status"][rows] for table in tables.values()), strict=True)
+        statuses = [[_status(dict(zip(tables, own, strict=True)))] for own in by_assay]
         return _numbers(columns) + TextTable(["status"], [False], statuses)
 
     def _details(self, rows: slice) -> TextTable:
@@ -108,7 +113,7 @@ class AssayResults:
         """Remarks, each with the assays that it is about."""
         for name, table in self.lds.items():
             outside = f"The {name} lies outside the doses tested, so it rests on the curve's assumed shape."
-            yield outside, np.flatnonzero(table["status"] == "extrapolated")
+            yield outside, np.flatnonzero(table["status"] == EXTRAPOLATED)
         if self.is_log:
             name, table = next(iter(self.lds.items()))
             vague = f"The {name}'s interval spans more than {_VAGUE}-fold, so the data say little about it."

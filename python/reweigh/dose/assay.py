@@ -23,9 +23,11 @@ class Assay:
     affected: Floats
     trials: Floats
     blocks: Ints
+    near: tuple[float, float] = (-math.inf, math.inf)
+    """The range of the doses that set the prior's centre and scale. See `far_doses`."""
 
-    def take(self, rows: Ints | slice) -> "Assay":
-        return Assay(self.dose[rows], self.affected[rows], self.trials[rows], self.blocks[rows])
+    def take(self, rows: Ints | slice, near: tuple[float, float] = (-math.inf, math.inf)) -> "Assay":
+        return Assay(self.dose[rows], self.affected[rows], self.trials[rows], self.blocks[rows], near)
 
     @cached_property
     def is_treated(self) -> Mask:
@@ -41,13 +43,22 @@ class Assay:
         return sorted(set(self.dose[self.is_treated].tolist()))
 
     @cached_property
+    def near_levels(self) -> list[float]:
+        return [level for level in self.levels if self.near[0] <= level <= self.near[1]]
+
+    @property
+    def is_near(self) -> Mask:
+        return self.is_treated & (self.dose >= self.near[0]) & (self.dose <= self.near[1])
+
+    @cached_property
     def centre(self) -> float:
-        return math.fsum(self.levels) / len(self.levels)
+        return math.fsum(self.near_levels) / len(self.near_levels)
 
     @cached_property
     def spread(self) -> float:
-        """The sd of the doses tested. The prior is stated in this unit, so it is free of the user's."""
-        return math.hypot(*(level - self.centre for level in self.levels)) / math.sqrt(len(self.levels)) or 1.0
+        """The sd of the doses, but for far ones. The prior is stated in this unit, so it is free of the user's."""
+        levels = self.near_levels
+        return math.hypot(*(level - self.centre for level in levels)) / math.sqrt(len(levels)) or 1.0
 
     @property
     def has_replicates(self) -> bool:

@@ -12,13 +12,19 @@ from reweigh.arrays import Codes, Floats, Ints, Mask
 from reweigh.dose import direct, general
 from reweigh.dose.assay import Assay
 from reweigh.dose.draws import SURE, Draws, Settings, is_undecided
+from reweigh.dose.links import LINKS
 from reweigh.dose.prior import CurvePrior
 
 # A draw's position, steepness and root of mortality are each rounded to one of this many steps across its own range.
 # That adds an error of about a thousandth of an sd to the first two, far below the Monte Carlo error.
 _LAST_STEPS = np.array([[4095], [4095], [255]], dtype=np.uint32)
 _SHIFTS = np.array([[0], [12], [24]], dtype=np.uint32)
-_NUMBERS = ("centre", "spread", "lowest", "highest", "rising", "heterogeneity", "row_sd", "block_sd", "ess")
+# A curve affects some subjects at any dose, so an effect must reach this percent of those that would have lived.
+_LEAST_EFFECT = 5
+_NUMBERS = (
+    *("centre", "spread", "lowest", "highest", "has_controls"),
+    *("rising", "heterogeneity", "row_sd", "block_sd", "ess"),
+)
 _RECORD = np.dtype([*((name, np.float64) for name in _NUMBERS), ("floors", np.float64, 3), ("steps", np.float64, 3)])
 
 
@@ -42,6 +48,7 @@ class Curve:
             "spread": spread,
             "lowest": assay.levels[0],
             "highest": assay.levels[-1],
+            "has_controls": assay.has_controls,
             "rising": draws.rising,
             "heterogeneity": n_scattered / count,
             "row_sd": draws.row_sd.sum() / n_scattered if n_scattered else math.nan,
@@ -131,6 +138,12 @@ class Curves:
         """Assays x draws of the predictor at the central dose, and of its slope on the scale of the fit."""
         intercept, slope = CurvePrior(self.link).coefficients(self._unpacked(assays, 0), self._unpacked(assays, 1))
         return intercept, slope / self.records["spread"][assays, None]
+
+    def beats_controls(self, assays: Ints | slice) -> Mask:
+        """Which assays surely affect more subjects at their central dose than their controls lose."""
+        least = LINKS[self.link].at_percent(_LEAST_EFFECT)
+        is_sure: Mask = (self.lines(assays)[0] > least).mean(axis=1) >= SURE
+        return is_sure & (self.records["has_controls"][assays] == 1)
 
     def mortality(self, assays: Ints | slice) -> Floats:
         return np.square(self._unpacked(assays, 2))

@@ -14,14 +14,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reweigh.arrays import Floats, Mask
+from reweigh.dose import all_or_none
 from reweigh.dose.assay import Assay, as_data, row_factor
 from reweigh.dose.draws import Settings
 from reweigh.dose.prior import MORTALITY, POSITION, CurvePrior, log_shape, mortality_priors
 from reweigh.inference import quadrature
+from reweigh.model.data import Data, Factor
 from reweigh.model.model import Model
 
 # Beyond this, in any coordinate under a sinh, the prior has a mass below 1e-10 and the predictor would lose its digits.
 _FARTHEST = 12
+
+
+@dataclass(frozen=True)
+class Split:
+    """The model with row effects in two parts, for sds that are too large for its own quadrature."""
+
+    extremes: all_or_none.AllOrNone
+    others: Model
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,7 @@ class Density:
     can_scatter: bool
     plain: Model
     scattered: Model
+    split: Split | None
     origin: tuple[float, float] = (0, 0)
     information: float = 0
 
@@ -45,11 +56,22 @@ class Density:
         prior = CurvePrior.of([assay], settings)
         data = as_data([assay], assay.spread, settings.link)
         mortality = mortality_priors([assay])
-        plain, scattered = (
-            prior.stand_in(each, [prior.slope], prior.slope, mortality)
-            for each in (data, replace(data, factors=[row_factor(data)]))
-        )
-        return cls(prior, settings.has_tanks, settings.has_tanks or assay.can_scatter, plain, scattered)
+
+        def model(rows: Data, factors: list[Factor]) -> Model:
+            return prior.stand_in(replace(rows, factors=factors), [prior.slope], prior.slope, mortality)
+
+        effects = [row_factor(data)]
+        split = None
+        if all_or_none.shows_large_sd(assay):
+            others = as_data([all_or_none.other_rows(assay)], assay.spread, settings.link)
+            split = Split(all_or_none.AllOrNone.of(assay, settings.link), model(others, effects))
+        can_scatter = settings.has_tanks or assay.can_scatter
+        return cls(prior, settings.has_tanks, can_scatter, model(data, []), model(data, effects), split)
+
+    def is_split(self, at: Floats) -> Mask:
+        """Which of the kernel's points have their likelihood computed in two parts."""
+        is_wide: Mask = at[:, 2] > math.log(all_or_none.LEAST_SD * self.prior.unit)
+        return is_wide & (self.split is not None)
 
     def _unfolded(self, points: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The position's coordinate, the steepness, the sd with the scatter's sign, and the stretch."""
@@ -69,6 +91,10 @@ class Density:
     def _log_likelihood(self, n_nodes: int, at: Floats, has_rows: Mask, has_none: Mask) -> Floats:
         """Of the model with row effects or of that without, at the kernel's points that each mask marks."""
         values = np.full(len(at), -math.inf)
+        if self.split and (is_split := has_rows & self.is_split(at)).any():
+            values[is_split] = quadrature.log_likelihood(self.split.others, n_nodes, at[is_split])
+            values[is_split] += self.split.extremes.log_likelihood(at[is_split])
+            has_rows = has_rows & ~is_split
         # Taken by coordinate, which is how `kernel_points` stores them.
         if len(picks := has_rows.nonzero()[0]):
             values[picks] = quadrature.log_likelihood(self.scattered, n_nodes, at.T.take(picks, axis=1).T)

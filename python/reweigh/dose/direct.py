@@ -110,10 +110,17 @@ def _nodes_needed(density: Density, posterior: Posterior, n_nodes: int, n_draws:
         return n_nodes
     allowed = 0.5 * math.sqrt(len(posterior.points) / len(rows) / n_draws)
     checks = density.kernel_points(*posterior.parameters[:, rows[:_N_CHECKS]])
-    choice = quadrature.Probes(density.scattered, checks).fewest_nodes(allowed, n_nodes)
-    if not choice.spread <= allowed:
-        raise RouteError(f"more quadrature nodes change the log density by {choice.spread:.2g}")
-    return choice.n_nodes
+    parts = [(density.scattered, checks)]
+    if density.split:
+        is_split = density.is_split(checks)
+        parts = [(density.scattered, checks[~is_split]), (density.split.others, checks[is_split])]
+    for model, points in parts:
+        if len(points):
+            choice = quadrature.Probes(model, points).fewest_nodes(allowed, n_nodes)
+            if not choice.spread <= allowed:
+                raise RouteError(f"more quadrature nodes change the log density by {choice.spread:.2g}")
+            n_nodes = choice.n_nodes
+    return n_nodes
 
 
 def _posterior(density: Density, guess: Gaussian, settings: Settings, rng: np.random.Generator) -> Posterior:

@@ -1,25 +1,24 @@
 """LD values and their ratios from curves' draws, on the scale of the fit. Arrays are assays x draws."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reweigh.arrays import Floats, Ints, Mask
+from reweigh.arrays import Floats, Ints, Mask, blocks
 from reweigh.dose.curves import Curves
 from reweigh.dose.draws import SURE, is_undecided
+from reweigh.dose.links import LINKS
 from reweigh.model.families import BinomialWithMortality
 from reweigh.results.summary import interval_ends
 
 OK, EXTRAPOLATED, UNCLEAR = "ok", "extrapolated", "no clear effect"
-_LINKS: dict[str, Callable[[float], float]] = {
-    "logit": lambda share: math.log(share / (1 - share)),
-    "probit": NormalDist().inv_cdf,
-    "cloglog": lambda share: math.log(-math.log1p(-share)),
-}
+NO_SLOPE = "no clear slope"
+BELOW = "below lowest dose"
+# An interval's end is left open if it lies this many times beyond both the estimate and the doses tested. It would be
+# the LD of a nearly flat curve, a number that no assay can support.
+_FARTHEST_END = 10_000
 
 
 def quantiles(draws: Floats, level: float) -> Floats:
@@ -34,9 +33,12 @@ def quantiles(draws: Floats, level: float) -> Floats:
 
 
 def effect_statuses(curves: Curves, falling: bool) -> NDArray[np.object_]:
-    """Each assay's status, but for extrapolation, which depends on the percent."""
+    """Each assay's status, but for what depends on the percent."""
     rising, statuses = curves.records["rising"], np.full(len(curves.records), UNCLEAR, dtype=object)
     statuses[rising >= SURE] = OK
+    undecided = np.flatnonzero(is_undecided(rising))
+    for block in blocks(len(undecided), curves.shape[1]):
+        statuses[undecided[block][curves.beats_controls(undecided[block])]] = NO_SLOPE
     statuses[1 - rising >= SURE] = "rises with dose" if falling else "falls with dose"
     for index, cause in curves.failures.items():
         statuses[index] = f"failed: {cause}"
@@ -59,7 +61,7 @@ def crossings(curves: Curves, assays: Ints | slice, percent: float) -> Floats:
     """
     (intercept, slope), centre = curves.lines(assays), curves.records["centre"][assays, None]
     with np.errstate(divide="ignore", invalid="ignore"):
-        doses: Floats = centre + (_LINKS[curves.link](percent / 100) - intercept) / np.maximum(slope, 0.0)
+        doses: Floats = centre + (LINKS[curves.link].at_percent(percent) - intercept) / np.maximum(slope, 0.0)
     return doses
 
 
@@ -70,6 +72,9 @@ class Doses:
     least: Floats
     most: Floats
     has_estimate: Mask
+    lowest: Floats
+    """With `highest`, the range that the doses tested can speak for."""
+    highest: Floats
 
     @classmethod
     def of(cls, curves: Curves, assays: Ints | slice, percent: float) -> "Doses":
@@ -78,13 +83,17 @@ class Doses:
         # Where the curve clearly rises, the LD is that of the draws that do. The other few could fill a tail of the
         # interval, whose end would then be a near-flat curve's LD: huge, and different with each seed.
         own = np.where(is_clear & np.isfinite(draws), draws, math.nan)
-        if not is_unclear.any():
-            return cls(own, own, is_clear[:, 0])
+        tested = records["lowest"][:, 0], records["highest"][:, 0]
+        if is_clear.all():
+            return cls(own, own, is_clear[:, 0], *tested)
+        # A response that is high at every dose may dip by chance. Above low controls, that is no count of survivors.
+        is_low = (draws <= records["lowest"]).mean(axis=1, keepdims=True) >= SURE
+        is_bounded = is_unclear | (~is_clear & is_low & curves.beats_controls(assays)[:, None])
         # Beyond the doses tested, a bound would come from the prior alone.
         is_above = (draws > records["centre"]).mean(axis=1, keepdims=True) >= 0.5
         least = np.where(is_above, np.minimum(draws, records["highest"]), -math.inf)
         most = np.where(is_above, math.inf, np.maximum(draws, records["lowest"]))
-        return cls(np.where(is_unclear, least, own), np.where(is_unclear, most, own), is_clear[:, 0])
+        return cls(np.where(is_bounded, least, own), np.where(is_bounded, most, own), is_clear[:, 0], *tested)
 
     def minus(self, other: "Doses") -> "Doses":
         is_known = ~np.isnan(self.least) & ~np.isnan(other.least)
@@ -92,12 +101,28 @@ class Doses:
             # Where both are infinite, the difference could be anything.
             least = np.where(is_known, np.fmax(self.least - other.most, -math.inf), math.nan)
             most = np.where(is_known, np.fmin(self.most - other.least, math.inf), math.nan)
-        return Doses(least, most, self.has_estimate & other.has_estimate)
+        has_estimate = self.has_estimate & other.has_estimate
+        return Doses(least, most, has_estimate, self.lowest - other.highest, self.highest - other.lowest)
 
-    def interval(self, level: float) -> Floats:
+    def interval(self, level: float, is_log: bool) -> Floats:
         """Assays x (estimate, lower, upper)."""
         table = quantiles(self.least, level)
         if self.most is not self.least:
             table[:, 2] = quantiles(self.most, level)[:, 2]
         table[~self.has_estimate, 0] = math.nan
+        if is_log:
+            estimate, lower, upper = table.T
+            lower[lower < np.minimum(estimate, self.lowest) - math.log(_FARTHEST_END)] = -math.inf
+            upper[upper > np.maximum(estimate, self.highest) + math.log(_FARTHEST_END)] = math.inf
         return table
+
+
+def ld_statuses(curves: Curves, intervals: Floats, falling: bool) -> NDArray[np.object_]:
+    """Assays x percents, from their (estimate, lower, upper)."""
+    statuses = effect_statuses(curves, falling)[:, None].repeat(intervals.shape[1], axis=1)
+    estimate = intervals[..., 0]
+    statuses[curves.is_outside(estimate)] = EXTRAPOLATED
+    is_below = np.isnan(estimate) & (intervals[..., 2] <= curves.records["lowest"][:, None])
+    # Without a clear effect against controls, the deaths could be natural ones.
+    statuses[is_below & (statuses != UNCLEAR)] = BELOW
+    return statuses

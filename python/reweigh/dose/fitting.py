@@ -15,7 +15,7 @@ from reweigh.dose.parallel import require_few, share_slope
 from reweigh.dose.reading import Layout, read_assays
 from reweigh.dose.result import HEADINGS, DoseResponse
 from reweigh.errors import InputError, require_choice, whole_number
-from reweigh.many import require_executor, run_each
+from reweigh.many import LOST, require_executor, run_each
 from reweigh.model.by import by_columns
 from reweigh.model.families import Binomial
 from reweigh.model.response import checked_trials
@@ -67,8 +67,8 @@ def dose_response(
         trials: The column of the numbers tested, or one number for all rows. Without it, each row is one subject.
         by: A column, or several, whose labels or combinations of labels are each an assay.
         control: A label of `by`, such as the solvent, whose rows are controls for all assays.
-        replicate: The column that labels tanks within each dose. Each tank gets its own effect. Without it, the models
-            with and without an effect for each row are averaged by their marginal likelihoods.
+        replicate: The column that labels tanks within each dose. Each has one row of counts, and gets its own effect.
+            Without it, the models with and without an effect for each row are averaged by their marginal likelihoods.
         block: The column that labels runs or plates, which span doses. Each gets its own effect.
         link: F: "logit", "probit" or "cloglog".
         parallel: Whether the assays share one slope. The result's `parallelism` tells whether the data support that.
@@ -104,7 +104,9 @@ def dose_response(
 
     curves = Curves(len(assays), settings)
     jobs = ((assays[index], assays.groups.seed(seed, index)) for index in range(len(assays)))
-    run_each(partial(fit_curve, settings), jobs, len(assays), curves.keep, executor=executor, unit="assays")
+    lost = run_each(partial(fit_curve, settings), jobs, len(assays), curves.keep, executor=executor, unit="assays")
+    for index in lost:
+        curves.keep(index, LOST)
     with single_threaded_blas():
         parallelism = share_slope(assays, curves, settings, seed) if parallel else None
     return DoseResponse(layout, assays, curves, parallelism, level, seed)

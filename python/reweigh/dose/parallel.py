@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reweigh.arrays import Mask
+from reweigh.arrays import Floats, Mask
 from reweigh.dose import general
 from reweigh.dose.curves import Curve, Curves
 from reweigh.dose.draws import SURE, Settings
@@ -18,6 +18,8 @@ from reweigh.inference.posterior import Diagnostics
 _MOST_ASSAYS, _MOST_WITH_CONTROLS = 200, 50
 _SIGNIFICANT = 0.05
 _PROBABLE = 0.9
+# Beyond this many of its own scales, the slope's prior starts to pull against clear data.
+_STEEPEST = 1.5
 
 
 @dataclass(frozen=True)
@@ -84,12 +86,22 @@ def _join(assays: Assays, curves: Curves, spread: float, settings: Settings, see
     return np.zeros_like(shared)
 
 
+def _shared_spread(curves: Curves, has_slope: Mask, slopes: Floats) -> float:
+    """The unit of dose for the joint prior: the assays' usual one, or less if some curve is too steep for that."""
+    if not has_slope.any():
+        return 1.0
+    usual = float(np.median(curves.records["spread"][has_slope]))
+    surely_reached = float(np.quantile(slopes[has_slope], 1 - SURE, axis=1).max())
+    steepest = _STEEPEST * CurvePrior(curves.link).slope.scale
+    return steepest / surely_reached if surely_reached * usual > steepest else usual
+
+
 def share_slope(assays: Assays, curves: Curves, settings: Settings, seed: int) -> Parallelism:
     """Replaces curves that were fitted alone by parallel ones."""
     from scipy.special import chdtrc
 
     has_slope, slopes = curves.records["highest"] > curves.records["lowest"], curves.lines(slice(None))[1]
-    spread = float(np.median(curves.records["spread"][has_slope])) if has_slope.any() else 1.0
+    spread = _shared_spread(curves, has_slope, slopes)
     shared = _join(assays, curves, spread, settings, seed)
     if (df := int((shared & has_slope).sum()) - 1) < 1:
         return Parallelism(math.nan, 0, math.nan, shared)

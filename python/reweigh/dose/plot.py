@@ -23,6 +23,8 @@ _MARKERS = "os^DvP<X"
 # As shares of the range of the doses: the margin around it, and the gap between it and the controls.
 _MARGIN, _GAP = 0.08, 0.16
 _N_POINTS = 150
+# A curve rises within this many sds of its near doses' mean.
+_RISE_SDS = 6
 
 
 def _mark_log_doses(ax: "Axes", low: float, high: float, control: float | None) -> None:
@@ -73,7 +75,8 @@ class Plot:
         return chosen
 
     def _ld(self, index: int) -> Floats:
-        interval: Floats = Doses.of(self.curves, slice(index, index + 1), self.percent).interval(self.level)[0]
+        doses = Doses.of(self.curves, slice(index, index + 1), self.percent)
+        interval: Floats = doses.interval(self.level, self.layout.is_log)[0]
         return interval
 
     def _caption(self, index: int) -> str:
@@ -90,6 +93,15 @@ class Plot:
         shown = levels + [each for each in ends if min(levels) - width / 2 < each < max(levels) + width / 2]
         return min(shown) - _MARGIN * width, max(shown) + _MARGIN * width
 
+    def _draw_bound(self, ax: "Axes", lower: float, upper: float, grid: Floats, height: float, tint: Any) -> None:
+        """An arrow from the bound, if there is one, towards the side where the LD lies."""
+        if math.isfinite(lower) or math.isfinite(upper):
+            bound, edge = (lower, grid[-1]) if math.isfinite(lower) else (upper, grid[0])
+            start, tip = self.layout.to_doses(np.array([bound, edge])).tolist()
+            arrow = {"arrowstyle": "-|>", "color": tint, "lw": 1.5, "shrinkA": 0, "shrinkB": 0}
+            ax.annotate("", (tip, height), (start, height), arrowprops=arrow, annotation_clip=False)
+            ax.plot(start, height, "|", color=tint, markersize=8, mew=1.5)
+
     def _draw_assay(self, ax: "Axes", index: int, order: int, control: float, reach: float) -> Any:
         """Returns its entry for a legend. The controls go at `control`, with a band that has this `reach` each way."""
         assay, falling, tint = self.assays[index], self.layout.falling, style.colour(order)
@@ -100,6 +112,10 @@ class Plot:
         if index in self.curves.failures:
             return points
         grid = np.linspace(*self._range([index]), _N_POINTS)
+        if assay.near_levels != assay.levels:
+            # Beside far doses, the whole rise could fall between two points.
+            rise = assay.centre + assay.spread * np.linspace(-_RISE_SDS, _RISE_SDS, _N_POINTS)
+            grid = np.union1d(grid, rise.clip(grid[0], grid[-1]))
         band = responses(self.curves, slice(index, index + 1), np.append(-math.inf, grid), falling, self.level)[0]
         (estimate, lower, upper), natural = self._ld(index), band[0, 0]
         ax.fill_between(to_doses(grid), band[1:, 1], band[1:, 2], color=tint, alpha=style.BAND_ALPHA, linewidth=0)
@@ -108,8 +124,10 @@ class Plot:
             beside = to_doses(control + np.array([-reach, reach]))
             ax.fill_between(beside, band[0, 1], band[0, 2], color=tint, alpha=style.BAND_ALPHA, linewidth=0)
             ax.plot(beside, [natural] * 2, color=tint)
-        if not math.isnan(estimate):
-            height = natural + ((0 if falling else 1) - natural) * self.percent / 100
+        height = natural + ((0 if falling else 1) - natural) * self.percent / 100
+        if math.isnan(estimate):
+            self._draw_bound(ax, lower, upper, grid, height, tint)
+        else:
             ax.plot(to_doses(np.clip([lower, upper], grid[0], grid[-1])), [height] * 2, color=tint, lw=2, zorder=4)
             if grid[0] <= estimate <= grid[-1]:
                 ax.plot(to_doses(estimate), height, marker, color=tint, mec=style.INK, markersize=5.5, zorder=5)

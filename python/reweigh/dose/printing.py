@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
-from reweigh.arrays import Ints
+from reweigh.arrays import Floats, Ints
+from reweigh.dose.curves import Curves
 from reweigh.dose.parallel import Parallelism
 from reweigh.dose.reading import Assays, Layout
 from reweigh.results.display import MOST_ROWS_SHOWN, Part, number
@@ -13,7 +14,10 @@ from reweigh.results.display import MOST_ROWS_SHOWN, Part, number
 _MOST_NAMED = 5
 # The weight of the model with row effects from which a remark points it out.
 _SCATTERED = 0.9
-_FOR_REPORTS_ONLY = ("doses", "controls", "chi-square", "df")
+_FOR_REPORTS_ONLY = ("doses", "controls", "chi-square", "df", "p")
+# Guidelines for toxicity tests allow a control mortality of 10% or of 20%, depending on the species.
+_STRICT_LIMIT = 0.1
+LENIENT_LIMIT = 0.2
 
 
 def _short(value: float, spread: float) -> str:
@@ -49,7 +53,10 @@ def details(summary: pd.DataFrame, rows: slice, *, has_replicates: bool, has_blo
     if summary["controls"].any():
         columns["controls"] = written("controls", "d")
         columns["control mortality"] = written("control_mortality", ".1%")
-    columns["chi-square"], columns["df"] = written("chi_square", ".1f"), written("df", "d")
+    # One stray death at a far dose can make the statistic astronomical.
+    columns["chi-square"] = written("chi_square", ".3g" if shown["chi_square"].max() > 1e6 else ".1f")
+    columns["df"] = written("df", "d")
+    columns["p"] = ["< 0.001" if text == "0.000" else text for text in written("p_value", ".3f")]
     if has_replicates:
         columns["sd of replicates"] = written("row_sd", ".2f")
     else:
@@ -66,15 +73,56 @@ def explanations(summary: pd.DataFrame) -> "pd.Series[str]":
     return (failures + summary["note"]).str.strip()
 
 
-def cautions(summary: pd.DataFrame, parallelism: Parallelism | None, *, has_replicates: bool) -> dict[str, Ints]:
-    """Remarks on how the curves were fitted, each with the assays that it is about."""
+def control_losses(summary: pd.DataFrame) -> Floats:
+    """The share of each assay's controls that were affected, which is what guidelines judge. 0 without controls."""
+    return (summary["controls_affected"] / summary["controls"].clip(lower=1)).to_numpy()
+
+
+def _high_control_losses(summary: pd.DataFrame) -> dict[str, Ints]:
+    losses = control_losses(summary)
+    verdicts = {
+        f"Most guidelines void a test above {LENIENT_LIMIT:.0%}.": losses > LENIENT_LIMIT,
+        f"Many guidelines void a test above {_STRICT_LIMIT:.0%}.": (losses > _STRICT_LIMIT) & (losses <= LENIENT_LIMIT),
+    }
     about = {}
+    for verdict, is_high in verdicts.items():
+        if is_high.any():
+            ends = dict.fromkeys(f"{100 * end:.3g}%" for end in (losses[is_high].min(), losses[is_high].max()))
+            about[f"Control mortality is {' to '.join(ends)}. {verdict}"] = np.flatnonzero(is_high)
+    return about
+
+
+def cautions(summary: pd.DataFrame, parallelism: Parallelism | None, *, has_replicates: bool) -> dict[str, Ints]:
+    """Remarks on the assays and their fits, each with the assays that it is about."""
+    about = _high_control_losses(summary)
     if not has_replicates:
         scattered = np.flatnonzero(summary["heterogeneity"] >= _SCATTERED)
         about["The counts scatter more than chance explains. The intervals are wider to allow for that."] = scattered
     if parallelism is not None:
         about["Fitted alone, without the shared slope."] = np.flatnonzero(~parallelism.shared)
     return about
+
+
+def prior_unit(layout: Layout, assays: Assays, curves: Curves, parallelism: Parallelism | None) -> str:
+    """The unit of dose in which the prior was stated, in words."""
+    words = "sd of the doses tested"
+    if len(narrowed := np.flatnonzero(np.isfinite(assays.near[:, 0])).tolist()):
+        ranges = [
+            "{:g} to {:g}".format(*layout.to_doses(assays.near[index]))
+            + (f" for {assays.groups.name(index)}" if layout.by else "")
+            for index in narrowed[:_MOST_NAMED]
+        ]
+        if len(narrowed) > _MOST_NAMED:
+            ranges.append(f"and other ranges for {len(narrowed) - _MOST_NAMED:,} more assays")
+        words += f" without those far beyond the curve's rise, which leaves {', '.join(ranges)}"
+    if parallelism is not None and parallelism.shared.any():
+        shared = curves.records["spread"][parallelism.shared][0]
+        words += f", or per {shared:.3g} of {_scale(layout)} where the slope is shared"
+    return words
+
+
+def _scale(layout: Layout) -> str:
+    return f"ln({layout.dose})" if layout.is_log else layout.dose
 
 
 def _table(summary: pd.DataFrame, layout: Layout) -> pd.DataFrame:
@@ -105,7 +153,7 @@ def _remarks(summary: pd.DataFrame, layout: Layout, assays: Assays, parallelism:
 def printout(
     summary: pd.DataFrame, layout: Layout, assays: Assays, link: str, parallelism: Parallelism | None, level: float
 ) -> list[Part]:
-    scale = f"ln({layout.dose})" if layout.is_log else layout.dose
+    scale = _scale(layout)
     facts = {
         "Curve": f"{link} in {scale}{', falling' * layout.falling}{', with one slope' * (parallelism is not None)}",
         "Estimates": f"posterior medians with {100 * level:g}% intervals; the slope is per unit of {scale}",

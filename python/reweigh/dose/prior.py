@@ -1,8 +1,10 @@
 """The prior of a dose-response curve.
 
-The predictor is a + b z, where z is the dose less its mean, over its sd. Independent priors on a and b give the LD50,
--a / b, a density that grows with |b|. That favours steep curves, and small assays then get intervals that are too
-narrow. So the priors are on b and on a curve's position u. A curve's steepness v stands for b:
+The predictor is a + b z, where z is the dose less its mean, over its sd. Those two leave out any `far_doses`.
+
+Independent priors on a and b give the LD50, -a / b, a density that grows with |b|. That favours steep curves, and small
+assays then get intervals that are too narrow. So the priors are on b and on a curve's position u. A curve's steepness v
+stands for b:
 
     b = s sinh(v),    a = u s cosh(v).
 
@@ -19,13 +21,12 @@ from reweigh.arrays import Floats
 from reweigh.caching import cached_property
 from reweigh.dose.assay import Assay
 from reweigh.dose.draws import Settings
+from reweigh.dose.links import LINKS
 from reweigh.model.data import Data
 from reweigh.model.joint_prior import BlockPrior, JointPrior
 from reweigh.model.model import Model
 from reweigh.model.priors import LKJ, Beta, Prior, StudentT
 
-# A change in each link's predictor that is worth about one logit.
-_UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7}
 _BEND = 1.5
 # In logits: the scale of the prior on the sd of tanks, and its range for rows that each have their own dose.
 _TANK_SCALE, _LEAST_ROW_SCALE, _MOST_ROW_SCALE = 1.5, 0.4, 0.8
@@ -61,13 +62,13 @@ class CurvePrior:
         """
         if settings.has_tanks or any(assay.has_replicates for assay in assays):
             return cls(settings.link)
-        trials = np.concatenate([assay.trials[assay.is_treated] for assay in assays])
+        trials = np.concatenate([assay.trials[assay.is_near] for assay in assays])
         n_spare = float(trials.sum()) * (1 - (len(assays) + 1) / len(trials))
         return cls(settings.link, min(max(n_spare / _SUBJECTS_A_LOGIT, _LEAST_ROW_SCALE), _MOST_ROW_SCALE))
 
     @property
     def unit(self) -> float:
-        return _UNITS[self.link]
+        return LINKS[self.link].unit
 
     @property
     def bend(self) -> float:
@@ -118,11 +119,12 @@ class CurvePrior:
         return own + log_shape(self.slope, slope)
 
 
-def in_words(link: str, has_tanks: bool, has_blocks: bool) -> dict[str, str]:
+def in_words(link: str, has_tanks: bool, has_blocks: bool, unit: str) -> dict[str, str]:
+    """`unit` says what the slope is stated per."""
     prior = CurvePrior(link)
     words = {
-        "slope": f"{prior.slope}, per sd of the doses tested",
-        "position": f"{POSITION}; for a steep curve, the LD50's distance from the central dose, in those sds",
+        "slope": f"{prior.slope}, per {unit}",
+        "position": f"{POSITION}; for a steep curve, the LD50's distance from the mean of those doses, in that unit",
         "control mortality": f"{MORTALITY}; 0 without controls",
     }
     if has_tanks:

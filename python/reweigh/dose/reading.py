@@ -9,9 +9,12 @@ import numpy as np
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.caching import cached_property
 from reweigh.dose.assay import Assay
+from reweigh.dose.far_doses import near_ranges
+from reweigh.dose.likeliest import Counts
 from reweigh.errors import InputError, warn
 from reweigh.model.by import Groups
 from reweigh.model.families import Binomial
+from reweigh.model.grouping import combine
 from reweigh.model.labels import Labels
 from reweigh.model.response import read_counts, read_response
 from reweigh.model.table import LARGEST_NUMBER, Table, finite_column, rows_to_fit
@@ -41,6 +44,10 @@ class Layout:
         with np.errstate(over="ignore"):
             return np.exp(scaled) if self.is_log else scaled
 
+    def to_doses_tested(self, scaled: Floats) -> Floats:
+        """For a vector of values that may be doses tested. Those come back as given, without a logarithm's rounding."""
+        return np.array([float(f"{dose:.13g}") for dose in self.to_doses(scaled).tolist()]) if self.is_log else scaled
+
 
 @dataclass(frozen=True)
 class Assays:
@@ -66,7 +73,25 @@ class Assays:
         rows: Ints | slice = slice(start, stop)
         if shared_stop > shared_start:
             rows = np.concatenate([np.arange(shared_start, shared_stop), np.arange(start, stop)])
-        return self.rows.take(rows)
+        return self.rows.take(rows, tuple(self.near[index].tolist()))
+
+    @property
+    def counts(self) -> Counts:
+        rows = self.rows
+        dosed = rows.is_treated
+        return Counts(
+            self.sources[:, 0].searchsorted(self.owners[dosed]),
+            rows.dose[dosed],
+            rows.affected[dosed],
+            rows.trials[dosed],
+            self.totals(rows.affected * ~dosed, shared=True),
+            self.totals(rows.trials * ~dosed, shared=True),
+        )
+
+    @cached_property
+    def near(self) -> Floats:
+        """Assays x 2: the range of the doses that set each one's prior."""
+        return near_ranges(self.counts)
 
     def totals(self, values: Floats | Mask, *, shared: bool = False) -> Floats:
         """Each assay's sum of `values` over its own rows, and if `shared`, over the controls that it shares."""
@@ -109,6 +134,35 @@ def _doses(table: Table, layout: Layout, is_shared: Mask) -> Floats:
 
 def _codes(table: Table, name: str | None) -> Ints:
     return np.zeros(len(table), dtype=np.int64) if name is None else Labels.of(table.columns[name]).codes
+
+
+def _require_one_count_a_tank(table: Table, layout: Layout, owners: Ints, rows: Assay) -> None:
+    """Several rows of counts for one tank are usually the same subjects, seen at several times.
+
+    Summing them would count each subject again. Rows of single subjects do share their tank.
+    """
+    if layout.replicate is None:
+        return
+    tanks = _codes(table, layout.replicate)
+    # The rows of a shared control all count as dose 0, but different doses in the table still tell its tanks apart.
+    keys = [owners, rows.blocks, _codes(table, layout.dose), tanks]
+    # A control that has no label for its tank or block may be any.
+    known = np.flatnonzero((tanks >= 0) & (rows.blocks >= 0) & (rows.trials > 0))
+    if not (rows.trials[known] > 1).any():
+        return
+    units = combine([Labels.of(key[known]) for key in keys])[0]
+    is_repeated = (np.bincount(units) > 1) & (np.bincount(units, rows.trials[known] > 1) > 0)
+    if is_repeated.any():
+        repeats = known[units == units[is_repeated[units].argmax()]]
+        first, second = table.positions[repeats[:2]].tolist()
+        raise InputError(
+            f"One {layout.replicate!r} has {len(repeats):,} rows of counts at the same dose, starting in row {first} "
+            f"and in row {second}, so its subjects would be counted more than once. If the rows are different times, "
+            "keep one time, or name the column of times with by=. If they are different tanks, give each its own "
+            "label, or name the column of runs with block=. If they are different subjects in one tank, add them up.",
+            column=layout.replicate,
+            row=second,
+        )
 
 
 def _pooled(owners: Ints, rows: Assay, units: Ints) -> tuple[Ints, Assay]:
@@ -160,6 +214,7 @@ def read_assays(data: Any, layout: Layout) -> Assays:
     # Without tanks, single subjects pool into one row a dose, and rows of counts stay apart.
     units = _codes(table, layout.replicate) if layout.replicate else np.where(trials == 1, -1, np.arange(len(table)))
     owners, n_dropped = owners[is_kept], len(whole) - len(table)
+    _require_one_count_a_tank(table, layout, owners, rows)
     # Pooling is the peak in memory, which the process never gives back.
     del whole, table, given
     owners, rows = _pooled(owners, rows, units)

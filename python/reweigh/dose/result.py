@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from reweigh.arrays import Floats, blocks, require_room
 from reweigh.dose import report
 from reweigh.dose.curves import Curves
-from reweigh.dose.estimates import EXTRAPOLATED, OK, Doses, crossings, effect_statuses, responses
+from reweigh.dose.estimates import EXTRAPOLATED, OK, Doses, crossings, effect_statuses, ld_statuses, responses
 from reweigh.dose.parallel import Parallelism
 from reweigh.dose.plot import Plot
-from reweigh.dose.printing import printout
+from reweigh.dose.printing import printout, prior_unit
 from reweigh.dose.prior import in_words
 from reweigh.dose.reading import Assays, Layout
 from reweigh.errors import InputError
@@ -77,7 +77,9 @@ class DoseResponse(Printable):
     @property
     def priors(self) -> dict[str, str]:
         """The priors, in words."""
-        return in_words(self._curves.link, self._layout.replicate is not None, self._layout.block is not None)
+        layout = self._layout
+        unit = prior_unit(layout, self._assays, self._curves, self.parallelism)
+        return in_words(self._curves.link, layout.replicate is not None, layout.block is not None, unit)
 
     def _level(self, level: float | None) -> float:
         return self.level if level is None else level
@@ -94,14 +96,11 @@ class DoseResponse(Printable):
         curves, numbers = self._curves, np.empty((len(self), len(percents), 3))
         for block in blocks(*curves.shape):
             for at, percent in enumerate(percents):
-                numbers[block, at] = Doses.of(curves, block, percent).interval(self._level(level))
-        status = effect_statuses(curves, self._layout.falling)[:, None].repeat(len(percents), axis=1)
+                numbers[block, at] = Doses.of(curves, block, percent).interval(self._level(level), self._layout.is_log)
+        status = ld_statuses(curves, numbers, self._layout.falling)
         estimates = numbers[..., 0]
-        status[curves.is_outside(estimates)] = EXTRAPOLATED
         doses, is_bound = self._layout.to_doses(numbers), np.isnan(estimates)[..., None] & np.isfinite(numbers)
-        if self._layout.is_log:
-            # A bound at a dose tested must be that dose, and not what its logarithm gives back.
-            doses[is_bound] = [float(f"{bound:.13g}") for bound in doses[is_bound]]
+        doses[is_bound] = self._layout.to_doses_tested(numbers[is_bound])
         return doses, status
 
     def ld(self, percent: ArrayLike = 50, *, level: float | None = None) -> pd.DataFrame:
@@ -137,7 +136,7 @@ class DoseResponse(Printable):
         curves, numbers, own = self._curves, np.empty((len(self), 3)), self._ld([percent], level)[1][:, 0]
         for block in blocks(*curves.shape):
             difference = Doses.of(curves, block, percent).minus(Doses.of(curves, references[block], percent))
-            numbers[block] = self._layout.to_doses(difference.interval(self._level(level)))
+            numbers[block] = self._layout.to_doses(difference.interval(self._level(level), is_log=True))
         has_estimate, theirs = (own == OK) | (own == EXTRAPOLATED), own[references]
         status = np.where(has_estimate & (theirs != OK), theirs, own)
         lacks = has_estimate & ~has_estimate[references]
@@ -169,11 +168,12 @@ class DoseResponse(Printable):
         The slope is per unit of ln(dose), and `heterogeneity` is the posterior weight of the model with row effects.
         """
         numbers, status = self._ld([50], level)
+        is_above = numbers[:, 0, 1] >= self._layout.to_doses_tested(self._curves.records["highest"])
         return self._assays.groups.frame(np.arange(len(self))).assign(
             **dict(zip(_LD50, numbers[:, 0].T, strict=True)),
-            **report.columns(self._assays, self._curves, self._level(level)),
+            **report.columns(self._layout, self._assays, self._curves, self._level(level)),
             status=status[:, 0],
-            note=report.notes(self._assays, self._curves, self._layout.falling),
+            note=report.notes(self._assays, self._curves, self._layout.falling, status[:, 0], is_above),
         )
 
     def plot(

@@ -8,13 +8,18 @@ from reweigh.cli.messages import counted, listed, percentage
 from reweigh.cli.reading.table import UserTable
 from reweigh.cli.report import figures, methods
 from reweigh.cli.report.page import MOST_TABLE_ROWS, Part, Picture, Report, Table, Verdict, data_parts
+from reweigh.dose.estimates import BELOW
 from reweigh.dose.plot import MOST_OVERLAID
+from reweigh.dose.printing import LENIENT_LIMIT, control_losses
 from reweigh.results.plots import style
 
 MOST_CURVES = 240
 _CURVES_A_PAGE = 20
-_CHI_SQUARE = " Chi-square measures the counts' scatter about the curve, and is near df when chance explains it."
-_HETEROGENEITY = " Heterogeneity is the probability that there is more scatter than that."
+_CHI_SQUARE = (
+    " Pearson's chi-square measures the counts' scatter about the assay's own maximum-likelihood curve."
+    " A small p says that chance does not explain it."
+)
+_HETEROGENEITY = " Heterogeneity is the probability that there is more scatter than chance gives."
 
 
 def _headline(count: int, n_good: int) -> str:
@@ -32,7 +37,15 @@ def _verdict(results: AssayResults) -> Verdict:
     count, n_good = len(results.curves), int(results.has_estimate.sum())
     parallelism = results.curves.parallelism
     is_good = n_good == count and (parallelism is None or parallelism.supported)
-    return Verdict(is_good, _headline(count, n_good), results.remarks())
+    headline = _headline(count, n_good)
+    first = next(iter(results.lds.values()))
+    if n_bounded := int(first["status"].eq(BELOW).sum()):
+        where = "" if count == 1 else f" in {counted(n_bounded, 'assay')}"
+        headline += f" The {next(iter(results.lds))} is below the lowest dose{where}."
+    if n_void := int((control_losses(results.summary) > LENIENT_LIMIT).sum()):
+        where = "" if count == 1 else f" in {counted(n_void, 'assay')}"
+        headline += f" Control mortality is above {percentage(LENIENT_LIMIT)}{where}, which may void the test."
+    return Verdict(is_good and not n_void, headline, results.remarks())
 
 
 def _ranking(results: AssayResults) -> Picture:
@@ -51,6 +64,8 @@ def _curves(results: AssayResults) -> list[Part]:
         f"Open marks are the observed proportions. The line is the fitted curve, with its {level} band, and the "
         f"filled mark with its bar is the LD{percent:g} with its {level} interval."
     )
+    if not results.has_estimate.all():
+        caption += " A curve without an estimate is dashed, and an arrow starts at any bound."
     parts: list[Part] = []
     if len(curves) <= MOST_OVERLAID:
         ax = figures.single()
