@@ -15,15 +15,27 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 MOST_MATRIX_CELLS = 500_000_000
 BLOCK_CELLS = 250_000
+# Smaller requests are too frequent to try out first, and a process without this much to spare cannot work anyway.
+_LEAST_TRIED_CELLS = 10_000_000
+
+
+def require_memory(n_cells: int) -> None:
+    """Raises MemoryError if the system would not grant room for this many numbers. No page is touched.
+
+    Call it before a kernel allocates by itself, because Rust answers a refusal by aborting the interpreter.
+    """
+    if n_cells >= _LEAST_TRIED_CELLS:
+        np.empty(n_cells)
 
 
 def require_room(n_rows: int, n_columns: int, what: str, remedy: str) -> None:
-    """Refuses a matrix past the limit before any of it is made."""
+    """Refuses a matrix past the limit, or past the memory that is left, before any of it is made."""
     if n_rows * n_columns > MOST_MATRIX_CELLS:
         raise InputError(
             f"{what} would be {n_rows:,} x {n_columns:,} numbers ({n_rows * n_columns * 8e-9:,.1f} GB), "
             f"and the limit is {MOST_MATRIX_CELLS * 8e-9:.0f} GB. {remedy}"
         )
+    require_memory(n_rows * n_columns)
 
 
 def blocks(count: int, cells_each: int) -> Iterator[slice]:

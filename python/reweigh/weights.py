@@ -8,8 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reweigh import _core, seeds
-from reweigh.arrays import MOST_MATRIX_CELLS, Floats, Ints
+from reweigh.arrays import MOST_MATRIX_CELLS, Floats, Ints, require_memory
 from reweigh.errors import InputError, require_choice, whole_number
+
+# The most room that smoothing takes beside its result, in numbers: for sorting a column's ties, and for its outcome.
+_WORK_A_DRAW = 4
+_WORK_A_COLUMN = 24
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ def psis(log_ratios: ArrayLike, r_eff: ArrayLike = 1.0) -> SmoothedWeights:
         raise InputError(f"log_ratios must be a vector, or draws x columns, with 2 draws or more; not {ratios.shape}.")
     matrix = ratios.reshape(len(ratios), -1)
     efficiency = read_r_eff(r_eff, matrix.shape[1], "column")
+    n_at_once = min(matrix.shape[1], _core.threads())
+    require_memory(matrix.size + _WORK_A_DRAW * len(matrix) * n_at_once + _WORK_A_COLUMN * matrix.shape[1])
     try:
         log_weights, pareto_k, ess = _core.psis(matrix, efficiency)
     except ValueError as error:

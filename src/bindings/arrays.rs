@@ -4,7 +4,7 @@ use numpy::ndarray::{Dimension, IntoDimension};
 use numpy::{
     Element, PyArray, PyArrayMethods, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
 };
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::points::Points;
@@ -16,6 +16,15 @@ pub type Output<'py, const N: usize, T = f64> = Array<'py, T, numpy::ndarray::Di
 
 pub fn require(condition: bool, what: &'static str) -> PyResult<()> {
     if condition { Ok(()) } else { Err(PyValueError::new_err(what)) }
+}
+
+/// Raises `MemoryError` if the system would not grant room for this many numbers.
+pub fn require_memory(count: usize) -> PyResult<()> {
+    let mut room = Vec::<f64>::new();
+    room.try_reserve_exact(count).map_err(|error| PyMemoryError::new_err(error.to_string()))?;
+    // Otherwise the compiler may drop the unused request.
+    std::hint::black_box(room);
+    Ok(())
 }
 
 /// `as_slice` alone would also accept Fortran order, and silently transpose.

@@ -6,7 +6,7 @@ use numpy::{PyArray1, PyArrayMethods, PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Matrix, Output, Vector, by_rows, filled, points, require, rows_of};
+use super::arrays::{Matrix, Output, Vector, by_rows, filled, points, require, require_memory, rows_of};
 use crate::conditional::{Rule, WIDEST};
 use crate::effects::{Wanted, effects};
 use crate::family::{Family, Rows};
@@ -127,6 +127,8 @@ impl Model {
         at: Matrix,
     ) -> PyResult<(Output<'py, 1>, Output<'py, 1>, Output<'py, 2>)> {
         let points = points(&at, self.0.n_parameters())?;
+        // The kernel allocates the table itself, and would abort if it could not.
+        require_memory((2 + self.0.priors.scales.n_values()) * points.count())?;
         let table = dispatch!(level(), simd => marginal::prior_table(simd, &self.0, points));
         let values =
             PyArray1::from_vec(py, table.scale_values).reshape([self.0.priors.scales.n_values(), points.count()])?;
