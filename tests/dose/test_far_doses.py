@@ -87,3 +87,13 @@ def test_a_jump_beside_a_far_dose_is_found_and_has_a_finite_slope():
     row = rw.dose_response(data, trials=20, seed=1).summary().iloc[0]
     assert 50 < row.ld50_lower < row.ld50_upper < 56
     assert row.slope_upper < 2000
+
+
+def test_coarse_assays_neither_flatten_a_shared_slope_nor_speak_against_it():
+    coarse = pd.DataFrame({"dose": [1, 10, 100, 1000], "dead": [0, 0, 100, 100]})
+    parts = [NEAR, NEAR.assign(dose=2 * NEAR.dose), coarse, coarse, coarse]
+    data = pd.concat(part.assign(assay=index) for index, part in enumerate(parts))
+    curves = rw.dose_response(data, trials=100, by="assay", parallel=True, seed=1)
+    # The likelihood's slope is 12.8, with a standard error of 0.75.
+    assert curves.summary().slope[0] == pytest.approx(12.8, abs=0.375)
+    assert (curves.parallelism.supported, curves.parallelism.df) == (True, 1)

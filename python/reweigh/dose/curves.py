@@ -142,8 +142,9 @@ class Curves:
     def beats_controls(self, assays: Ints | slice) -> Mask:
         """Which assays surely affect more subjects at their central dose than their controls lose."""
         least = LINKS[self.link].at_percent(_LEAST_EFFECT)
-        is_sure: Mask = (self.lines(assays)[0] > least).mean(axis=1) >= SURE
-        return is_sure & (self.records["has_controls"][assays] == 1)
+        probability = (self.lines(assays)[0] > least).mean(axis=1)
+        beats: Mask = (probability >= SURE) & (self.records["has_controls"][assays] == 1)
+        return beats
 
     def mortality(self, assays: Ints | slice) -> Floats:
         return np.square(self._unpacked(assays, 2))

@@ -1,6 +1,7 @@
 """The fast route, for one assay without blocks: a single run of importance sampling, from a good first guess."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +23,8 @@ from reweigh.model.families import INVERSE_LINKS
 _FIRST_NODES, _N_CHECKS = 4, 48
 _TRIAL_SCATTERS = np.outer([-1, 1], np.geomspace(0.01, 3.5, 16)).ravel()
 _SOME_SCATTER = 0.5
+# For tanks this is an sd of 15 logits, at which few of them show a partial response.
+_LARGE_SCATTER = 3.0
 # Under its prior, this power of a small mortality is evenly spread.
 _MORTALITY_SKEW = MORTALITY.a
 
@@ -103,6 +106,21 @@ def _from_prior(density: Density, assay: Assay) -> Start:
     return density, Gaussian(np.array(mean), np.diag(sds))
 
 
+def _from_large_sd(density: Density, assay: Assay) -> Start:
+    """For tanks in which all are affected or none. The curve without scatter then says little of the posterior."""
+    logit, logit_sd = _logit_guess(assay, ~assay.is_treated)
+    mean = [0, 1.5, *logit, _LARGE_SCATTER]
+    sds = [0.9, 2.2, *(1.2 * sd for sd in logit_sd), 0.8]
+    return density, Gaussian(np.array(mean), np.diag(sds))
+
+
+def _starts(density: Density, assay: Assay) -> list[Callable[[Density, Assay], Start]]:
+    """The most promising first."""
+    if uniform_side(assay):
+        return [_from_prior, _from_mode]
+    return [_from_mode, _from_large_sd, _from_prior] if density.split else [_from_mode, _from_prior]
+
+
 def _nodes_needed(density: Density, posterior: Posterior, n_nodes: int, n_draws: int) -> int:
     """Quadrature may add an error of half the Monte Carlo error. The draws without row effects have none."""
     rows = (posterior.parameters[2] > 0).nonzero()[0]
@@ -137,9 +155,9 @@ def _posterior(density: Density, guess: Gaussian, settings: Settings, rng: np.ra
 
 
 def sample(assay: Assay, settings: Settings, seed: int) -> Draws | None:
-    """Draws that pass the engine's checks, if either start leads to some."""
+    """Draws that pass the engine's checks, if any start leads to some."""
     density, rng = Density.of(assay, settings), seeds.generator(seed, "direct")
-    for start in (_from_prior, _from_mode) if uniform_side(assay) else (_from_mode, _from_prior):
+    for start in _starts(density, assay):
         try:
             posterior = _posterior(*start(density, assay), settings, rng)
         except (ArithmeticError, np.linalg.LinAlgError):

@@ -119,7 +119,8 @@ class Fits:
 
     def weights(self) -> Floats:
         """Each row's Fisher information on its predictor."""
-        return self.counts.trials * np.exp(2 * self._log_rise - self._log_p - self._log_q)
+        weights: Floats = self.counts.trials * np.exp(2 * self._log_rise - self._log_p - self._log_q)
+        return weights
 
     def scoring_step(self) -> tuple[Floats, Floats]:
         """Fisher scoring's change to the parameters, and twice the gain that it promises."""

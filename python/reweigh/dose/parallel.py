@@ -20,6 +20,8 @@ _SIGNIFICANT = 0.05
 _PROBABLE = 0.9
 # Beyond this many of its own scales, the slope's prior starts to pull against clear data.
 _STEEPEST = 1.5
+# Priors whose scales differ by this factor differ by about their own sd in the steepness.
+_MUCH_WIDER = 2
 
 
 @dataclass(frozen=True)
@@ -96,17 +98,32 @@ def _shared_spread(curves: Curves, has_slope: Mask, slopes: Floats) -> float:
     return steepest / surely_reached if surely_reached * usual > steepest else usual
 
 
+def _is_comparable(assays: Assays, spreads: Floats, has_slope: Mask) -> Mask:
+    """Which assays' own slopes can be tested against each other.
+
+    Counts that jump from none to all give the slope no upper limit, so the prior sets it. Where the doses are much
+    further apart than another assay's, the two priors alone would make the slopes differ.
+    """
+    counts = assays.counts
+    first_affected = counts.least(np.where(counts.affected > 0, counts.dose, math.inf))
+    last_unaffected = counts.most(np.where(counts.affected < counts.trials, counts.dose, -math.inf))
+    is_coarse = spreads > _MUCH_WIDER * spreads[has_slope].min(initial=math.inf)
+    comparable: Mask = has_slope & ~(is_coarse & (last_unaffected <= first_affected))
+    return comparable
+
+
 def share_slope(assays: Assays, curves: Curves, settings: Settings, seed: int) -> Parallelism:
     """Replaces curves that were fitted alone by parallel ones."""
     from scipy.special import chdtrc
 
     has_slope, slopes = curves.records["highest"] > curves.records["lowest"], curves.lines(slice(None))[1]
     spread = _shared_spread(curves, has_slope, slopes)
+    is_comparable = _is_comparable(assays, curves.records["spread"], has_slope)
     shared = _join(assays, curves, spread, settings, seed)
-    if (df := int((shared & has_slope).sum()) - 1) < 1:
+    if (df := int((shared & is_comparable).sum()) - 1) < 1:
         return Parallelism(math.nan, 0, math.nan, shared)
     # Posteriors are nearer to normal for the steepness than for the slope itself.
-    alone = CurvePrior(settings.link).coordinates(slopes, slopes * spread)[1][shared & has_slope]
+    alone = CurvePrior(settings.link).coordinates(slopes, slopes * spread)[1][shared & is_comparable]
     means, precisions = alone.mean(axis=1), 1 / alone.var(axis=1)
     chi_square = float(precisions @ np.square(means - np.average(means, weights=precisions)))
     return Parallelism(chi_square, df, float(chdtrc(df, chi_square)), shared)
