@@ -32,7 +32,7 @@ def profile_interval(x, dead, total, link):
 
 
 def assert_near_profile(row, ends):
-    # Allowing for scatter widens an interval by up to a quarter at each end. The fault was a factor of over 100.
+    # Allowing for scatter widens an interval by up to a quarter at each end.
     assert [row.lower, row.upper] == pytest.approx(ends, abs=0.25 * (ends[1] - ends[0]))
     assert row.status == "ok"
 
@@ -94,6 +94,6 @@ def test_coarse_assays_neither_flatten_a_shared_slope_nor_speak_against_it():
     parts = [NEAR, NEAR.assign(dose=2 * NEAR.dose), coarse, coarse, coarse]
     data = pd.concat(part.assign(assay=index) for index, part in enumerate(parts))
     curves = rw.dose_response(data, trials=100, by="assay", parallel=True, seed=1)
-    # The likelihood's slope is 12.8, with a standard error of 0.75.
-    assert curves.summary().slope[0] == pytest.approx(12.8, abs=0.375)
+    # The likelihood's slope is 12.86, with a standard error of 0.75.
+    assert curves.summary().slope[0] == pytest.approx(12.86, abs=0.375)
     assert (curves.parallelism.supported, curves.parallelism.df) == (True, 1)
