@@ -4,7 +4,7 @@ use numpy::ndarray::{Dimension, IntoDimension};
 use numpy::{
     Element, PyArray, PyArrayMethods, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
 };
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::points::Points;
@@ -16,6 +16,15 @@ pub type Output<'py, const N: usize, T = f64> = Array<'py, T, numpy::ndarray::Di
 
 pub fn require(condition: bool, what: &'static str) -> PyResult<()> {
     if condition { Ok(()) } else { Err(PyValueError::new_err(what)) }
+}
+
+/// Raises `MemoryError` if the system would not grant room for this many numbers.
+pub fn require_memory(count: usize) -> PyResult<()> {
+    let mut room = Vec::<f64>::new();
+    room.try_reserve_exact(count).map_err(|error| PyMemoryError::new_err(error.to_string()))?;
+    // Otherwise the compiler may drop the unused request.
+    std::hint::black_box(room);
+    Ok(())
 }
 
 /// `as_slice` alone would also accept Fortran order, and silently transpose.
@@ -34,13 +43,19 @@ pub fn points<'a>(matrix: &'a Matrix, n_parameters: usize) -> PyResult<Points<'a
     Ok(Points::Scattered { values: by_rows(matrix)?, count: matrix.shape()[0] })
 }
 
-/// A new array, filled without the GIL. NumPy allocates it, because it asks for huge pages.
+/// NumPy's own `zeros` asks for huge pages, and raises `MemoryError` where Rust would abort or panic.
+fn zeros<'py, T: Element, D: IntoDimension>(py: Python<'py>, shape: D) -> PyResult<Array<'py, T, D::Dim>> {
+    let arguments = (shape.into_dimension().slice().to_vec(), T::get_dtype(py));
+    Ok(py.import("numpy")?.call_method1("zeros", arguments)?.cast_into()?)
+}
+
+/// A new array, filled without the GIL.
 pub fn filled<'py, T: Element, D: IntoDimension, R: Send, E: Send + Into<PyErr>>(
     py: Python<'py>,
     shape: D,
     fill: impl FnOnce(&mut [T]) -> Result<R, E> + Send,
 ) -> PyResult<(Array<'py, T, D::Dim>, R)> {
-    let array = PyArray::zeros(py, shape, false);
+    let array = zeros(py, shape)?;
     let mut writable = array.readwrite();
     let values = writable.as_slice_mut()?;
     let result = py.detach(|| fill(values)).map_err(Into::into)?;
