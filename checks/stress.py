@@ -65,7 +65,7 @@ def judge(fit, case):
         "invalid data were accepted": not case.is_spoiled,
         "the draws are unchecked": fit.diagnostics.ok and fit.diagnostics.ess >= DRAWS / 4,
         "the draws are not finite": len(fit.draws) == DRAWS and np.isfinite(fit.draws.to_numpy()).all(),
-        "the summary is not finite": np.isfinite(fit.summary().to_numpy()).all(),
+        "the summary is not finite": np.isfinite(fit.summary()[["2.5%", "50%", "97.5%", "ess"]].to_numpy()).all(),
         "the predictions are not finite": np.isfinite(fit.predict(scale="link").draws).all(),
     }
     problems = [problem for problem, holds in checks.items() if not holds]

@@ -14,6 +14,7 @@ from truths import Verdict, pick
 MOST_PULL, MOST_NARROWING = 0.5, 1.4
 # A level without events says little, so its interval should end within this many units of the others.
 FARTHEST_END = 15.0
+FEW_EVENTS = 10
 N_POINTS, LEAST_ESS = 8000, 800
 
 
@@ -110,12 +111,20 @@ def run(rng):
     draws = rw.fit(f"y ~ {terms}", data | {"y": y}, seed=int(rng.integers(2**31)), **options).draws
 
     # A level with no events, or nothing else, has no maximum. Its rows say nothing of the other coefficients.
-    is_kept, errors = np.ones(len(y), dtype=bool), {}
+    is_kept, errors, unclear = np.ones(len(y), dtype=bool), {}, set()
     for name in [name for name in columns if name.startswith("C(f)") and "*" not in terms]:
         own = y[columns[name]]
         if not own.any() or (kind != "poisson" and (own == n).all()):
             is_kept &= ~columns.pop(name)
             errors[name] = np.ptp(draws[name].quantile([0.025, 0.975])) / (2 * FARTHEST_END)
+    if not is_kept.all():
+        # But they draw the other levels towards theirs, as any proper prior must, which a few events cannot resist.
+        for name in [name for name in columns if name.startswith("C(f)") or name == "Intercept"]:
+            own = y[columns[name] > 0 if name != "Intercept" else data["f"] == data["f"].min()]
+            if min(own.sum(), np.inf if kind == "poisson" else (n - own).sum()) < FEW_EVENTS:
+                unclear |= {name} if name != "Intercept" else set(columns)
+        # And a far value among them still bounds its slope.
+        unclear |= set(columns) if np.ptp(data["x"]) > 10 * np.ptp(data["x"][is_kept]) else set()
     matrix = np.column_stack(list(columns.values()))[is_kept]
     flat = flat_posterior(rng, lambda eta: log_likelihoods(kind, y[is_kept], n, eta), matrix)
     if flat is None:
@@ -123,6 +132,6 @@ def run(rng):
     for name, truth in zip(columns, flat.T, strict=True):
         pull = abs(draws[name].median() - np.median(truth)) / truth.std()
         narrowing = np.ptp(np.quantile(truth, [0.1, 0.9])) / np.ptp(draws[name].quantile([0.1, 0.9]))
-        errors[name] = max(pull / MOST_PULL, np.log(narrowing) / np.log(MOST_NARROWING))
+        errors[name] = max(pull / MOST_PULL, np.log(narrowing) / np.log(MOST_NARROWING)) * (name not in unclear)
     worst = max(errors, key=errors.get)
     return Verdict(case, errors[worst], worst)

@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+# It must be in place before another thread can start importing the rest.
+from reweigh import forking as forking
+
 if TYPE_CHECKING:
     from reweigh import datasets as datasets
     from reweigh.dose import dose_response as dose_response

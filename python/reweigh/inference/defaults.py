@@ -15,23 +15,36 @@ from reweigh.model.model import Model
 from reweigh.model.priors import Priors
 
 
-def _widened(latent: Latent, priors: Priors, steps: list[str]) -> Latent:
-    """The one that was given, if its defaults can stay. The result does not depend on the seed."""
-    # Where these searches fail, so will the routes, and they say why.
+def _near_mode(latent: Latent) -> Gaussian:
+    """A search for the scales can fail where a route that needs none would not."""
     with suppress(ArithmeticError, np.linalg.LinAlgError):
-        if may_overrule(latent.model, normal := latent.approximation()):
-            widened = widen_coefficients(latent.model, normal.mean)
-            if widened.model is not latent.model:
-                latent = Latent(widened.model, normal.mean)
-                steps.append("Widened the coefficients' default prior, which would have overruled the data.")
-            if (model := without_far_rows(latent.model, priors, widened.is_wall)) is not latent.model:
-                latent = Latent(model)
-                steps.append("Widened the default prior of the groups' slopes, which far values had narrowed.")
-        normal = latent.approximation()
-        if (model := widen_scales(latent.model, normal)) is not latent.model:
-            latent = Latent(model, normal.mean)
-            steps.append("Widened the default prior of a scale, which would have overruled the data.")
+        return latent.approximation()
+    return latent.first_guess()
+
+
+def _widen(latent: Latent, priors: Priors, steps: list[str]) -> Latent:
+    if may_overrule(latent.model, normal := _near_mode(latent)):
+        widened = widen_coefficients(latent.model, normal.mean)
+        if widened.model is not latent.model:
+            latent = Latent(widened.model, normal.mean)
+            steps.append("Widened the coefficients' default prior, which would have overruled the data.")
+        if (model := without_far_rows(latent.model, priors, widened.is_wall)) is not latent.model:
+            latent = Latent(model, np.concatenate([latent.point[: model.n_coefficients], model.scale_start()]))
+            steps.append("Widened the default prior of the groups' slopes, which far values had narrowed.")
+    normal = _near_mode(latent)
+    if (model := widen_scales(latent.model, normal)) is not latent.model:
+        latent = Latent(model, normal.mean)
+        steps.append("Widened the default prior of a scale, which would have overruled the data.")
     return latent
+
+
+def _widened(latent: Latent, priors: Priors, steps: list[str]) -> Latent:
+    """The one that was given, if its defaults can stay. No random number goes into the result."""
+    try:
+        return _widen(latent, priors, steps)
+    except (ArithmeticError, np.linalg.LinAlgError) as error:
+        steps.append(f"Could not check the default priors against the data: {error}.")
+        raise routes.failure(steps, None, routes.advice(latent.model)) from None
 
 
 def _is_suspect(model: Model, normal: Gaussian) -> bool:

@@ -83,12 +83,15 @@ def _nodes_and_peak(
     return choice, guess
 
 
-def integrated(latent: Latent, options: Options, rng: np.random.Generator, steps: list[str]) -> Posterior:
+def integrated(
+    latent: Latent, options: Options, rng: np.random.Generator, steps: list[str], proposal: Gaussian | None = None
+) -> Posterior:
+    """`proposal` takes the place of the normal approximation at the mode."""
     model, width, axes = latent.model, quadrature.width_of(latent.model.data), _given_axes(latent.model, options)
-
     has_fallback = options.method == "auto" and latent.can_hold_effects(options.n_draws)
 
     def run(n_nodes: int, laplace: Gaussian) -> Posterior:
+        laplace = proposal or laplace
         log_density = latent.confined(partial(quadrature.log_posterior, model, n_nodes))
         target = Target(log_density, model.parameters, model.skews(), latent.funnel(laplace), has_fallback)
         return run_method(target, laplace, options, axes, rng, steps)

@@ -18,11 +18,16 @@ from reweigh.inference.latent import Latent, Region
 from reweigh.inference.nuts import Nuts
 from reweigh.inference.options import Options, recorded
 from reweigh.inference.posterior import Diagnostics, Gaussian, Posterior
+from reweigh.inference.walls import walls_at, without_walls
 from reweigh.model import propriety
 from reweigh.model.model import Model
 from reweigh.model.priors import Flat
 
 Route = Callable[[], Posterior]
+# With a larger share of rows left out, the rest would say too little of the posterior.
+_MOST_WALLS = 0.5
+# In interquartile ranges from a column's median: where a value is so far out that it is worth naming.
+_FAR = 1000
 
 
 def _require_scatter(latent: Latent) -> None:
@@ -57,6 +62,12 @@ def _starts_with_nuts(latent: Latent, options: Options) -> bool:
     return True
 
 
+def _has_a_few_walls(latent: Latent) -> bool:
+    with suppress(ArithmeticError):
+        return bool(0 < walls_at(latent.model, latent.first_guess()).mean() < _MOST_WALLS)
+    return False
+
+
 def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tuple[str, Route]]:
     """A method chosen by name takes the first of these alone."""
     arguments = latent, options, seeds.generator(options.seed, "inference"), steps
@@ -68,6 +79,8 @@ def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tupl
     if options.method != "nuts":
         if _can_integrate(latent, options):
             yield "the route without sampled effects", partial(integrated, *arguments)
+            if _has_a_few_walls(latent):
+                yield "a proposal that ignores far rows", lambda: integrated(*arguments, without_walls(latent))
         if latent.kernel.is_exact and not options.uses_normal:
             yield "sampling the scales alone", partial(_given_scatter, latent, partial(collapsed, *arguments))
         if options.method != "auto":
@@ -75,10 +88,14 @@ def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tupl
     yield "NUTS", partial(_given_scatter, latent, partial(nuts.run, TUNINGS[nuts.n_runs :]))
 
 
-def _advice(model: Model) -> str:
+def advice(model: Model) -> str:
     data = model.data
     if any(isinstance(each, Flat) for each in model.stated_priors().values()):
         return "Flat priors may leave the posterior improper, or nearly so. Leave them out, or state proper ones."
+    for name, column in zip(data.coefficient_names, data.design, strict=True):
+        low, middle, high = np.quantile(column, [0.25, 0.5, 0.75])
+        if 0 < _FAR * (high - low) < abs((farthest := column[np.abs(column - middle).argmax()]) - middle):
+            return f"{name!r} reaches {farthest:g}, far beyond its other values. Drop such rows, or take a logarithm."
     if len(model.names) > data.n_rows / 3:
         return "The data say little about so many parameters. Drop some terms, or state tighter priors."
     if data.factors:
@@ -86,10 +103,10 @@ def _advice(model: Model) -> str:
     return "The data may be separated, or have extreme values. Check them, or state tighter priors."
 
 
-def failure(steps: list[str], last: Diagnostics | None, advice: str) -> FitError:
+def failure(steps: list[str], last: Diagnostics | None, remedy: str) -> FitError:
     problems = last.problems if last else (steps[-1],)
     diagnostics = replace(last or Diagnostics("none", 0.0), problems=problems, steps=tuple(steps))
-    return FitError(f"No method gave a posterior that can be trusted. {steps[-1]} {advice}", diagnostics)
+    return FitError(f"No method gave a posterior that can be trusted. {steps[-1]} {remedy}", diagnostics)
 
 
 def require_posterior(model: Model, options: Options) -> None:
@@ -101,7 +118,7 @@ def started(model: Model, steps: list[str], start: Floats | None = None, is_insi
     try:
         return Latent(model, start, is_inside)
     except ArithmeticError as error:
-        raise failure([*steps, f"Found no starting point: {error}."], None, _advice(model)) from None
+        raise failure([*steps, f"Found no starting point: {error}."], None, advice(model)) from None
 
 
 def first_normal(latent: Latent, options: Options) -> Gaussian:
@@ -134,7 +151,7 @@ def attempts(latent: Latent, options: Options, steps: list[str]) -> Iterator[Pos
             break
     if latent.model.data.family.is_normal:
         _require_scatter(latent)
-    raise failure(steps, last, _advice(latent.model))
+    raise failure(steps, last, advice(latent.model))
 
 
 def first_accepted(latent: Latent, options: Options, steps: list[str]) -> Posterior:

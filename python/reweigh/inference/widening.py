@@ -12,9 +12,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reweigh import _core
-from reweigh.arrays import Floats, Mask, blocks
+from reweigh.arrays import Floats, Mask
 from reweigh.inference.latent import Latent
 from reweigh.inference.posterior import Gaussian
+from reweigh.inference.target import RouteError
+from reweigh.inference.walls import find_walls, walls_at
 from reweigh.model.basis import Basis
 from reweigh.model.model import Model
 from reweigh.model.priors import Normal
@@ -28,12 +30,17 @@ _MOST_PULL = 0.2
 _WIDENED_PULL = 0.08
 # The first look is taken under the prior, which hides a part of its own effect.
 _SCREEN = 0.7
-# A row with no events, or nothing else, bounds its predictor on one side. If that predictor has more than this
-# variance, the row acts as a wall: its curvature at the mode says nothing of how far the other side reaches.
-_WALL_VARIANCE = 25.0
 # The factors by which the defaults are widened to see the likelihood alone. Rounding can defeat the larger ones.
-_FREEDOMS = (1e5, 1e3, 30.0)
+_FREEDOMS = (1e5, 1e3, 30.0, 1.0)
+# Separated rows can be fitted perfectly. The prior spoils their fit if it leaves more than this share of the misfit
+# that they have at its centre, and more than this much log likelihood beside 1 for each separated direction.
+_MOST_MISFIT_SHARE = 0.05
+_MOST_MISFIT = 5.0
+# Once it has to widen, it goes on until the misfit is this share of that allowance.
+_WIDENED_MISFIT = 0.3
+# A floor under each row's curvature, so that a row that is fitted perfectly still shows its direction.
 _LEAST_CURVATURE = 1e-12
+# The step in the predictor over which curvatures are measured.
 _DIFFERENCE = 0.05
 
 
@@ -72,23 +79,16 @@ class _Defaults:
         return Model(model.data, replace(model.prior, combinations=combinations))
 
 
-def _row_variances(columns: Floats, root: Floats) -> Floats:
-    """Of each row's predictor, where the coefficients have the covariance root root'."""
-    runs = blocks(columns.shape[1], min(len(columns), 50))
-    return np.concatenate([np.square(root.T @ columns[:, run]).sum(axis=0) for run in runs])
-
-
 def may_overrule(model: Model, normal: Gaussian) -> bool:
     """A quick look at a normal approximation to the posterior. It clears the defaults of most fits."""
     # A normal response's unit is its own sd, which bounds every orthonormal coefficient.
     if model.data.family.is_normal or not (defaults := _Defaults.of(model)).positions:
         return False
-    root = normal.root[: model.n_coefficients]
-    spread = defaults.rows @ root
+    spread = defaults.rows @ normal.root[: model.n_coefficients]
     pull = np.linalg.norm(defaults.standardised(normal.mean) @ spread)
     if pull > _SCREEN * _MOST_PULL or np.linalg.eigvalsh(spread @ spread.T)[-1] > _SCREEN * _MOST_VARIANCE_RATIO:
         return True
-    return bool(_row_variances(model.data.design, model.prior.basis @ root).max() > _WALL_VARIANCE)
+    return bool(walls_at(model, normal).any())
 
 
 def _log_likelihoods(model: Model, point: Floats, predictors: Floats) -> Floats:
@@ -123,8 +123,7 @@ class _Likelihood:
             root = np.delete(basis.to_coefficients, basis.aliased, axis=1) / math.sqrt(total)
             return root, basis.to_coefficients[:, basis.aliased]
 
-        is_one_sided = data.family.escape(data.observations.response, data.observations.trials) != 0
-        is_wall = is_one_sided & (_row_variances(columns, root_and_rest(curvatures)[0]) > _WALL_VARIANCE)
+        is_wall = find_walls(data, columns, root_and_rest(curvatures)[0])
         root, separated = root_and_rest(curvatures * ~is_wall * (data.observations.trials > 0))
         to_standard = np.linalg.solve(model.prior.basis.T, defaults.rows.T).T[:, defaults.positions]
         pinned = np.linalg.qr(to_standard @ separated, mode="complete")[0][:, separated.shape[1] :]
@@ -134,7 +133,16 @@ class _Likelihood:
             # The rows' curvatures take the effects as known.
             covariance += pinned.T @ defaults.rows @ freed.covariance @ defaults.rows.T @ pinned
         variances, directions = np.linalg.eigh(covariance)
-        return cls(defaults.standardised(freed.point), pinned @ directions, np.maximum(variances, 0), is_wall)
+        # Newton's method creeps along a steep wall, and may stop there. One step without the walls makes up for that.
+        slopes = np.where(is_wall, 0, around @ [-1, 0, 1] / (2 * _DIFFERENCE))
+        mode = defaults.standardised(freed.point) + pinned @ spread @ (root.T @ (columns @ slopes))
+        return cls(mode, pinned @ directions, np.maximum(variances, 0), is_wall)
+
+    def towards_separation(self) -> Floats:
+        """The direction in which the mode has run off."""
+        rest = self.mode - self.pinned @ (self.mode @ self.pinned)
+        direction: Floats = rest / (np.linalg.norm(rest) or 1)
+        return direction
 
     def factors(self) -> Floats:
         """By how much the prior must widen along each pinned direction."""
@@ -144,25 +152,17 @@ class _Likelihood:
         return np.sqrt(variances * (pull / _WIDENED_PULL if pull > _MOST_PULL else 1))
 
 
-def _likelihood(defaults: _Defaults, start: Floats) -> _Likelihood | None:
+def _likelihood(defaults: _Defaults, start: Floats) -> _Likelihood:
     count = len(defaults.positions)
     for freedom in _FREEDOMS:
         with suppress(ArithmeticError, np.linalg.LinAlgError):
             return _Likelihood.of(defaults, Latent(defaults.stretched(np.eye(count), np.full(count, freedom)), start))
-    return None
-
-
-# Separated rows can be fitted perfectly. The prior spoils their fit if it leaves more than this share of the misfit
-# that they have at its centre, and more than this much log likelihood beside 1 for each separated direction.
-_MOST_MISFIT_SHARE = 0.05
-_MOST_MISFIT = 5.0
-# Once it has to widen, it goes on until the misfit is this share of that allowance.
-_WIDENED_MISFIT = 0.3
+    raise RouteError("the likelihood's curvature cannot be computed")
 
 
 def _along_separation(defaults: _Defaults, likelihood: _Likelihood, start: Floats) -> float:
     """The factor by which the prior must widen towards a separated mode. It is 1 unless far values cramp the prior."""
-    model, direction = defaults.model, _separated_direction(likelihood)
+    model, direction = defaults.model, likelihood.towards_separation()
 
     def misfit(predictors: Floats) -> float:
         return -float(_log_likelihoods(model, start, predictors[:, None])[likelihood.is_wall].sum())
@@ -180,12 +180,6 @@ def _along_separation(defaults: _Defaults, likelihood: _Likelihood, start: Float
     return factor
 
 
-def _separated_direction(likelihood: _Likelihood) -> Floats:
-    rest = likelihood.mode - likelihood.pinned @ (likelihood.mode @ likelihood.pinned)
-    direction: Floats = rest / (np.linalg.norm(rest) or 1)
-    return direction
-
-
 @dataclass(frozen=True)
 class Widened:
     model: Model
@@ -197,11 +191,10 @@ class Widened:
 def widen_coefficients(model: Model, start: Floats) -> Widened:
     """`start` is a point near the posterior's mode, whose scales are taken as known."""
     defaults = _Defaults.of(model)
-    if (likelihood := _likelihood(defaults, start)) is None:
-        return Widened(model, np.zeros(model.data.n_rows, dtype=bool))
+    likelihood = _likelihood(defaults, start)
     directions, factors = likelihood.pinned, likelihood.factors()
     if len(factors) < len(defaults.positions):
-        directions = np.column_stack([directions, _separated_direction(likelihood)])
+        directions = np.column_stack([directions, likelihood.towards_separation()])
         factors = np.append(factors, _along_separation(defaults, likelihood, start))
     is_wider = factors.max(initial=1) > 1.01
     return Widened(defaults.stretched(directions, factors) if is_wider else model, likelihood.is_wall)
