@@ -5,6 +5,7 @@ import json
 import tempfile
 import warnings
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -128,7 +129,10 @@ def _mutated_file(rng, saved):
 def _use(path):
     fit = rw.load(path)
     str(fit)
-    fit.predict().summary()
+    # Edited rows can be valid, and yet so far from the saved draws that no effects can be drawn for them.
+    with suppress(rw.FitError):
+        fit.summary(effects=True)
+        fit.predict(None if fit.has_data else _table()).summary()
 
 
 def fuzz_files(seed, count):
@@ -143,8 +147,10 @@ def fuzz_files(seed, count):
         files = {file.name: file.read_bytes() for file in VERSION_1_FILES}
         for formula, family in models.items():
             with warnings.catch_warnings(action="ignore", category=rw.DataWarning):
-                rw.fit(formula, _table(), family=family, draws=100, seed=seed).save(path)
-            files[formula] = path.read_bytes()
+                fit = rw.fit(formula, _table(), family=family, draws=100, seed=seed)
+            for data in (True, False):
+                fit.save(path, data=data)
+                files[f"{formula}, {data=}"] = path.read_bytes()
         for name, saved in files.items():
             for _ in range(count // len(files)):
                 content, how = _mutated_file(rng, saved)

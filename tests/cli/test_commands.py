@@ -53,6 +53,8 @@ REFUSED = {
     f"ld50 bad.xlsx {COLUMNS}": "'dead' is 30 in cell B5",
     "ld50 assay.csv --dose conc --response dead": "--trials",
     f"{FIT} --prior 'sd=Cauchy(1)'": "There is no prior 'Cauchy'",
+    f"{FIT} --prior 'x1=LogNormal(0, 1)'": "no prior 'LogNormal'. The priors are Flat(), Normal(mean, sd),",
+    f"{FIT} --without-data": "needs --save",
     f"{FIT} --prior 'sd=PC(1)'": "PC(u, alpha)",
     f"{FIT} --prior 'x9=Flat'": "x9",
     f"{FIT} --method grid --axes x1=1": "Cannot read --axes",

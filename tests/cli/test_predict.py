@@ -47,3 +47,16 @@ def test_outcomes_need_only_the_total_of_a_cbind(run):
     run("predict a.fit - --scale outcome -o out.csv", stdin="period,size\n1,30\n")
     expected = rw.load("a.fit").predict({"period": [1], "size": [30]}, scale="outcome").summary()
     assert_same(pd.read_csv("out.csv")["mean"], expected["mean"])
+
+
+def test_a_fit_without_its_data_predicts_the_same(run):
+    data = pd.read_csv("cbpp.csv").assign(period=lambda frame: frame["period"].map("p{}".format))
+    data.assign(large=data["size"] > 12).to_csv("herds.csv", index=False)
+    fit = "fit herds.csv 'incidence ~ period + large + (1 | herd)' --family binomial --trials size --seed 1"
+    assert "includes the 56 fitted rows of incidence, size," in run(f"{fit} --save whole.fit").stderr
+    assert "without the fitted rows" in run(f"{fit} --save bare.fit --without-data").stderr
+    assert not rw.load("bare.fit").has_data
+    new = "period,large,herd,size\np2,True,3.0,20\np3,False,99,5\n"
+    expected = run("predict whole.fit - --scale outcome", stdin=new)
+    assert run("predict bare.fit - --scale outcome", stdin=new).output == expected.output
+    assert "Give the rows to predict" in run("predict bare.fit", status=1).stderr

@@ -93,6 +93,17 @@ def saved(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module", params=["with data", "nuts", "importance"])
+def any_saved(request, saved):
+    """Without the data, the effects come from the sampler or are drawn for the file."""
+    if request.param == "with data":
+        return saved
+    path = saved.with_name(f"{request.param}.rw")
+    fit = rw.fit("y ~ f + scale(x) + (1 | g)", D, family="poisson", method=request.param, draws=40, seed=1)
+    fit.save(path, data=False)
+    return path
+
+
 def loaded(saved, content):
     path = saved.with_name("changed.rw")
     path.write_bytes(content)
@@ -157,13 +168,13 @@ def test_a_file_cannot_run_code(saved, tmp_path):
     assert not marker.exists()
 
 
-def test_every_array_is_checked(saved):
-    with zipfile.ZipFile(saved) as archive:
+def test_every_array_is_checked(any_saved):
+    with zipfile.ZipFile(any_saved) as archive:
         arrays = {name: np.load(archive.open(name)) for name in archive.namelist() if name != "fit.json"}
     for name, array in arrays.items():
         for wrong in (array[1:], array.astype(str), array[None]):
             with pytest.raises(rw.InputError, match="damaged"):
-                loaded(saved, repacked(saved, members={name: npy(wrong)}))
+                loaded(any_saved, repacked(any_saved, members={name: npy(wrong)}))
 
 
 def test_a_singular_prior_is_refused(saved):
@@ -180,30 +191,31 @@ def places(node):
 
 @settings(derandomize=True, max_examples=250, deadline=None)
 @given(st.integers(0, 10**6), st.sampled_from([None, -1, 0.5, 1e300, 10**30, "x", [], {}, [[]], True]))
-def test_an_edited_file_works_or_is_refused(saved, place, value):
+def test_an_edited_file_works_or_is_refused(any_saved, place, value):
     def edit(contents):
         found = list(places(contents))
         node, key = found[place % len(found)]
         node[key] = value
 
     try:
-        fit = loaded(saved, repacked(saved, edit))
+        fit = loaded(any_saved, repacked(any_saved, edit))
     except rw.InputError:
         return
     assert str(fit).startswith("y ~ f")
-    assert np.isfinite(fit.predict().draws).all()
+    assert np.isfinite(fit.predict(None if fit.has_data else D).draws).all()
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.integers(0, 10**6), st.integers(1, 255))
-def test_a_changed_byte_never_changes_the_draws(saved, place, bits):
-    content = bytearray(saved.read_bytes())
+def test_a_changed_byte_never_changes_the_draws(any_saved, place, bits):
+    content = bytearray(any_saved.read_bytes())
     content[place % len(content)] ^= bits
     try:
-        fit = loaded(saved, content)
+        fit = loaded(any_saved, content)
     except rw.InputError:
         return
-    assert_equal(fit._posterior, rw.load(saved)._posterior)
+    assert_equal(fit._posterior, rw.load(any_saved)._posterior)
+    assert fit.effects("g").equals(rw.load(any_saved).effects("g"))
 
 
 @pytest.mark.parametrize("ending", [b"(", b"'''", b"}\n  a\n b"])

@@ -94,7 +94,16 @@ def ld50(**given: Any) -> None:
 @options.level
 @options.seed
 @options.scheduler
-@click.option("--save", type=options.OUTPUT, help="Save the fit, for `reweigh predict` or Python.")
+@click.option(
+    "--save",
+    type=options.OUTPUT,
+    help="Save the fit, for `reweigh predict` or Python. The file includes the fitted rows of the model's columns.",
+)
+@click.option(
+    "--without-data",
+    is_flag=True,
+    help="With --save, leave the fitted rows out. The file still holds the levels' labels and their effects.",
+)
 @options.output
 @options.report
 @options.reading
@@ -125,6 +134,7 @@ def predict(**given: Any) -> None:
     """Predict from a saved fit.
 
     FIT comes from `reweigh fit --save`. FILE holds the new rows; without it, the fitted rows are predicted.
+    A fit that was saved with --without-data needs FILE.
     """
     from reweigh.cli import predict
 

@@ -9,7 +9,7 @@ import pandas as pd
 import reweigh
 from reweigh.cli import tables
 from reweigh.cli.cluster import executor_at
-from reweigh.cli.messages import in_command_words, say
+from reweigh.cli.messages import counted, in_command_words, listed, say
 from reweigh.cli.outputs import require_writable
 from reweigh.cli.reading.conversion import Role
 from reweigh.cli.reading.table import Source, UserTable, read_table
@@ -18,6 +18,7 @@ from reweigh.cli.values import parse_axes, parse_priors
 from reweigh.cli.writing import write_table
 from reweigh.errors import InputError
 from reweigh.model.formula import parse
+from reweigh.results.fit import Fit
 
 
 def _read(source: Source, model: dict[str, Any], by: tuple[str, ...]) -> UserTable:
@@ -29,6 +30,16 @@ def _read(source: Source, model: dict[str, Any], by: tuple[str, ...]) -> UserTab
     return table
 
 
+def _what_was_saved(fit: Fit, path: Path, without_data: bool) -> str:
+    if without_data:
+        return f"Saved {path} without the fitted rows. It holds the levels' labels, the draws and summaries of columns."
+    columns = listed(list(fit.data.columns))
+    return (
+        f"Saved {path}. It includes the {counted(fit.n_rows, 'fitted row')} of {columns}. "
+        "To leave them out, add --without-data."
+    )
+
+
 def _fit_one(
     table: UserTable,
     model: dict[str, Any],
@@ -36,6 +47,7 @@ def _fit_one(
     *,
     effects: bool,
     save: Path | None,
+    without_data: bool,
     output: Path | None,
     report: Path | None,
 ) -> None:
@@ -43,7 +55,8 @@ def _fit_one(
         fit = reweigh.fit(data=table.frame, **model)
     summary = fit.summary(effects, level=level).rename_axis("parameter").reset_index()
     if save:
-        fit.save(save)
+        fit.save(save, data=not without_data)
+        say(_what_was_saved(fit, save, without_data))
     if output:
         write_table(summary, output)
     if report:
@@ -98,6 +111,7 @@ def run(
     level: float,
     scheduler: str | None,
     save: Path | None,
+    without_data: bool,
     output: Path | None,
     report: Path | None,
     **model: Any,
@@ -107,6 +121,8 @@ def run(
     for option, is_given in {"save": save, "effects": effects, "axes": axes, "proposal": proposal == "normal"}.items():
         if by and is_given:
             raise InputError(f"--{option} is for a single fit, so it cannot be given with --by.")
+    if without_data and not save:
+        raise InputError("--without-data says what a saved fit holds, so it needs --save.")
     if scheduler and not by:
         raise InputError("--scheduler spreads many fits over a cluster, so it needs --by.")
     model["priors"] = parse_priors(priors)
@@ -114,4 +130,13 @@ def run(
         _fit_each(_read(source, model, by), model, level, by=by, scheduler=scheduler, output=output, report=report)
     else:
         model |= {"axes": parse_axes(axes), "proposal": proposal}
-        _fit_one(_read(source, model, by), model, level, effects=effects, save=save, output=output, report=report)
+        _fit_one(
+            _read(source, model, by),
+            model,
+            level,
+            effects=effects,
+            save=save,
+            without_data=without_data,
+            output=output,
+            report=report,
+        )

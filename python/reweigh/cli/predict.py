@@ -18,7 +18,8 @@ from reweigh.results.fit import Fit, load
 
 def _read(source: Source, fit: Fit, scale: str, groups: str) -> UserTable:
     """Reads the columns that this prediction uses, each in the way that the fit holds it."""
-    formula, fitted = parse(fit.formula), fit.data
+    formula = parse(fit.formula)
+    fitted = fit._recipe.outline.columns
     uses: list[tuple[object, Role]] = [*predictor_uses(formula)]
     required = formula.predictor_columns(slopes=groups != "typical", groups=False)
     if scale == "outcome":
@@ -29,10 +30,10 @@ def _read(source: Source, fit: Fit, scale: str, groups: str) -> UserTable:
     roles = {name: role for name, role in strongest(uses).items() if name in required + grouping}
     known = {}
     for name, role in roles.items():
-        if isinstance(fitted[name].dtype, pd.CategoricalDtype):
-            known[name] = [level for level in fitted[name].cat.categories if isinstance(level, str)]
+        if fitted[name].kind == "labels":
+            known[name] = fitted[name].labels
             roles[name] = Role.LABEL if role is Role.EITHER else role
-        elif fitted[name].dtype == bool:
+        elif fitted[name].kind == "booleans":
             roles[name] = Role.OUTCOME
         elif role is Role.EITHER:
             roles[name] = Role.NUMBER

@@ -7,7 +7,7 @@ from dataclasses import fields
 import numpy as np
 
 from reweigh.arrays import Floats
-from reweigh.errors import InputError, suggestion
+from reweigh.errors import InputError
 from reweigh.model.priors import LKJ, PC, Exponential, Flat, Gamma, HalfNormal, Normal, Prior, Priors, StudentT
 
 MOST_AXIS_VALUES = 1_000_000
@@ -27,17 +27,21 @@ def _by_name(option: str, texts: Iterable[str], pattern: str, example: str) -> d
     return found
 
 
+def _form(kind: type[Prior]) -> str:
+    return f"{kind.__name__}({', '.join(each.name for each in fields(kind))})"
+
+
 def _prior(name: str, arguments: str) -> Prior:
     if name.lower() not in _KINDS:
-        raise InputError(f"There is no prior {name!r}. {suggestion(name, (kind.__name__ for kind in _KINDS.values()))}")
+        # The nearest spelling is no guide: LogNormal is not Normal, nor is InverseGamma Gamma.
+        raise InputError(f"There is no prior {name!r}. The priors are {', '.join(map(_form, _KINDS.values()))}.")
     kind = _KINDS[name.lower()]
     try:
         numbers = [float(each) for each in arguments.split(",")] if arguments.strip() else []
     except ValueError:
         numbers = None
     if numbers is None or len(numbers) != len(fields(kind)):
-        form = f"{kind.__name__}({', '.join(each.name for each in fields(kind))})"
-        raise InputError(f"Cannot read the prior {name}({arguments}). Write it as {form}, with plain numbers.")
+        raise InputError(f"Cannot read the prior {name}({arguments}). Write it as {_form(kind)}, with plain numbers.")
     return kind(*numbers)
 
 

@@ -1,7 +1,7 @@
 """A formula bound to the data that it was fitted to, so that it can read new data in the same way."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from reweigh.model.formula import Formula, columns_of, parse
 from reweigh.model.grouping import Grouping
 from reweigh.model.labels import Label, Labels
 from reweigh.model.learned import Learned
+from reweigh.model.outline import Outline
 from reweigh.model.response import checked_trials, read_counts, read_response
 from reweigh.model.table import LARGEST_NUMBER, Table, rows_to_fit
 from reweigh.model.terms import GroupTerm
@@ -35,8 +36,7 @@ class FactorRecipe:
     def matrix(self, table: Table) -> Floats:
         return np.concatenate([design.matrix(table) for design in self.designs])
 
-    def factor(self, table: Table, codes: Codes) -> Factor:
-        """The factor in the fitted rows, whose levels are `codes`."""
+    def factor_without_rows(self) -> Factor:
         name = self.grouping.name
         columns: list[str] = []
         blocks = []
@@ -51,9 +51,14 @@ class FactorRecipe:
             raise InputError(f"{name!r} has the same effect twice. To leave out an intercept, write (0 + x | {name}).")
         if not 0 < len(columns) <= WIDEST_FACTOR:
             raise InputError(f"{name!r} has {len(columns)} effects a level, but the limit is 1 to {WIDEST_FACTOR}.")
-        matrix = self.matrix(table)
-        _refuse_tiny(columns, matrix)
-        return Factor(name, self.grouping.n_levels, codes, columns, matrix, blocks)
+        codes = np.zeros(0, np.uint32)
+        return Factor(name, self.grouping.n_levels, codes, columns, np.zeros((len(columns), 0)), blocks)
+
+    def factor(self, table: Table, codes: Codes) -> Factor:
+        """The factor in the fitted rows, whose levels are `codes`."""
+        factor = replace(self.factor_without_rows(), codes=codes, design=self.matrix(table))
+        _refuse_tiny(factor.columns, factor.design)
+        return factor
 
 
 @dataclass(frozen=True)
@@ -62,14 +67,36 @@ class Recipe:
     family: Family
     trials: str | int | None
     """A column, or the same number for all rows."""
-    table: Table
-    """The fitted rows, with the columns that the formula uses."""
+    rows: Table | Outline
+    """The fitted rows, with the columns that the formula uses. A fit that was saved without them has their outline."""
     n_dropped: int
     design: Design
     factors: list[FactorRecipe]
     learned: Learned
     made_up_rows: dict[str, list[Label]] | None = None
     """In a loaded fit, the rows on which its coding was checked."""
+
+    @property
+    def has_rows(self) -> bool:
+        return isinstance(self.rows, Table)
+
+    def require_rows(self, work: str, alternative: str = "") -> Table:
+        """The fitted rows. All `work` that reads them, as a table or as a model's numbers, asks for them here."""
+        if isinstance(self.rows, Table):
+            return self.rows
+        remedy = f"{alternative}, or use" if alternative else "Use"
+        raise InputError(
+            f"{work} needs the fitted rows, but this fit was saved without them. "
+            f"{remedy} the original fit or a file that was saved with its data."
+        )
+
+    @property
+    def table(self) -> Table:
+        return self.require_rows("This")
+
+    @property
+    def outline(self) -> Outline:
+        return Outline.of(self.rows) if isinstance(self.rows, Table) else self.rows
 
     def trials_addends(self) -> list[Expression]:
         return [Expression.column(self.trials)] if isinstance(self.trials, str) else self.formula.trials_addends()
@@ -104,6 +131,16 @@ class Recipe:
         _refuse_tiny(self.design.names, matrix)
         _refuse_tiny([self.formula.response.text], observations.response[None])
         data = Data(self.family, observations, offset, self.design.names, matrix, factors)
+        _check_parameters(self.formula.text, data)
+        return data
+
+    def data_without_rows(self) -> Data:
+        """The names and shapes alone, which give a model's parameters and priors their meaning."""
+        nothing = np.zeros(0)
+        observations = Observations(nothing, nothing, np.zeros(0, np.uint32))
+        factors = [each.factor_without_rows() for each in self.factors]
+        names = self.design.names
+        data = Data(self.family, observations, nothing, names, np.zeros((len(names), 0)), factors)
         _check_parameters(self.formula.text, data)
         return data
 

@@ -17,7 +17,7 @@ from reweigh.results.plots import predictions as plots
 from reweigh.results.plots import style
 from reweigh.results.prediction import GROUPS, IN_PARTS, Prediction, needed_columns
 from reweigh.results.response_scale import logarithm_for_ratio
-from reweigh.results.shared_levels import shared_placements, treatments_of
+from reweigh.results.shared_levels import may_be_fitted_rows, shared_placements, treatments_of
 from reweigh.results.summary import QUANTILES, Blocks, as_table, assembled, describe, gathered, reasons_for_gaps
 
 _FIRST_ROW = np.zeros(1, np.int64)
@@ -45,11 +45,14 @@ def _scenario(recipe: Recipe, given: Any, groups: str) -> Any:
     is_settings = isinstance(given, Mapping) and all(map(pd.api.types.is_scalar, given.values()))
     if not is_settings or (given and set(needed_columns(recipe, groups)) <= given.keys()):
         return given
-    frame, predictors = recipe.table.to_frame(), recipe.formula.predictor_columns()
-    for name, value in given.items():
+    predictors = recipe.formula.predictor_columns()
+    for name in given:
         if name not in predictors:
             hint = suggestion(name, predictors)
             raise InputError(f"The scenario sets {name!r}, which is not one of the predictors. {hint}", column=name)
+    absent = ", ".join(repr(name) for name in dict.fromkeys(needed_columns(recipe, groups)) if name not in given)
+    frame = recipe.require_rows("Completing a scenario", f"Set {absent} too" if absent else "").to_frame()
+    for name, value in given.items():
         frame[name] = value
     return frame
 
@@ -122,13 +125,16 @@ class Contrast(Printable):
         self._averaged = KINDS[kind](self._average(new, versus), self._average(versus, new)) if average else None
 
     def _share_levels(self, factor: int, average: bool) -> None:
-        new, versus = shared_placements(
-            self._new.placement(factor),
-            self._versus.placement(factor),
-            self._new.placement(factor, self._recipe.table),
-            treatments_of(self._recipe, self._recipe.factors[factor].grouping),
-            average,
-        )
+        recipe = self._recipe
+        grouping = recipe.factors[factor].grouping
+        is_treatment = treatments_of(recipe, grouping)
+        new = self._new.placement(factor)
+        versus = self._versus.placement(factor)
+        fitted = None
+        if may_be_fitted_rows([new, versus], grouping, len(recipe.rows), is_treatment):
+            work = f"These scenarios may be the fitted rows, which keep their levels of {grouping.name!r}. Telling that"
+            fitted = self._new.placement(factor, recipe.require_rows(work, "Choose groups='typical' or 'average'"))
+        new, versus = shared_placements(new, versus, fitted, is_treatment, average)
         self._new.move(factor, new)
         self._versus.move(factor, versus)
 

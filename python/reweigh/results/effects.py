@@ -5,13 +5,15 @@ call, whichever other levels are asked for, and a large fit never holds draws x 
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reweigh import _core, progress, seeds
-from reweigh.arrays import Floats, Ints, blocks
+from reweigh.arrays import Floats, Ints, blocks, require_room
 from reweigh.caching import cached_property
+from reweigh.errors import FitError
 from reweigh.inference import quadrature
 from reweigh.inference.posterior import Posterior
 from reweigh.model.model import Model
@@ -19,11 +21,28 @@ from reweigh.results.moments import linear_tail, withheld
 from reweigh.results.summary import describe, gathered
 
 
+@dataclass(frozen=True)
+class StoredEffects:
+    """An integrated factor's effects, made ahead for a fit that has no rows to draw them from."""
+
+    draws: Floats
+    """Levels x width x draws, in the kernels' basis."""
+    means: Floats
+    """Levels x width: the named effects' posterior means."""
+
+
 class Effects:
     """Methods return levels x width x draws, for the factor at position `factor`."""
 
-    def __init__(self, model: Model, posterior: Posterior) -> None:
-        self.model, self.posterior, self.n_draws = model, posterior, len(posterior.points)
+    def __init__(self, model: Model, posterior: Posterior, stored: StoredEffects | None = None) -> None:
+        self.model = model
+        self.posterior = posterior
+        self.n_draws = len(posterior.points)
+        self._stored = stored
+
+    @property
+    def are_on_demand(self) -> bool:
+        return bool(self.model.data.factors) and self.posterior.effects is None and self._stored is None
 
     @cached_property
     def scales(self) -> tuple[list[Floats], Floats]:
@@ -36,12 +55,26 @@ class Effects:
 
     def _conditional(self, levels: Ints, n_nodes: int, seed: int | None) -> Floats:
         rule = quadrature.rule(n_nodes, quadrature.width_of(self.model.data))
-        return self.model.kernel.effects(self.posterior.points, rule, levels.astype(np.uint32), seed)
+        effects = self.model.kernel.effects(self.posterior.points, rule, levels.astype(np.uint32), seed)
+        # The core's rejection sampler gives NaN where it accepts no candidate.
+        if np.isnan(effects).any():
+            raise FitError(
+                f"The effects of {self.model.data.factors[0].name!r} could not be drawn for some draws of the "
+                "parameters. Fit the model with method='nuts', which samples the effects with the parameters.",
+                self.posterior.diagnostics,
+            )
+        return effects
+
+    def _drawn(self, levels: Ints) -> Floats:
+        """An integrated factor's draws, in the kernels' basis."""
+        if self._stored is not None:
+            return self._stored.draws[levels]
+        return self._conditional(levels, 1, seeds.key(self.posterior.seed, "effects"))
 
     def fitted(self, factor: int, levels: Ints) -> Floats:
         if self.posterior.effects is not None:
             return self._named(factor, self.posterior.effects[factor][levels])
-        return self._named(factor, self._conditional(levels, 1, seeds.key(self.posterior.seed, "effects")))
+        return self._named(factor, self._drawn(levels))
 
     def conditional_means(self, factor: int, levels: Ints) -> Floats:
         """Means given each draw of the parameters, by quadrature. Where effects were sampled, their draws."""
@@ -50,6 +83,28 @@ class Effects:
         n_nodes, width = self.posterior.n_nodes, quadrature.width_of(self.model.data)
         finer = n_nodes if n_nodes == 1 else quadrature.finer(n_nodes, width)
         return self._named(factor, self._conditional(levels, finer, None))
+
+    def means(self, factor: int) -> Floats:
+        """Levels x width."""
+        if self._stored is not None:
+            return self._stored.means
+        runs = (self.conditional_means(factor, levels) for levels in self.level_blocks(factor))
+        return np.concatenate([run.mean(axis=2) for run in runs])
+
+    def stored(self) -> StoredEffects | None:
+        """All that would be made on demand. None if the model has no effects, or if the posterior holds them."""
+        if not self.are_on_demand:
+            return self._stored
+        factor = self.model.data.factors[0]
+        width = len(factor.columns)
+        remedy = "Save the fit with its data, which needs no such draws, or fit it with fewer draws."
+        require_room(self.n_draws, factor.n_levels * width, "The effects' draws in a file without the data", remedy)
+        draws = np.empty((factor.n_levels, width, self.n_draws))
+        with progress.bar("Drawing effects", factor.n_levels, "levels") as advance:
+            for levels in self.level_blocks(0):
+                draws[levels] = self._drawn(levels)
+                advance(len(levels))
+        return StoredEffects(draws, self.means(0))
 
     def fresh(self, factor: int, keys: NDArray[np.uint64], seed: int) -> Floats:
         """For levels that the fit has not seen."""

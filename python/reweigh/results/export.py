@@ -54,6 +54,8 @@ def _attributes(diagnostics: Diagnostics) -> dict[str, Any]:
 def to_data_tree(recipe: Recipe, effects: Effects, with_effects: bool, with_rows: bool) -> "DataTree":
     import xarray
 
+    if with_rows:
+        recipe.require_rows("to_arviz()", "Give rows=False")
     data, n_draws = effects.model.data, effects.n_draws
     n_effects = sum(factor.n_levels * len(factor.columns) for factor in data.factors)
     require_room(n_draws, with_effects * n_effects + with_rows * 2 * data.n_rows, "The exported draws", _REMEDY)
@@ -76,12 +78,14 @@ def to_data_tree(recipe: Recipe, effects: Effects, with_effects: bool, with_rows
         posterior[levels] = recipe.factors[index].grouping.labels
         for component, name in enumerate(factor.effect_names):
             posterior[_free(name, posterior)] = variable(effects.matrix(index, component, _REMEDY), levels)
-    response, by_row = _free(recipe.formula.response.text, ()), {"row": recipe.table.positions}
+    response = _free(recipe.formula.response.text, ())
     groups = {
         "posterior": xarray.Dataset(posterior, sample),
         "sample_stats": xarray.Dataset({"row_in_draws": (_SAMPLE, order.reshape(n_chains, -1))}, sample),
-        "observed_data": xarray.Dataset({response: ("row", data.observations.response.copy())}, by_row),
     }
+    if recipe.has_rows:
+        by_row = {"row": recipe.table.positions}
+        groups["observed_data"] = xarray.Dataset({response: ("row", data.observations.response.copy())}, by_row)
     if with_rows:
         predictor = Predictor.of_fitted_rows(effects)
         for group, blocks in (

@@ -1,6 +1,7 @@
 """A fitted model."""
 
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from reweigh.results import storage
 from reweigh.results.approximation import Approximation, Laplace
 from reweigh.results.contrast import Contrast
 from reweigh.results.display import Part
-from reweigh.results.effects import Effects
+from reweigh.results.effects import Effects, StoredEffects
 from reweigh.results.export import to_data_tree
 from reweigh.results.leave_out import MOST_REFITS, leave_one_out
 from reweigh.results.loo import Loo, Rows
@@ -26,6 +27,7 @@ from reweigh.results.plots import draws as plots
 from reweigh.results.prediction import Prediction
 from reweigh.results.predictor import Predictor
 from reweigh.results.prior_text import describe_priors
+from reweigh.results.records.fit import Parts
 from reweigh.results.sensitivity import sensitivity
 from reweigh.results.summary import QUANTILES, as_table, reasons_for_gaps
 
@@ -37,11 +39,16 @@ _CHECK_DRAWS = 1000
 
 
 class Fit(Approximation):
-    """What `reweigh.fit` returns. It holds all that it needs, including the columns of the data that it used."""
+    """What `reweigh.fit` returns. It holds all that it needs, including the columns of the data that it used.
 
-    def __init__(self, recipe: Recipe, model: Model, posterior: Posterior) -> None:
+    One that was saved with `data=False` lacks those, and raises `InputError` for whatever needs them.
+    """
+
+    def __init__(self, recipe: Recipe, model: Model, posterior: Posterior, stored: StoredEffects | None = None) -> None:
         super().__init__(model.names, posterior)
-        self._recipe, self._model, self._effects = recipe, model, Effects(model, posterior)
+        self._recipe = recipe
+        self._model = model
+        self._effects = Effects(model, posterior, stored)
 
     @property
     def formula(self) -> str:
@@ -63,11 +70,16 @@ class Fit(Approximation):
     @property
     def data(self) -> pd.DataFrame:
         """The fitted rows of the columns that the model uses, indexed by their positions in the data given."""
-        return self._recipe.table.to_frame()
+        return self._recipe.require_rows("fit.data").to_frame()
+
+    @property
+    def has_data(self) -> bool:
+        """False for a fit that was saved with `data=False`."""
+        return self._recipe.has_rows
 
     @property
     def n_rows(self) -> int:
-        return self._model.data.n_rows
+        return len(self._recipe.rows)
 
     @property
     def n_dropped(self) -> int:
@@ -111,6 +123,8 @@ class Fit(Approximation):
 
     @cached_property
     def _marginal(self) -> Estimate:
+        if self._posterior.log_marginal_likelihood is None:
+            self._recipe.require_rows("After NUTS, the marginal likelihood", "Ask for it before saving")
         return bridge.marginal_likelihood_of(self._model, self._posterior)
 
     def summary(self, effects: bool = False, *, level: float = 0.95) -> pd.DataFrame:
@@ -152,12 +166,12 @@ class Fit(Approximation):
     def effect_means(self, name: str) -> "pd.Series[float]":
         """Each level's posterior mean. Where effects are integrated out it comes from quadrature, with less noise."""
         factor, component, labels = self._effect(name)
-        runs = (self._effects.conditional_means(factor, levels) for levels in self._effects.level_blocks(factor))
-        return pd.Series(np.concatenate([run[:, component].mean(axis=1) for run in runs]), labels, name=name)
+        return pd.Series(self._effects.means(factor)[:, component], labels, name=name, copy=True)
 
     @property
     def log_density(self) -> pd.DataFrame:
         """Each draw's log likelihood given its effects, the effects' log density, the log prior, and their sum."""
+        self._recipe.require_rows("log_density")
         parts = {
             "likelihood": Predictor.of_fitted_rows(self._effects).total_log_likelihood(),
             "effects": self._effects.log_density(),
@@ -206,7 +220,8 @@ class Fit(Approximation):
 
     @property
     def _rows(self) -> Rows:
-        response, positions = self._model.data.observations.response, self._recipe.table.positions
+        positions = self._recipe.require_rows("Cross-validation, as in loo() and compare(),").positions
+        response = self._model.data.observations.response
         density_error = self._recipe.family.density_error(self._effects.scales[1])
         return Rows(response, positions, self.n_rows + self.n_dropped, density_error)
 
@@ -225,6 +240,7 @@ class Fit(Approximation):
         `prior` and `likelihood` are distances moved for each doubling of the power, where 0.05 or more counts as
         sensitive. The shifts are the moves of the mean, in posterior sds. `diagnosis` names what they suggest.
         """
+        self._recipe.require_rows("sensitivity()")
         return sensitivity(self._effects)
 
     def plot_effects(
@@ -249,6 +265,7 @@ class Fit(Approximation):
 
         For a binary response it shows the share of successes by predicted probability.
         """
+        self._recipe.require_rows("plot_check()")
         data, step = self._model.data, -(-self._effects.n_draws // _CHECK_DRAWS)
         few = Fit(self._recipe, self._model, self._posterior.thinned(step))
         observed, replicates = data.observations.response, few.predict(scale="outcome", groups=groups).blocks()
@@ -271,11 +288,26 @@ class Fit(Approximation):
         """
         return to_data_tree(self._recipe, self._effects, effects, rows)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one file for `reweigh.load`, which includes the fitted columns. A failure leaves an old file whole."""
-        storage.write(path, self._recipe, self._model, self._posterior)
+    def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
+        """Writes one file for `reweigh.load`. A failure leaves an old file whole.
+
+        The file includes the fitted rows of the model's columns, unless `data` is False. It then holds the levels'
+        labels and their effects' draws, so it still predicts new rows, but it refuses whatever needs the fitted ones.
+        """
+        if not isinstance(data, bool | np.bool_):
+            raise InputError("data must be True or False. It says whether the file includes the fitted rows.")
+        if data:
+            self._recipe.require_rows("Saving with the data", "Give data=False")
+            parts = Parts(self._recipe, self._model, self._posterior)
+        else:
+            # An estimate by bridge sampling cannot be made again without the rows, so one that was made is kept.
+            marginal = vars(self).get("_marginal", self._posterior.log_marginal_likelihood)
+            posterior = replace(self._posterior, log_marginal_likelihood=marginal)
+            parts = Parts(self._recipe, self._model, posterior, self._effects.stored())
+        storage.write(path, parts, with_rows=data)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Opens a file that `Fit.save` wrote. No file can make it run code."""
-    return Fit(*storage.read(path))
+    parts = storage.read(path)
+    return Fit(parts.recipe, parts.model, parts.posterior, parts.stored_effects)

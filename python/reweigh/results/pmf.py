@@ -58,7 +58,7 @@ def _likely_reach(predictor: Predictor) -> int:
     """A rough guess at an unbounded count's largest value, which only sizes the blocks."""
     data, auxiliary = predictor.effects.model.data, predictor.effects.scales[1]
     typical = data.family.mean(predictor.coefficients.mean(axis=1) @ predictor.design + predictor.offset, auxiliary)
-    return int(min(2 * max(typical.max(), data.observations.response.max()), MOST_COUNTS))
+    return int(min(2 * max(typical.max(), data.observations.response.max(initial=0)), MOST_COUNTS))
 
 
 def count_masses(predictor: Predictor, eta_of: Callable[[Ints], Floats], trials: Floats) -> Floats:

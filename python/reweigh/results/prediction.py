@@ -61,7 +61,10 @@ class Prediction(Printable):
         self.scale, self.groups, self._recipe, self._effects = scale, groups, recipe, effects
         self._seed = effects.posterior.seed if seed is None else seeds.resolve(seed)
         frame = None if new is None else as_frame(new)
-        self._table = recipe.table if frame is None else _read(frame, self._columns_in(frame))
+        if frame is None:
+            self._table = recipe.require_rows("A prediction without new rows", "Give the rows to predict")
+        else:
+            self._table = _read(frame, self._columns_in(frame))
         self.index = pd.Index(self._table.positions) if frame is None else frame.index
         self._trials_frame = None if frame is None else frame.loc[:, frame.columns.isin(recipe.trials_columns())].copy()
         self._slopes = [factor.matrix(self._table) for factor in recipe.factors] if groups != "typical" else []
@@ -77,7 +80,7 @@ class Prediction(Printable):
         return len(self._table)
 
     def _columns_in(self, frame: pd.DataFrame) -> list[str]:
-        names, taken = needed_columns(self._recipe, self.groups), self._recipe.table.columns
+        names, taken = needed_columns(self._recipe, self.groups), self._recipe.rows.columns
         for name in columns_of(*(factor.grouping.by for factor in self._recipe.factors)):
             if self.groups == "auto" and name not in frame:
                 raise InputError(
@@ -204,7 +207,7 @@ class Prediction(Printable):
             # The mean holds exp(sd^2 / 2), which outgrows the tail of an sd's usual priors.
             return ENDLESS
         # A fitted row's own count holds its mean down.
-        is_fitted = self._table is self._recipe.table and (self.groups == "auto" or not self._recipe.factors)
+        is_fitted = self._table is self._recipe.rows and (self.groups == "auto" or not self._recipe.factors)
         return FINITE if is_fitted else UNKNOWN
 
     def _described(self, rows: Ints, level: float) -> Floats:
@@ -282,7 +285,7 @@ class Prediction(Printable):
         level: float = 0.95,
         ax: Any = None,
     ) -> Any:
-        """Each row's distribution, or with `x`, a band over that predictor with the fitted data.
+        """Each row's distribution, or with `x`, a band over that predictor with any fitted rows that the fit has.
 
         Without `x`, up to 8 rows are overlaid, or lie side by side if `ax` holds several axes. More are drawn as
         intervals. `labels` names the rows, and `observed` marks a value for each, on this prediction's scale.
@@ -316,9 +319,16 @@ class Prediction(Printable):
         trials = None
         if self.scale == "outcome":
             rows["(trials)"] = trials = self.trials
-        observed = observed_beside(self._recipe, self._effects.model.data, self._table, self.scale, trials)
+        if self._recipe.has_rows:
+            data = self._recipe.table.to_frame()
+            observed = observed_beside(self._recipe, self._effects.model.data, self._table, self.scale, trials)
+        else:
+            # The fitted column's type still decides whether the axis is one of categories.
+            is_numeric = self._recipe.outline.columns[x].kind == "numbers"
+            data = rows.iloc[:0].astype({x: float if is_numeric else "category"})
+            observed = None
         ends = self.summary(level).iloc[:, QUANTILES].to_numpy()
         ax = style.axes(ax)
-        bands.band(ax, rows, ends, x, by, self._recipe.table.to_frame(), observed)
+        bands.band(ax, rows, ends, x, by, data, observed)
         style.label(ax, x, self.quantity + (observed.footing if observed else ""))
         return ax

@@ -72,7 +72,7 @@ class Predictor:
 
         A level takes time in proportion to its fitted rows, and each thread with a block of it would repeat that.
         """
-        if not self.groups or self.effects.posterior.effects is not None:
+        if not self.groups or not self.effects.are_on_demand:
             return
         placement, last = self.groups[0].placement, self._ahead
         levels = np.unique(placement.fitted[placement.codes.take(rows, mode="clip")]).tolist()

@@ -12,6 +12,7 @@ import pandas as pd
 
 from reweigh.arrays import Ints, Mask
 from reweigh.model.grouping import Grouping, Placement
+from reweigh.model.labels import Labels
 from reweigh.model.recipe import Recipe
 
 
@@ -39,12 +40,38 @@ def _numbered(*placements: Placement) -> list[Ints]:
     return [np.array(levels)[placement.codes].T for levels, placement in zip(by_level, placements, strict=True)]
 
 
+def _set_treatments(scenario: Ints, is_treatment: Mask) -> Mask:
+    """Those that have one value in all of a scenario's rows."""
+    is_set: Mask = is_treatment & (scenario == scenario[:, :1]).all(axis=1)
+    return is_set
+
+
 def _are_fitted_rows(scenario: Ints, fitted: Ints, is_treatment: Mask) -> bool:
     """Whether a scenario is the fitted rows, apart from treatments that it sets to one value."""
-    if scenario.shape != fitted.shape:
+    return bool((_set_treatments(scenario, is_treatment) | (scenario == fitted).all(axis=1)).all())
+
+
+def _levels_of(grouping: Grouping) -> Placement:
+    """One row for each fitted level."""
+    levels = np.arange(grouping.n_levels)
+    pairs = zip(grouping.combinations, grouping.values, strict=True)
+    return Placement(levels, levels, list(zip(*(Labels(*pair).values() for pair in pairs), strict=True)))
+
+
+def may_be_fitted_rows(scenarios: list[Placement], grouping: Grouping, n_rows: int, is_treatment: Mask) -> bool:
+    """Whether the scenarios could be the fitted rows with a treatment set, going by their number and levels alone.
+
+    If not, `shared_placements` gives the same answer without those rows.
+    """
+    if not all(len(each.codes) == n_rows and each.labels[0] for each in scenarios):
         return False
-    is_set = is_treatment & (scenario == scenario[:, :1]).all(axis=1)
-    return bool((is_set | (scenario == fitted).all(axis=1)).all())
+    levels, *numbered = _numbered(_levels_of(grouping), *scenarios)
+    are_set = [_set_treatments(each, is_treatment) for each in numbered]
+    for scenario, is_set in zip(numbered, are_set, strict=True):
+        given, fitted = (np.unique(each * ~is_set[:, None], axis=1) for each in (scenario, levels))
+        if not np.array_equal(given, fitted):
+            return False
+    return bool(np.any(are_set))
 
 
 def _switches_in_pairs(new: Ints, versus: Ints, is_treatment: Mask) -> _Switches:
@@ -81,17 +108,20 @@ def _with_fresh_levels(placement: Placement, is_switched: Mask) -> Placement:
 
 
 def shared_placements(
-    new: Placement, versus: Placement, fitted: Placement, is_treatment: Mask, average: bool
+    new: Placement, versus: Placement, fitted: Placement | None, is_treatment: Mask, average: bool
 ) -> tuple[Placement, Placement]:
     """Where the two scenarios' rows belong. Without `average`, they must have the same number of rows.
 
     The fitted rows stay in the levels that they were `fitted` in. For other rows, nothing says which plot is meant.
+    `fitted` is needed only if the scenarios `may_be_fitted_rows`.
     """
     if not (new.labels[0] and versus.labels[0]):
         # A scenario without this factor's columns is in one new group already.
         return new, versus
-    new_numbers, versus_numbers, fitted_numbers = _numbered(new, versus, fitted)
-    if all(_are_fitted_rows(each, fitted_numbers, is_treatment) for each in (new_numbers, versus_numbers)):
-        return fitted, fitted
+    if fitted is not None:
+        fitted_numbers, *scenarios = _numbered(fitted, new, versus)
+        if all(_are_fitted_rows(each, fitted_numbers, is_treatment) for each in scenarios):
+            return fitted, fitted
+    new_numbers, versus_numbers = _numbered(new, versus)
     switches = (_switches_in_averages if average else _switches_in_pairs)(new_numbers, versus_numbers, is_treatment)
     return _with_fresh_levels(new, switches.new), _with_fresh_levels(versus, switches.versus)

@@ -12,12 +12,9 @@ import numpy as np
 from reweigh import __version__
 from reweigh.errors import InputError
 from reweigh.files import replacing
-from reweigh.inference.posterior import Posterior
-from reweigh.model.model import Model
-from reweigh.model.recipe import Recipe
 from reweigh.results.records import version_1
 from reweigh.results.records.checks import RefusalError
-from reweigh.results.records.fit import of_fit, to_fit
+from reweigh.results.records.fit import Parts, of_fit, to_fit
 from reweigh.threads import single_threaded_blas
 
 FORMAT = "reweigh fit"
@@ -31,7 +28,7 @@ _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, 
 _BAD_HEADER = (SyntaxError, tokenize.TokenError)
 
 
-def write(path: str | os.PathLike[str], recipe: Recipe, model: Model, posterior: Posterior) -> None:
+def write(path: str | os.PathLike[str], parts: Parts, with_rows: bool) -> None:
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
 
         def stored(array: Any) -> dict[str, str]:
@@ -41,7 +38,7 @@ def write(path: str | os.PathLike[str], recipe: Recipe, model: Model, posterior:
             return {"array": name}
 
         contents = {"format": FORMAT, "version": VERSION, "written_by": __version__}
-        text = json.dumps(contents | of_fit(recipe, model, posterior), default=stored)
+        text = json.dumps(contents | of_fit(parts, with_rows), default=stored)
         archive.writestr(zipfile.ZipInfo(_CONTENTS), text)
 
 
@@ -76,7 +73,7 @@ def _contents(file: IO[bytes]) -> dict[str, Any]:
         return contents
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Recipe, Model, Posterior]:
+def read(path: str | os.PathLike[str]) -> Parts:
     with open(path, "rb") as file, single_threaded_blas(), np.errstate(all="ignore"):
         try:
             contents = _contents(file)

@@ -59,7 +59,7 @@ def test_loading_learns_nothing(fit, path, monkeypatch):
 def test_a_recipe_comes_back_without_the_fitted_rows(fit):
     original = fit._recipe
     restored = to_recipe(of_recipe(original))
-    assert len(restored.table) == 0
+    assert not restored.has_rows
     assert restored.design.terms == original.design.terms
     assert restored.factors[0].grouping.labels == original.factors[0].grouping.labels
     assert_array_equal(restored.design.matrix(original.table), fit._model.data.design)

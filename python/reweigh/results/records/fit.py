@@ -1,6 +1,6 @@
-"""A whole fit as a record, and back: its recipe and rows, its priors and its posterior."""
+"""A whole fit as a record, and back: its recipe, its rows or their outline, its priors and its posterior."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,30 @@ from reweigh.inference import quadrature
 from reweigh.inference.options import FEWEST_DRAWS
 from reweigh.inference.posterior import Diagnostics, Estimate, Gaussian, GridMass, Posterior
 from reweigh.model import priors
-from reweigh.model.data import Data
+from reweigh.model.data import Data, Factor
 from reweigh.model.joint_prior import BlockPrior, JointPrior
 from reweigh.model.model import Model
 from reweigh.model.recipe import Recipe
 from reweigh.model.table import Table
+from reweigh.results.effects import StoredEffects
 from reweigh.results.records.checks import Record, codes, floats, require
+from reweigh.results.records.outline import of_outline, to_outline
 from reweigh.results.records.recipe import of_recipe, to_recipe
 from reweigh.results.records.table import of_table, to_table
 
 _PRIORS = {kind.__name__: kind for kind in priors.Prior.__subclasses__()}
 _CHECKS = ("pareto_k", "quadrature_error", "rhat", "divergences")
 _MOST_NODES = 200
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What a file holds of a fit."""
+
+    recipe: Recipe
+    model: Model
+    posterior: Posterior
+    stored_effects: StoredEffects | None = None
 
 
 def _of_prior(prior: priors.Prior) -> list[Any]:
@@ -64,12 +76,18 @@ def _of_posterior(posterior: Posterior) -> Record:
     }
 
 
-def of_fit(recipe: Recipe, model: Model, posterior: Posterior) -> Record:
-    return of_recipe(recipe) | {
-        "names": model.names,
-        "data": of_table(recipe.table, recipe.n_dropped),
-        "prior": _of_joint_prior(model.prior),
-        "posterior": _of_posterior(posterior),
+def of_fit(parts: Parts, with_rows: bool) -> Record:
+    recipe = parts.recipe
+    record = of_recipe(recipe) | {"names": parts.model.names, "prior": _of_joint_prior(parts.model.prior)}
+    if with_rows:
+        return record | {"data": of_table(recipe.table, recipe.n_dropped), "posterior": _of_posterior(parts.posterior)}
+    stored = parts.stored_effects
+    return record | {
+        "data": None,
+        "outline": of_outline(recipe),
+        # Exact densities at thousands of points could be solved for the outcomes.
+        "posterior": _of_posterior(replace(parts.posterior, log_density=None)),
+        "stored_effects": stored and {"draws": stored.draws, "means": stored.means},
     }
 
 
@@ -167,13 +185,30 @@ def _data(recipe: Recipe) -> Data:
     return recipe.data([each.astype(np.uint32) for each in levels])
 
 
-def to_fit(record: Record) -> tuple[Recipe, Model, Posterior]:
-    """The saved rows are coded as any new rows would be. Nothing is learned from them."""
+def _recipe(record: Record) -> Recipe:
     recipe = to_recipe(record)
-    table = Table.read(to_table(record["data"]), recipe.formula.columns(recipe.trials))
-    recipe = replace(recipe, table=table, n_dropped=int(record["data"]["n_dropped"]))
-    data = _data(recipe)
+    names = recipe.formula.columns(recipe.trials)
+    if record["data"] is None:
+        return replace(recipe, rows=to_outline(record["outline"], names), n_dropped=record["outline"]["n_dropped"])
+    table = Table.read(to_table(record["data"]), names)
+    return replace(recipe, rows=table, n_dropped=int(record["data"]["n_dropped"]))
+
+
+def _stored_effects(record: Record, factor: Factor, n_draws: int) -> StoredEffects:
+    shape = (factor.n_levels, len(factor.columns))
+    draws = floats(record["draws"], (*shape, n_draws), "the effects")
+    return StoredEffects(draws, floats(record["means"], shape, "the effects"))
+
+
+def to_fit(record: Record) -> Parts:
+    """The saved rows are coded as any new rows would be. Nothing is learned from them."""
+    recipe = _recipe(record)
+    data = _data(recipe) if recipe.has_rows else recipe.data_without_rows()
     require(data.parameter_names == record["names"], "the parameters' names")
     model = Model(data, _joint_prior(record["prior"], data))
     _ = model.kernel
-    return recipe, model, _posterior(record["posterior"], model)
+    posterior = _posterior(record["posterior"], model)
+    if recipe.has_rows or not data.factors or posterior.effects is not None:
+        return Parts(recipe, model, posterior)
+    stored = _stored_effects(record["stored_effects"], data.factors[0], len(posterior.points))
+    return Parts(recipe, model, posterior, stored)

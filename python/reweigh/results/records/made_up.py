@@ -59,7 +59,7 @@ def _column_within(expression: Expression) -> str | None:
     return tree.id if isinstance(tree, ast.Name) else None
 
 
-def _levels_by_column(recipe: Recipe) -> dict[str | None, list[Label]]:
+def levels_by_column(recipe: Recipe) -> dict[str | None, list[Label]]:
     levels: dict[str | None, list[Label]] = {}
     for design in [recipe.design, *(design for factor in recipe.factors for design in factor.designs)]:
         for variable in design.variables.values():
@@ -70,7 +70,7 @@ def _levels_by_column(recipe: Recipe) -> dict[str | None, list[Label]]:
     return levels
 
 
-def _compared_with(recipe: Recipe) -> dict[str, list[Label]]:
+def compared_with(recipe: Recipe) -> dict[str, list[Label]]:
     """The constants that each column is compared with. Other values would never make `x == 3` true."""
     formula = recipe.formula
     terms = [*formula.fixed, formula.offsets, *(term for group in formula.groups for term in [*group.terms, group.by])]
@@ -103,8 +103,8 @@ def _values(column: Column, constants: list[Label], rng: np.random.Generator) ->
 
 def _rows(recipe: Recipe) -> dict[str, list[Label]]:
     rng = np.random.default_rng(0)
-    levels = _levels_by_column(recipe)
-    constants = _compared_with(recipe)
+    levels = levels_by_column(recipe)
+    constants = compared_with(recipe)
     rows = {}
     for name in dict.fromkeys(recipe.formula.predictor_columns()):
         values = levels.get(name) or _values(recipe.table.columns[name], constants.get(name, []), rng)

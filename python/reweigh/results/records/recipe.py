@@ -11,15 +11,13 @@ from reweigh.model.formula import parse
 from reweigh.model.grouping import Grouping
 from reweigh.model.labels import Lookup
 from reweigh.model.learned import Learned
+from reweigh.model.outline import Outline
 from reweigh.model.recipe import FactorRecipe, Recipe, require_place_for, terms_by_factor
 from reweigh.model.response import checked_trials
-from reweigh.model.table import Table
 from reweigh.model.terms import GroupTerm, Term
 from reweigh.model.variables import MOST_COLUMNS, Booleans, Categories, Contrasts, Numbers, Variable
 from reweigh.results.records.checks import Record, codes, distinct_labels, floats, require
 from reweigh.results.records.made_up import checked_rows, of_made_up_rows
-
-_NO_ROWS = Table({}, np.zeros(0, np.int64))
 
 
 def _of_variable(variable: Variable) -> Record:
@@ -119,12 +117,14 @@ def _factor(record: Record, terms: list[GroupTerm], learned: Learned) -> FactorR
     n_levels = len(record["combinations"][0])
     pairs = zip(record["combinations"], values, strict=True)
     combinations = np.array([codes(positions, n_levels, len(labels), what) for positions, labels in pairs])
+    require(np.unique(combinations, axis=1).shape[1] == n_levels, what)
+    require(len(by) > 1 or np.array_equal(combinations[0], np.arange(len(values[0]))), what)
     designs = [_design(each, term.with_margins, learned) for each, term in zip(record["designs"], terms, strict=True)]
     return FactorRecipe(Grouping(by, learned, values, combinations), terms, designs)
 
 
 def to_recipe(record: Record) -> Recipe:
-    """A recipe that codes new rows as the saved one did. Its table is empty."""
+    """A recipe that codes new rows as the saved one did. It has no fitted rows."""
     coding = record["coding"]
     formula = parse(record["formula"])
     formula.columns(None)  # Refuses what a formula may not hold.
@@ -138,7 +138,7 @@ def to_recipe(record: Record) -> Recipe:
         formula=formula,
         family=family,
         trials=checked_trials(record["trials"]),
-        table=_NO_ROWS,
+        rows=Outline(0, {}),
         n_dropped=0,
         design=_design(coding["design"], formula.with_margins, learned),
         factors=[_factor(each, terms, learned) for each, terms in factors],
