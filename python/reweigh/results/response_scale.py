@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from reweigh.errors import InputError
 from reweigh.model.expression import Expression
-from reweigh.model.interpreter import function_name
+from reweigh.model.functions import function_name
 
 _LOG_OF_BASE = {"log": 1.0, "log2": math.log(2), "log10": math.log(10)}
 
