@@ -10,11 +10,11 @@ from scipy import special, stats
 import reweigh as rw
 from truths import Verdict, pick
 
-# In sds of the likelihood, how far a default prior may move a median; and by what factor it may narrow an interval.
-MOST_PULL, MOST_NARROWING = 0.5, 1.4
-# A level without events says little, so its interval should end within this many units of the others.
-FARTHEST_END = 15.0
-FEW_EVENTS = 10
+# How far a default prior may move a median, in the likelihood's sds; and by what factor an interval's width.
+MOST_PULL, MOST_STRETCH = 0.5, 1.4
+LEVEL_SPREADS = {"logit": 2.5, "probit": 1.5, "poisson": 2.5}
+# A peak is clear if it rests on this many events, and pins each step to this share of the prior's spread.
+LEAST_EVENTS, WIDEST_PEAK = 5, 0.8
 N_POINTS, LEAST_ESS = 8000, 800
 
 
@@ -97,6 +97,23 @@ def flat_posterior(rng, rows, columns):
     return None
 
 
+def is_separated(f, y, most):
+    return np.array([not y[f == level].any() or (y[f == level] == most).all() for level in np.unique(f)])
+
+
+def step_prior(f, y, most, names):
+    """Rows whose products with the coefficients are independent, with the sd of one level's departure.
+
+    A level with no events, or nothing else, has no maximum. The manual says that it departs from the others' mean.
+    """
+    levels, is_free = np.unique(f), is_separated(f, y, most)
+    if is_free.all() or not any(name.startswith("C(f)") for name in names):
+        return np.empty((0, len(names)))
+    codes = np.array([[name == f"C(f)[T.{level}]" for name in names] for level in levels], dtype=float)
+    covariance = np.eye(is_free.sum()) + 1 / (~is_free).sum()
+    return np.linalg.solve(np.linalg.cholesky(covariance), codes[is_free] - codes[~is_free].mean(axis=0))
+
+
 def run(rng):
     shape, terms, data, columns, eta = design(rng)
     kind, n = pick(rng, ["logit", "logit", "probit", "poisson"]), pick(rng, [1, 1, 20])
@@ -110,28 +127,25 @@ def run(rng):
     case = f"{kind}, y ~ {terms}, {len(y)} rows, {shape}"
     draws = rw.fit(f"y ~ {terms}", data | {"y": y}, seed=int(rng.integers(2**31)), **options).draws
 
-    # A level with no events, or nothing else, has no maximum. Its rows say nothing of the other coefficients.
-    is_kept, errors, unclear = np.ones(len(y), dtype=bool), {}, set()
-    for name in [name for name in columns if name.startswith("C(f)") and "*" not in terms]:
-        own = y[columns[name]]
-        if not own.any() or (kind != "poisson" and (own == n).all()):
-            is_kept &= ~columns.pop(name)
-            errors[name] = np.ptp(draws[name].quantile([0.025, 0.975])) / (2 * FARTHEST_END)
-    if not is_kept.all():
-        # But they draw the other levels towards theirs, as any proper prior must, which a few events cannot resist.
-        for name in [name for name in columns if name.startswith("C(f)") or name == "Intercept"]:
-            own = y[columns[name] > 0 if name != "Intercept" else data["f"] == data["f"].min()]
-            if min(own.sum(), np.inf if kind == "poisson" else (n - own).sum()) < FEW_EVENTS:
-                unclear |= {name} if name != "Intercept" else set(columns)
-        # And a far value among them still bounds its slope.
-        unclear |= set(columns) if np.ptp(data["x"]) > 10 * np.ptp(data["x"][is_kept]) else set()
-    matrix = np.column_stack(list(columns.values()))[is_kept]
-    flat = flat_posterior(rng, lambda eta: log_likelihoods(kind, y[is_kept], n, eta), matrix)
-    if flat is None:
+    most = np.inf if kind == "poisson" else n
+    pseudo_rows = step_prior(data["f"], y, most, list(columns)) / LEVEL_SPREADS[kind]
+    if len(pseudo_rows) and "*" in terms:
         return Verdict(case, None)
+
+    def rows(eta):
+        return np.concatenate([log_likelihoods(kind, y, n, eta[..., : len(y)]), -0.5 * eta[..., len(y) :] ** 2], -1)
+
+    flat = flat_posterior(rng, rows, np.vstack([np.column_stack(list(columns.values())), pseudo_rows]))
+    if flat is None or min(y.sum(), np.sum(most - y)) < LEAST_EVENTS:
+        return Verdict(case, None)
+    # A level that the data bound only far away on both sides has a plateau. There the prior of a step decides.
+    pinned = [f"C(f)[T.{level}]" for level in np.unique(data["f"])[~is_separated(data["f"], y, most)]]
+    if max(flat.std(axis=0) * np.isin(list(columns), pinned)) > WIDEST_PEAK * LEVEL_SPREADS[kind]:
+        return Verdict(case, None)
+    errors = {}
     for name, truth in zip(columns, flat.T, strict=True):
         pull = abs(draws[name].median() - np.median(truth)) / truth.std()
-        narrowing = np.ptp(np.quantile(truth, [0.1, 0.9])) / np.ptp(draws[name].quantile([0.1, 0.9]))
-        errors[name] = max(pull / MOST_PULL, np.log(narrowing) / np.log(MOST_NARROWING)) * (name not in unclear)
+        stretch = np.ptp(np.quantile(truth, [0.1, 0.9])) / np.ptp(draws[name].quantile([0.1, 0.9]))
+        errors[name] = max(pull / MOST_PULL, abs(np.log(stretch)) / np.log(MOST_STRETCH))
     worst = max(errors, key=errors.get)
     return Verdict(case, errors[worst], worst)

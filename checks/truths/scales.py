@@ -107,8 +107,8 @@ def integrated(family, y, n, intercepts, sd):
         is_rising = y - n * mean(mode) > (mode - centre) / sd**2
         low, high = np.where(is_rising, mode, low), np.where(is_rising, high, mode)
     width = (n * mean(mode) * (1 - mean(mode) * (family == "binomial")) + sd**-2) ** -0.5
-    eta = mode[..., None] + width[..., None] * NODES
-    terms = y[:, None] * eta - n[:, None] * cumulant(np.minimum(eta, 300)) - 0.5 * ((eta - centre[..., None]) / sd) ** 2
+    eta = np.minimum(mode[..., None] + width[..., None] * NODES, 300)
+    terms = y[:, None] * eta - n[:, None] * cumulant(eta) - 0.5 * ((eta - centre[..., None]) / sd) ** 2
     return (special.logsumexp(terms + NODES**2 / 2, b=WEIGHTS, axis=-1) + np.log(width / sd)).sum(axis=-1)
 
 

@@ -79,7 +79,7 @@ def fit(
         recipe, numbers = bind(formula, data, family_named(family, link), trials)
         priors = priors or Priors()
         model = Model(numbers, complete(priors, numbers, recipe))
-        model, posterior = infer_with_defaults(model, priors, options)
+        model, posterior = infer_with_defaults(model, recipe, priors, options)
     return Fit(recipe, model, _warned(posterior))
 
 

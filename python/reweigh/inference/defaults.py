@@ -13,6 +13,7 @@ from reweigh.inference.widening import may_overrule, widen_coefficients
 from reweigh.inference.widening_scales import may_overrule_scales, widen_scales, without_far_rows
 from reweigh.model.model import Model
 from reweigh.model.priors import Priors
+from reweigh.model.recipe import Recipe
 
 
 def _near_mode(latent: Latent) -> Gaussian:
@@ -22,9 +23,9 @@ def _near_mode(latent: Latent) -> Gaussian:
     return latent.first_guess()
 
 
-def _widen(latent: Latent, priors: Priors, steps: list[str]) -> Latent:
+def _widen(latent: Latent, recipe: Recipe, priors: Priors, steps: list[str]) -> Latent:
     if may_overrule(latent.model, normal := _near_mode(latent)):
-        widened = widen_coefficients(latent.model, normal.mean)
+        widened = widen_coefficients(latent.model, recipe, normal.mean)
         if widened.model is not latent.model:
             latent = Latent(widened.model, normal.mean)
             steps.append("Widened the coefficients' default prior, which would have overruled the data.")
@@ -38,10 +39,10 @@ def _widen(latent: Latent, priors: Priors, steps: list[str]) -> Latent:
     return latent
 
 
-def _widened(latent: Latent, priors: Priors, steps: list[str]) -> Latent:
+def _widened(latent: Latent, recipe: Recipe, priors: Priors, steps: list[str]) -> Latent:
     """The one that was given, if its defaults can stay. No random number goes into the result."""
     try:
-        return _widen(latent, priors, steps)
+        return _widen(latent, recipe, priors, steps)
     except (ArithmeticError, np.linalg.LinAlgError) as error:
         steps.append(f"Could not check the default priors against the data: {error}.")
         raise routes.failure(steps, None, routes.advice(latent.model)) from None
@@ -52,18 +53,18 @@ def _is_suspect(model: Model, normal: Gaussian) -> bool:
 
 
 @np.errstate(all="ignore")
-def infer_with_defaults(model: Model, priors: Priors, options: Options) -> tuple[Model, Posterior]:
+def infer_with_defaults(model: Model, recipe: Recipe, priors: Priors, options: Options) -> tuple[Model, Posterior]:
     """Also returns the model with the priors that were used. `priors` are those that the user stated."""
     steps: list[str] = []
     routes.require_posterior(model, options)
     latent = routes.started(model, steps)
     with suppress(ArithmeticError):
         if model.prior.defaults and _is_suspect(model, routes.first_normal(latent, options)):
-            latent = _widened(latent, priors, steps)
+            latent = _widened(latent, recipe, priors, steps)
     posterior = on_every_peak(latent, options, steps)
     # The first look had only a guess at the scales.
     if len(model.names) > model.n_coefficients and _is_suspect(latent.model, posterior.laplace):
         at_mode = routes.started(latent.model, steps, posterior.laplace.mean)
-        if (wider := _widened(at_mode, priors, steps)) is not at_mode:
+        if (wider := _widened(at_mode, recipe, priors, steps)) is not at_mode:
             latent, posterior = wider, on_every_peak(wider, options, steps)
     return latent.model, recorded(posterior, options, steps)

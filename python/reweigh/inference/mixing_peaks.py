@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def _effects(model: Model, part: Part, picks: Ints, seed: int) -> list[Floats]:
 def _worst(parts: list[Part], ess: float) -> Diagnostics:
     """Each check at its worst."""
     each = [part.posterior.diagnostics for part in parts]
-    checks = {
+    checks: dict[str, Any] = {
         name: max((value for own in each if (value := getattr(own, name)) is not None), default=None)
         for name in ("pareto_k", "quadrature_error", "rhat", "divergences")
     }

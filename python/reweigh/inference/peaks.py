@@ -99,4 +99,5 @@ class Regions:
                 beyond = (points @ across - border) / (first_sd + second_sd)
                 margins[late] = np.minimum(margins[late], beyond)
                 margins[early] = np.minimum(margins[early], -beyond)
-        return margins.argmax(axis=0)
+        owners: Ints = margins.argmax(axis=0)
+        return owners

@@ -20,6 +20,8 @@ from reweigh.inference.walls import find_walls, walls_at
 from reweigh.model.basis import Basis
 from reweigh.model.model import Model
 from reweigh.model.priors import Normal
+from reweigh.model.recipe import Recipe
+from reweigh.model.steps import common_line
 
 # The likelihood's variance along a direction, over the prior's, from which the prior starts to narrow the posterior.
 _MOST_VARIANCE_RATIO = 0.15
@@ -31,13 +33,17 @@ _WIDENED_PULL = 0.08
 # The first look is taken under the prior, which hides a part of its own effect.
 _SCREEN = 0.7
 # The factors by which the defaults are widened to see the likelihood alone. Rounding can defeat the larger ones.
-_FREEDOMS = (1e5, 1e3, 30.0, 1.0)
+_FREEDOMS = (1e5, 1e3, 30.0, 0.0)
 # Separated rows can be fitted perfectly. The prior spoils their fit if it leaves more than this share of the misfit
 # that they have at its centre, and more than this much log likelihood beside 1 for each separated direction.
 _MOST_MISFIT_SHARE = 0.05
 _MOST_MISFIT = 5.0
 # Once it has to widen, it goes on until the misfit is this share of that allowance.
 _WIDENED_MISFIT = 0.3
+# A function is among those that the defaults cover if its projection on their columns keeps this share of its length.
+_WITHIN_SPAN = 0.9999
+# A move of the common line counts as separated if less than this share of its length is pinned.
+_LEAST_COSINE = 0.1
 # A floor under each row's curvature, so that a row that is fitted perfectly still shows its direction.
 _LEAST_CURVATURE = 1e-12
 # The step in the predictor over which curvatures are measured.
@@ -69,9 +75,23 @@ class _Defaults:
     def standardised(self, point: Floats) -> Floats:
         return self.rows @ point[: self.model.n_coefficients] - self.means
 
-    def stretched(self, directions: Floats, factors: Floats) -> Model:
-        """The model whose prior is wider by `factors` along some orthonormal columns."""
-        narrowing = np.eye(len(directions)) + (directions * (1 / factors - 1)) @ directions.T
+    def of_coefficients(self, directions: Floats) -> Floats:
+        """Turns columns that move the coefficients with defaults into those that move the standard coordinates."""
+        moves: Floats = np.linalg.solve(self.model.prior.basis.T, self.rows.T).T[:, self.positions] @ directions
+        return moves
+
+    def common_directions(self, recipe: Recipe) -> Floats:
+        """Orthonormal columns that move all levels of every step alike."""
+        data = self.model.data
+        columns, weights = data.design[self.positions], data.observations.trials / data.observations.trials.sum()
+        basis = Basis.of(columns, weights, list(range(len(columns)))).to_coefficients
+        directions, cosines, _ = np.linalg.svd(basis.T @ (columns @ (common_line(recipe, weights) * weights).T), False)
+        return np.linalg.qr(self.of_coefficients(basis @ directions[:, cosines > _WITHIN_SPAN]))[0]
+
+    def with_spread(self, spread: Floats) -> Model:
+        """The model whose prior also has the covariance spread spread', in the standard coordinates."""
+        directions, sizes, _ = np.linalg.svd(spread, full_matrices=False)
+        narrowing = np.eye(len(directions)) + (directions * (1 / np.hypot(1, sizes) - 1)) @ directions.T
         combinations = self.model.prior.combinations.copy()
         combinations[self.positions] = narrowing @ self.rows
         means = (narrowing @ self.means).tolist()
@@ -125,9 +145,8 @@ class _Likelihood:
 
         is_wall = find_walls(data, columns, root_and_rest(curvatures)[0])
         root, separated = root_and_rest(curvatures * ~is_wall * (data.observations.trials > 0))
-        to_standard = np.linalg.solve(model.prior.basis.T, defaults.rows.T).T[:, defaults.positions]
-        pinned = np.linalg.qr(to_standard @ separated, mode="complete")[0][:, separated.shape[1] :]
-        spread = pinned.T @ to_standard @ root
+        pinned = np.linalg.qr(defaults.of_coefficients(separated), mode="complete")[0][:, separated.shape[1] :]
+        spread = pinned.T @ defaults.of_coefficients(root)
         covariance = spread @ spread.T
         if data.factors:
             # The rows' curvatures take the effects as known.
@@ -144,40 +163,52 @@ class _Likelihood:
         direction: Floats = rest / (np.linalg.norm(rest) or 1)
         return direction
 
-    def factors(self) -> Floats:
-        """By how much the prior must widen along each pinned direction."""
+    def needed_spreads(self) -> Floats:
+        """The sd to add to the prior along each pinned direction."""
         variances = 1 + _VARIANCE_MARGIN * np.maximum(self.variances - _MOST_VARIANCE_RATIO, 0)
         pull = float(np.linalg.norm(self.mode @ self.pinned * np.sqrt(self.variances) / variances))
         # All directions widen alike, so that the prior does not take on the pattern of the estimates.
-        return np.sqrt(variances * (pull / _WIDENED_PULL if pull > _MOST_PULL else 1))
+        return np.sqrt(variances * (pull / _WIDENED_PULL if pull > _MOST_PULL else 1) - 1)
+
+    def carrying_separated(self, common: Floats) -> Floats:
+        """The pinned directions, changed so that separated levels go along with the common line.
+
+        The likelihood cannot tell them from `pinned`. Otherwise a level without events would hold the line back.
+        """
+        seen, cosines, mixes = np.linalg.svd(self.pinned.T @ common, full_matrices=False)
+        is_pinned = cosines > _LEAST_COSINE
+        separated_parts = (common - self.pinned @ (self.pinned.T @ common)) @ mixes[is_pinned].T
+        directions: Floats = self.pinned + separated_parts / cosines[is_pinned] @ seen[:, is_pinned].T
+        return directions
 
 
 def _likelihood(defaults: _Defaults, start: Floats) -> _Likelihood:
     count = len(defaults.positions)
     for freedom in _FREEDOMS:
         with suppress(ArithmeticError, np.linalg.LinAlgError):
-            return _Likelihood.of(defaults, Latent(defaults.stretched(np.eye(count), np.full(count, freedom)), start))
+            return _Likelihood.of(defaults, Latent(defaults.with_spread(freedom * np.eye(count)), start))
     raise RouteError("the likelihood's curvature cannot be computed")
 
 
-def _along_separation(defaults: _Defaults, likelihood: _Likelihood, start: Floats) -> float:
-    """The factor by which the prior must widen towards a separated mode. It is 1 unless far values cramp the prior."""
+def _along_separation(defaults: _Defaults, likelihood: _Likelihood, spread: Floats, start: Floats) -> Floats:
+    """The column to add to `spread`, towards a separated mode. It is zero unless far values cramp the prior."""
     model, direction = defaults.model, likelihood.towards_separation()
 
     def misfit(predictors: Floats) -> float:
         return -float(_log_likelihoods(model, start, predictors[:, None])[likelihood.is_wall].sum())
 
-    def misfit_with(factor: float) -> float:
-        directions, factors = np.column_stack([likelihood.pinned, direction]), np.append(likelihood.factors(), factor)
-        return misfit(Latent(defaults.stretched(directions, factors), start).predictors())
+    def misfit_with(size: float) -> float:
+        return misfit(Latent(defaults.with_spread(np.column_stack([spread, size * direction])), start).predictors())
 
     at_centre = misfit(model.data.offset + model.prior.basis @ model.prior.centre @ model.data.design)
     n_separated = len(direction) - len(likelihood.variances)
-    allowed, factor = max(_MOST_MISFIT + n_separated, _MOST_MISFIT_SHARE * at_centre), 1.0
-    if misfit_with(factor) > allowed:
-        while factor < _FREEDOMS[0] and misfit_with(factor) > _WIDENED_MISFIT * allowed:
-            factor *= 2
-    return factor
+    allowed = max(_MOST_MISFIT + n_separated, _MOST_MISFIT_SHARE * at_centre)
+    if misfit_with(0) <= allowed:
+        return 0 * direction
+    size = 1.0
+    while size < _FREEDOMS[0] and misfit_with(size) > _WIDENED_MISFIT * allowed:
+        size *= 2
+    return size * direction
 
 
 @dataclass(frozen=True)
@@ -188,13 +219,14 @@ class Widened:
     """The rows that the fit predicts with near certainty."""
 
 
-def widen_coefficients(model: Model, start: Floats) -> Widened:
+def widen_coefficients(model: Model, recipe: Recipe, start: Floats) -> Widened:
     """`start` is a point near the posterior's mode, whose scales are taken as known."""
     defaults = _Defaults.of(model)
     likelihood = _likelihood(defaults, start)
-    directions, factors = likelihood.pinned, likelihood.factors()
-    if len(factors) < len(defaults.positions):
-        directions = np.column_stack([directions, likelihood.towards_separation()])
-        factors = np.append(factors, _along_separation(defaults, likelihood, start))
-    is_wider = factors.max(initial=1) > 1.01
-    return Widened(defaults.stretched(directions, factors) if is_wider else model, likelihood.is_wall)
+    spreads = likelihood.needed_spreads()
+    spread = likelihood.pinned * spreads
+    if len(spreads) < len(defaults.positions):
+        if spreads.any():
+            spread = likelihood.carrying_separated(defaults.common_directions(recipe)) * spreads
+        spread = np.column_stack([spread, _along_separation(defaults, likelihood, spread, start)])
+    return Widened(defaults.with_spread(spread) if spread.any() else model, likelihood.is_wall)

@@ -89,12 +89,11 @@ class _Lines:
         return values.reshape(len(self), -1)
 
 
-def _numbers_by_steps(
-    terms: Sequence[Sequence[str]], steps: Mapping[str, Step]
-) -> dict[frozenset[str], list[list[str]]]:
+def _numbers_by_steps(recipe: Recipe, steps: Mapping[str, Step]) -> dict[frozenset[str], list[list[str]]]:
     """For each set of steps, the products of numbers that vary with it. The empty set has all products."""
     found: dict[frozenset[str], dict[frozenset[str], list[str]]] = {}
-    for term in terms:
+    for block in recipe.design.blocks:
+        term = [text for text, _ in block.product]
         stepping = [name for name in term if name in steps][:MOST_CROSSED]
         numbers = [name for name in term if name not in stepping]
         margins = (margin for size in range(_WIDEST_MARGIN + 1) for margin in combinations(stepping, size))
@@ -139,19 +138,27 @@ def _values(recipe: Recipe) -> dict[str, Values]:
     return found
 
 
+def _steps(variables: Mapping[str, Values], weights: Floats) -> dict[str, Step]:
+    return {name: step for name, values in variables.items() if (step := _as_step(values, weights))}
+
+
+def common_line(recipe: Recipe, weights: Floats) -> Floats:
+    """Orthonormal columns that span what all levels share: the intercept, and the slopes of the numbers."""
+    variables = _values(recipe)
+    return _orthonormal(_numbers_by_steps(recipe, _steps(variables, weights))[frozenset()], variables, weights)
+
+
 def covariance_factor(recipe: Recipe, design: Floats, basis: Basis, weights: Floats, spread: float) -> Floats | None:
     """A matrix F for which F'F is the prior covariance of the orthonormal coordinates; or None, without steps.
 
     It is in units of `spread`, which is the prior sd of the common line for one sd of each orthonormal column.
     """
     variables = _values(recipe)
-    steps = {name: step for name, values in variables.items() if (step := _as_step(values, weights))}
-    if not steps:
+    if not (steps := _steps(variables, weights)):
         return None
-    terms = [[text for text, _ in block.product] for block in recipe.design.blocks]
     level_spread = _LEVEL_SPREADS[recipe.family.link] / spread
     parts = []
-    for margin, numbers in _numbers_by_steps(terms, steps).items():
+    for margin, numbers in _numbers_by_steps(recipe, steps).items():
         columns = _orthonormal(numbers, variables, weights) * (level_spread if margin else 1.0)
         parts.append(_lines([steps[name] for name in sorted(margin)], columns))
     products = np.zeros((sum(map(len, parts)), len(design)))
@@ -170,5 +177,4 @@ def standardiser(factor: Floats, is_default: Mask) -> Floats:
     order = np.argsort(is_default, kind="stable")
     back = np.argsort(order)
     upper = triangular_root([factor[:, order]])
-    rows: Floats = np.linalg.inv(upper.T * np.sign(upper.diagonal()))[back][:, back]
-    return rows
+    return np.asarray(np.linalg.inv(upper.T * np.sign(upper.diagonal())), np.float64)[back][:, back]
