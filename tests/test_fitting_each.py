@@ -54,6 +54,13 @@ def test_warnings_become_notes():
     assert ["'x'" in note for note in rows.note] == [True, True, False, False]
 
 
+def test_a_note_says_why_a_mean_is_empty():
+    data = {"y": np.tile([4, 5, 6, 5], 10), "gene": np.repeat(["a", "b"], 20)}
+    rows = rw.fit_each("y ~ 1", data, "gene", family="negative_binomial", seed=1).query("parameter == 'shape'")
+    assert rows["mean"].isna().all()
+    assert rows.note.str.contains("so heavy a tail").all()
+
+
 def test_missing_values_are_left_out_with_one_warning():
     extra = pd.DataFrame({"gene": ["a", "b", None], "x": [np.nan, np.nan, 1], "y": 1})
     with pytest.warns(rw.DataWarning, match="3 of 27 rows") as caught:

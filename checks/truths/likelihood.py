@@ -12,9 +12,9 @@ from truths import Verdict, pick
 
 # How far a default prior may move a median, in the likelihood's sds; and by what factor an interval's width.
 MOST_PULL, MOST_STRETCH = 0.5, 1.4
-LEVEL_SPREADS = {"logit": 2.5, "probit": 1.5, "poisson": 2.5}
+LEVEL_SPREADS = {"logit": 3.0, "probit": 1.8, "poisson": 3.0}
 # A peak is clear if it rests on this many events, and pins each step to this share of the prior's spread.
-LEAST_EVENTS, WIDEST_PEAK = 5, 0.8
+LEAST_EVENTS, WIDEST_PEAK = 5, 2 / 3
 N_POINTS, LEAST_ESS = 8000, 800
 
 

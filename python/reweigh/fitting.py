@@ -16,8 +16,8 @@ from reweigh.inference.grid import read_axes
 from reweigh.inference.integrated import scale_coordinates
 from reweigh.inference.options import Options
 from reweigh.inference.posterior import Posterior
+from reweigh.model.default_priors import complete
 from reweigh.model.families import family_named
-from reweigh.model.joint_prior import complete
 from reweigh.model.model import Model
 from reweigh.model.priors import Priors
 from reweigh.model.recipe import bind

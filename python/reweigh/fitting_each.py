@@ -19,7 +19,7 @@ from reweigh.model.families import family_named
 from reweigh.model.formula import parse
 from reweigh.model.priors import Priors
 from reweigh.model.table import Table, rows_to_fit
-from reweigh.results.summary import N_COLUMNS, as_table, interval_ends
+from reweigh.results.summary import N_COLUMNS, as_table, interval_ends, reasons_for_gaps
 
 # A row of `Fit.summary` for a group that has no fit.
 _NO_NUMBERS = np.full((1, N_COLUMNS), np.nan)
@@ -32,6 +32,11 @@ class _Outcome:
     status: str
     note: str
     error: InputError | None = None
+    gaps: tuple[str, ...] = ()
+    """Why some cells are empty. It is no warning."""
+
+    def full_note(self) -> str:
+        return " ".join([self.note, *self.gaps]).strip()
 
 
 def _fit_group(formula: str, options: dict[str, Any], level: float, job: tuple[Table, int]) -> _Outcome:
@@ -43,7 +48,9 @@ def _fit_group(formula: str, options: dict[str, Any], level: float, job: tuple[T
             return _Outcome([""], _NO_NUMBERS, f"failed: {error}", " ".join(notes), refusal)
     problems = "; ".join(fitted.diagnostics.problems)
     status = f"not reliable: {problems}" if problems else "ok"
-    return _Outcome(list(fitted.names), fitted.summary(level=level).to_numpy(), status, " ".join(notes))
+    summary = fitted.summary(level=level)
+    gaps = tuple(reasons_for_gaps(summary))
+    return _Outcome(list(fitted.names), summary.to_numpy(), status, " ".join(notes), gaps=gaps)
 
 
 def fit_each(
@@ -71,7 +78,8 @@ def fit_each(
 
     Returns:
         One row for each group and parameter: the columns of `by`, `parameter`, those of `Fit.summary`, `status`, and
-        in `note` any warnings. A group that cannot be fitted has one row, whose status is "failed: " and the cause.
+        in `note` any warnings and the reason for any empty cell. A group that cannot be fitted has one row, whose
+        status is "failed: " and the cause.
 
     Raises:
         InputError: The formula or options cannot be used, or no group's rows can.
@@ -112,5 +120,5 @@ def _as_frame(groups: Groups, outcomes: list[_Outcome], level: float) -> pd.Data
     labels = groups.frame(owners).assign(parameter=[name for each in outcomes for name in each.names])
     numbers = as_table(np.concatenate([each.rows for each in outcomes]), labels.index, level)
     return pd.concat([labels, numbers], axis=1).assign(
-        status=[outcomes[at].status for at in owners], note=[outcomes[at].note for at in owners]
+        status=[outcomes[at].status for at in owners], note=[outcomes[at].full_note() for at in owners]
     )

@@ -1,9 +1,10 @@
-"""Priors that conflict with the data, against sums over fine grids."""
+"""Posteriors with several peaks, against sums over fine grids."""
 
 import numpy as np
 import pytest
 from cases import case
 from scipy import special, stats
+from truths import scales
 
 import reweigh as rw
 from reweigh.inference import peaks
@@ -37,12 +38,62 @@ def test_the_heavier_peak_is_found_whether_it_follows_the_data_or_the_prior(cent
     assert abs(fit.log_marginal_likelihood - special.logsumexp(log_mass)) < 5 * fit.log_marginal_likelihood_mcse + 0.01
 
 
-def test_two_peaks_that_both_matter_are_never_passed_off_as_one():
-    with pytest.raises(rw.FitError, match=r"prior for 'Intercept' conflicts with the data.*widen it"):
-        far_from_its_prior(50, 200)
-    fit, mean, log_mass = far_from_its_prior(50, 200, method="importance")
-    assert 0.2 < special.softmax(log_mass)[mean[:, 0] < 100].sum() < 0.8
-    assert "second peak" in fit.diagnostics.problems[0]
+def assert_share_matches(fit, is_inside, exact):
+    assert fit.diagnostics.ok
+    assert abs(is_inside.mean() - exact) < 4.5 * np.sqrt(abs(exact * (1 - exact)) / 1000) + 0.002
+
+
+@pytest.mark.parametrize("method", ["auto", "importance", "nuts"])
+@pytest.mark.parametrize("centre", [198, 200, 202])
+def test_two_peaks_that_both_matter_come_in_proportion(centre, method):
+    fit, mean, log_mass = far_from_its_prior(50, centre, method=method)
+    exact = special.softmax(log_mass)[mean[:, 0] < 100].sum()
+    assert 0.01 < exact < 0.99
+    assert_share_matches(fit, fit.draws["Intercept"] < 100, exact)
+    assert abs(fit.log_marginal_likelihood - special.logsumexp(log_mass)) < 5 * fit.log_marginal_likelihood_mcse + 0.01
+
+
+def test_a_normal_approximation_to_two_peaks_is_not_ok():
+    with pytest.warns(rw.DataWarning, match="2 peaks"):
+        assert not far_from_its_prior(50, 200, method="normal")[0].diagnostics.ok
+
+
+def with_an_outlying_group(outlier):
+    """Twenty alike groups and one of a single row; and the exact chance that the groups' sd is above 0.3."""
+    y, groups = np.append(np.tile(standardised(50), 20), outlier), np.append(np.repeat(range(20), 50), 20)
+    sd, sigma = np.exp(np.arange(-14, 4, 0.02))[:, None], np.exp(np.arange(-0.3, 0.5, 0.004))
+    alike, lone = (sd**2 + sigma**2 / 50) / 20, sd**2 + sigma**2
+    # With a flat intercept, what counts is the gap between the outlier and the mean of the others.
+    log_mass = -9.5 * np.log(alike) - 0.5 * np.log(alike + lone) - 0.5 * outlier**2 / (alike + lone)
+    log_mass += -980 * np.log(sigma) - 500 / sigma**2 - sd - sigma + np.log(sd * sigma)
+    return {"y": y, "g": groups}, special.softmax(log_mass)[sd[:, 0] > 0.3].sum()
+
+
+SCALE_PRIORS = rw.Priors(intercept=rw.Flat(), sd=rw.Exponential(1), sigma=rw.Exponential(1))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("outlier", [8, 11, 11.5, 12, 20])
+def test_an_outlying_group_gives_its_peak_the_exact_share(outlier, seed):
+    data, exact = with_an_outlying_group(outlier)
+    fit = rw.fit("y ~ (1 | g)", data, family="gaussian", priors=SCALE_PRIORS, seed=seed)
+    assert_share_matches(fit, fit.draws["sd(g)"] > 0.3, exact)
+
+
+def test_each_peaks_draws_get_their_own_effects():
+    data, exact = with_an_outlying_group(11.5)
+    assert 0.02 < exact < 0.98
+    fit = rw.fit("y ~ (1 | g)", data, family="gaussian", priors=SCALE_PRIORS, seed=1)
+    sd, sigma, intercept = (fit.draws[name] for name in ("sd(g)", "sigma", "Intercept"))
+    kept = sd**2 / (sd**2 + sigma**2)
+    scores = (fit.effects("g").iloc[:, -1] - kept * (11.5 - intercept)) / (sigma * np.sqrt(kept))
+    assert stats.kstest(scores, "norm").pvalue > 1e-4
+
+
+@pytest.mark.parametrize("number", range(12))
+def test_random_outlying_groups_match_a_grid_over_the_scales(number):
+    verdict = scales.run(np.random.default_rng(number))
+    assert verdict.error <= 1, verdict
 
 
 def test_a_student_t_prior_does_not_hide_the_peak_of_the_data():
@@ -67,10 +118,3 @@ def test_a_tight_prior_on_an_sd_may_hand_the_groups_spread_to_sigma(rate):
 def test_wide_priors_cost_no_search(name, monkeypatch):
     monkeypatch.setattr(peaks, "_climbed", lambda *_: pytest.fail("searched for a second peak"))
     rw.fit(**case(name), seed=1)
-
-
-@pytest.mark.parametrize("centre", [198, 202])
-def test_a_method_chosen_by_name_returns_the_heavier_of_two_peaks(centre):
-    fit, mean, log_mass = far_from_its_prior(50, centre, method="importance")
-    follows_prior = special.softmax(log_mass)[mean[:, 0] < 100].sum() > 0.5
-    assert follows_prior == (fit.draws["Intercept"].mean() < 100) == (centre > 200)

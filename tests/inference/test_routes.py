@@ -161,16 +161,16 @@ def move_the_last_chains(monkeypatch, is_moved, count):
     take = chains.Chains.take
 
     def moved(self, coordinates, picks=None):
-        draws = take(self, coordinates, picks)
-        draws[is_moved(coordinates), -count * draws.shape[1] // self.COUNT :] += 2
-        return draws
+        picks = np.arange(self.n_draws) if picks is None else picks
+        is_last = picks >= (self.COUNT - count) * self.length
+        return take(self, coordinates, picks) + 2 * np.outer(is_moved(coordinates), is_last)
 
     monkeypatch.setattr(chains.Chains, "take", moved)
 
 
 def test_one_chain_in_another_mode_trips_rhat_and_ends_in_an_error(monkeypatch):
     move_the_last_chains(monkeypatch, lambda coordinates: coordinates >= 0, 1)
-    monkeypatch.setattr(routes, "TUNINGS", chains.TUNINGS[:1])
+    monkeypatch.setattr(routes, "TUNINGS", chains.TUNINGS[:1] * 2)
     with pytest.raises(rw.FitError, match=r"R-hat.*Drop slopes or factors") as caught:
         rw.fit(**case("salamander"), seed=1)
     assert caught.value.diagnostics.rhat > 1.01
@@ -245,3 +245,24 @@ def test_a_bridge_on_divergent_chains_states_no_error(monkeypatch):
     fit = rw.fit("y ~ x", data, family="poisson", method="nuts", seed=1)
     monkeypatch.setattr("reweigh.inference.bridge.TUNINGS", [chains.Tuning(100, 0.05, np.pi, 0.001, 200)] * 2)
     assert fit.log_marginal_likelihood_mcse == np.inf
+
+
+@pytest.mark.parametrize("method", ["auto", "importance"])
+def test_more_columns_than_rows_match_the_closed_form_given_sigma(method):
+    rng = np.random.default_rng(1)
+    design, y = rng.normal(size=(40, 100)), rng.normal(0, 12, 40)
+    data = {f"x{at}": column for at, column in enumerate(design.T)} | {"y": y}
+    formula = "y ~ 0 + " + " + ".join(list(data)[:-1])
+    priors = rw.Priors(coefficients=rw.Normal(0, 1), sigma=rw.Exponential(0.2))
+    with pytest.warns(rw.DataWarning):
+        row = rw.fit(formula, data, family="gaussian", priors=priors, method=method, seed=1).summary().loc["sigma"]
+    sigmas = np.arange(0.05, 40, 0.1)
+    evidence = [stats.multivariate_normal(cov=design @ design.T + each**2 * np.eye(40)).logpdf(y) for each in sigmas]
+    assert abs(row["mean"] - special.softmax(evidence - 0.2 * sigmas) @ sigmas) < 4.5 * row["mcse"]
+
+
+def test_a_named_method_that_fails_warns_and_states_no_ess():
+    data = {"y": [0, 1, 0]}
+    with pytest.warns(rw.DataWarning, match="NOT RELIABLE.*method='auto'"):
+        fit = rw.fit("y ~ 1", data, family="poisson", method="normal", seed=1)
+    assert fit.summary()[["ess", "mcse"]].isna().all(axis=None)

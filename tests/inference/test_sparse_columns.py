@@ -9,8 +9,8 @@ import reweigh as rw
 from reweigh.inference import quadrature
 from reweigh.inference.latent import Latent
 from reweigh.model import basis
+from reweigh.model.default_priors import complete
 from reweigh.model.families import family_named
-from reweigh.model.joint_prior import complete
 from reweigh.model.model import Model
 from reweigh.model.recipe import bind
 

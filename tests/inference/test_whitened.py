@@ -8,8 +8,8 @@ from scipy import special, stats
 import reweigh as rw
 from reweigh import _core
 from reweigh.inference.latent import Latent
+from reweigh.model.default_priors import complete
 from reweigh.model.families import BinomialWithMortality, family_named
-from reweigh.model.joint_prior import complete
 from reweigh.model.model import Model
 from reweigh.model.recipe import bind
 

@@ -5,8 +5,8 @@ import pytest
 from cases import small_counts
 
 import reweigh as rw
+from reweigh.model.default_priors import complete
 from reweigh.model.families import family_named
-from reweigh.model.joint_prior import complete
 from reweigh.model.model import Model
 from reweigh.model.recipe import bind
 

@@ -7,8 +7,8 @@ import pytest
 from scipy import special, stats
 
 import reweigh as rw
+from reweigh.model.default_priors import complete
 from reweigh.model.families import BinomialWithMortality
-from reweigh.model.joint_prior import complete
 from reweigh.model.model import Model
 from reweigh.model.priors import Beta
 
@@ -143,11 +143,23 @@ def test_the_default_for_correlated_effects_is_as_documented(effects, size, slop
     ],
 )
 def test_the_default_for_coefficients_is_as_documented(family, link, centre, unit, frame, build):
-    model = build("y ~ x * f", frame, family, link=link, trials=20 if link else None)
+    formula = "y ~ x * f" if family == "gaussian" else "y ~ x + I(x**2) + log(x) + sin(x) + cos(x)"
+    model = build(formula, frame, family, link=link, trials=20 if link else None)
     (points, named), design = at_random_points(model), model.data.design
     covariance = (5 * unit(frame.y)) ** 2 * np.linalg.inv(design @ design.T / 12)
     expected = stats.multivariate_normal(np.eye(6)[0] * centre(frame.y), covariance).logpdf(named[:6].T)
     expected += stats.expon(scale=unit(frame.y)).logpdf(named[6:]).sum(0)
+    np.testing.assert_allclose(model.log_prior(points), expected)
+
+
+@pytest.mark.parametrize(("link", "unit", "spread"), [("logit", 2, 3), ("probit", 1.25, 1.8), ("cloglog", 1.25, 2.1)])
+def test_the_default_for_steps_is_as_documented(link, unit, spread, frame, build):
+    model = build("y ~ x * f", frame, "binomial", link=link, trials=20)
+    points, named = at_random_points(model)
+    line = np.array([np.ones(12), stats.zscore(frame.x)])
+    own_lines = np.vstack([line * (frame.f == level).to_numpy() for level in ("lo", "mid", "hi")])
+    as_coefficients = np.linalg.lstsq(model.data.design.T, np.vstack([5 * unit * line, spread * own_lines]).T)[0]
+    expected = stats.multivariate_normal(np.zeros(6), as_coefficients @ as_coefficients.T).logpdf(named.T)
     np.testing.assert_allclose(model.log_prior(points), expected)
 
 

@@ -4,6 +4,7 @@ Four groups of five animals each get one dose. With x the log dose, deaths are b
 logit(p) = alpha + beta x, and the priors are flat. Three methods approximate the skewed posterior.
 """
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -22,10 +23,13 @@ def fit_by_each_method() -> dict[str, rw.Fit]:
     flat = rw.Priors(intercept=rw.Flat(), coefficients=rw.Flat())
     data = rw.datasets.load("bioassay")
     fit = partial(rw.fit, "y ~ x", data, family="binomial", trials="n", priors=flat, draws=1000, seed=1)
+    with warnings.catch_warnings(action="ignore", category=rw.DataWarning):
+        # It fails its check here, which the table shows.
+        normal = fit(method="normal")
     return {
         # Each draw picks a cell by its mass, and is jittered within that cell.
         "Grid": fit(method="grid", axes=GRID),
-        "Normal approximation": fit(method="normal"),
+        "Normal approximation": normal,
         # The same normal proposes draws, which are weighted, smoothed by PSIS and resampled.
         "Importance resampling": fit(method="importance", proposal="normal"),
         # The default adapts a heavy-tailed proposal until the checks pass.

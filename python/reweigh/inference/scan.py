@@ -25,8 +25,9 @@ _MOST_RUNGS_UP = 25
 _TOP_ABOVE_START = math.log(36)
 # The likelihood has levelled off when what is left of its change is below this share of its fall so far, or below 1.
 _LEVELLED = 0.15
-# In log likelihood: the least bump that counts as the sign of an outlying group.
-_LEAST_BUMP = 1.0
+# To make a peak, an outlier must gain about as much as the other groups lose. It then eases the log likelihood's fall
+# by more than this share, and by more than 1 a rung.
+_LEAST_EASING = 0.15
 
 
 @dataclass
@@ -71,7 +72,7 @@ class _Ladder:
             # being allowed for, and may make a peak once `sigma` or `shape` no longer has to.
             slopes = [self.likelihoods[high] - self.likelihoods[low] for low, high in pairwise(rungs) if low >= 0]
             easing = np.array(slopes) - np.minimum.accumulate(slopes)
-            if easing.max() > _LEAST_BUMP:
+            if easing.max() > 1 - _LEAST_EASING * min(slopes):
                 leads.append(float(easing.argmax()) + 1)
         return leads
 

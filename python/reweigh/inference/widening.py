@@ -28,12 +28,16 @@ _MOST_VARIANCE_RATIO = 0.15
 # Beyond that, the prior's variance grows this many times as fast as the likelihood's.
 _VARIANCE_MARGIN = 25.0
 # In posterior sds: how far the prior may move any combination of coefficients, and how far it does once widened.
-_MOST_PULL = 0.2
-_WIDENED_PULL = 0.08
+# Laplace's method can understate both threefold, for binary rows in small groups.
+_MOST_PULL = 0.15
+_WIDENED_PULL = 0.04
 # The first look is taken under the prior, which hides a part of its own effect.
 _SCREEN = 0.7
 # The factors by which the defaults are widened to see the likelihood alone. Rounding can defeat the larger ones.
 _FREEDOMS = (1e5, 1e3, 30.0, 0.0)
+# After far values, even the first of those may hold the mode back. It may if the mode lies beyond this share of it.
+_HELD_SHARE = 0.1
+_MOST_FREEDOM = 1e9
 # Separated rows can be fitted perfectly. The prior spoils their fit if it leaves more than this share of the misfit
 # that they have at its centre, and more than this much log likelihood beside 1 for each separated direction.
 _MOST_MISFIT_SHARE = 0.05
@@ -183,10 +187,16 @@ class _Likelihood:
 
 
 def _likelihood(defaults: _Defaults, start: Floats) -> _Likelihood:
-    count = len(defaults.positions)
-    for freedom in _FREEDOMS:
+    def freed_by(freedom: float) -> _Likelihood | None:
         with suppress(ArithmeticError, np.linalg.LinAlgError):
-            return _Likelihood.of(defaults, Latent(defaults.with_spread(freedom * np.eye(count)), start))
+            spread = freedom * np.eye(len(defaults.positions))
+            return _Likelihood.of(defaults, Latent(defaults.with_spread(spread), start))
+        return None
+
+    for freedom in _FREEDOMS:
+        if likelihood := freed_by(freedom):
+            is_held = np.linalg.norm(likelihood.mode) > _HELD_SHARE * _FREEDOMS[0]
+            return (freed_by(_MOST_FREEDOM) if is_held else None) or likelihood
     raise RouteError("the likelihood's curvature cannot be computed")
 
 
@@ -206,7 +216,7 @@ def _along_separation(defaults: _Defaults, likelihood: _Likelihood, spread: Floa
     if misfit_with(0) <= allowed:
         return 0 * direction
     size = 1.0
-    while size < _FREEDOMS[0] and misfit_with(size) > _WIDENED_MISFIT * allowed:
+    while size < _MOST_FREEDOM and misfit_with(size) > _WIDENED_MISFIT * allowed:
         size *= 2
     return size * direction
 

@@ -9,7 +9,7 @@ import numpy as np
 from reweigh.arrays import Mask
 from reweigh.inference.latent import Latent
 from reweigh.inference.posterior import Gaussian
-from reweigh.model.joint_prior import block_prior
+from reweigh.model.default_priors import block_prior
 from reweigh.model.model import Model
 from reweigh.model.priors import Exponential, InverseRootExponential, Priors
 from reweigh.model.propriety import n_pinned_levels

@@ -22,8 +22,8 @@ from reweigh.model.labels import Labels
 from reweigh.model.recipe import Recipe
 from reweigh.model.variables import Categories
 
-# By link: the prior sd of one level's departure. On the logit scale, 2.5 takes a chance of 50% to 92%.
-_LEVEL_SPREADS = {"logit": 2.5, "log": 2.5, "probit": 1.5, "cloglog": 1.75}
+# By link: the prior sd of one level's departure. On the logit scale, 3 takes a chance of 50% to 95%.
+_LEVEL_SPREADS = {"logit": 3.0, "log": 3.0, "probit": 1.8, "cloglog": 2.1}
 # A number that has one value in this share of the rows is a step away from that value, like a rare indicator.
 _USUAL_SHARE = 0.9
 # So many evenly spaced rows are enough to tell an ordinary number, without a pass over the data.
@@ -172,9 +172,12 @@ def covariance_factor(recipe: Recipe, design: Floats, basis: Basis, weights: Flo
     return np.concatenate([projections, np.diag(own)])
 
 
-def standardiser(factor: Floats, is_default: Mask) -> Floats:
-    """Rows that turn the coordinates into independent ones with an sd of 1, given those that have stated priors."""
-    order = np.argsort(is_default, kind="stable")
+def standardiser(factor: Floats, is_default: Mask, is_intercept: Mask) -> Floats:
+    """Rows that turn the coordinates into independent ones with an sd of 1, given those that have stated priors.
+
+    Each row uses only the coordinates before it. A stated intercept goes last, since it says nothing of the steps.
+    """
+    order = np.argsort(np.where(is_default, 1, 2 * is_intercept), kind="stable")
     back = np.argsort(order)
     upper = triangular_root([factor[:, order]])
     return np.asarray(np.linalg.inv(upper.T * np.sign(upper.diagonal())), np.float64)[back][:, back]

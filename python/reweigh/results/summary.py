@@ -57,8 +57,9 @@ def describe(draws: Floats, posterior: Posterior, level: float, withheld: Withhe
 
 def reasons_for_gaps(table: pd.DataFrame) -> list[str]:
     """Why some cells of a summary are empty. Rows without any numbers are not its concern."""
-    is_empty = table.loc[table["50%"].notna(), ["sd", "ess"]].isna().any()
-    return [reason for column, reason in (("sd", _HEAVY_TAIL), ("ess", _FAILED_CHECKS)) if is_empty[column]]
+    has_numbers = ~np.isnan(table["50%"].to_numpy())
+    reasons = {"sd": _HEAVY_TAIL, "ess": _FAILED_CHECKS}
+    return [reason for column, reason in reasons.items() if np.isnan(table[column].to_numpy()[has_numbers]).any()]
 
 
 def assembled(blocks: Blocks, count: int, width: int = N_COLUMNS) -> Floats:
