@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import Executor, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import loky
 import numpy as np
@@ -75,6 +76,27 @@ def test_long_work_moves_to_workers_with_one_thread_each(eager_workers):
     assert [job for job, _, _ in places] == list(range(20))
     assert all(pid != os.getpid() and threads == 1 for _, pid, threads in places[1:])
     assert not [child for child in multiprocessing.active_children() if "Loky" in child.name]
+
+
+def test_a_slow_start_does_not_shrink_the_batches(monkeypatch):
+    clock, sizes = [0.0], []
+
+    def jobs():
+        clock[0] += 5
+        yield from [0.5] + [0.001] * 9999
+
+    def work(seconds):
+        clock[0] += seconds
+
+    def on_workers(self, n_workers, size):
+        sizes.append(size)
+        return [(position, None) for position, _ in self.jobs]
+
+    monkeypatch.setattr(many, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(many, "_core", SimpleNamespace(threads=lambda: 2))
+    monkeypatch.setattr(many._Run, "_on_workers", on_workers)
+    run(work, jobs(), 10_000)
+    assert sizes == [pytest.approx(150, abs=1)]
 
 
 def test_local_workers_and_threads_give_the_same_results(eager_workers, expected):

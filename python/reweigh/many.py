@@ -150,13 +150,20 @@ class _Run(Generic[Job, Result]):
 
     def locally(self, count: int) -> Generator[tuple[int, Result], None, None]:
         """Starts here, and moves to workers once the pace shows that they will pay."""
-        began = time.perf_counter()
         # A worker of multiprocessing's Pool may not have children.
         n_workers = 1 if multiprocessing.current_process().daemon else _core.threads()
+        elapsed, n_timed = 0.0, 0
         for n_done, job in enumerate(self.jobs, 1):
+            # Making the first job may prepare all the others, so only the work is timed.
+            began = time.perf_counter()
             yield from _Batch(self.work, [job])()
-            elapsed, n_left = time.perf_counter() - began, count - n_done
-            n_workers, pace = min(n_workers, n_left), elapsed / n_done
+            seconds = time.perf_counter() - began
+            if n_done == 1 and seconds < _SECONDS_WORTH_WORKERS:
+                continue  # Most of this time may have gone to imports.
+            elapsed += seconds
+            n_timed += 1
+            n_left, pace = count - n_done, elapsed / n_timed
+            n_workers = min(n_workers, n_left)
             if n_workers > 1 and elapsed > _SECONDS_A_BATCH and n_left * pace > _SECONDS_WORTH_WORKERS:
                 size = max(1, min(int(_SECONDS_A_BATCH / pace), n_left // (4 * n_workers)))
                 yield from self._on_workers(n_workers, size)

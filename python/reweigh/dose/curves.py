@@ -83,9 +83,10 @@ def _settled(draws: Draws, assay: Assay, settings: Settings, seed: int) -> Draws
     return direct.sample(assay, replace(settings, n_draws=16 * settings.n_draws), seeds.key(seed, "settle")) or draws
 
 
-def _thinned(draws: Draws, count: int) -> Ints:
+def _thinned(draws: Draws, link: str, count: int) -> Ints:
     """Thinning in order of the LD50 keeps its quantiles as exact as those of all the draws."""
-    step, order = len(draws.position) // count, (draws.position / np.tanh(draws.steepness).clip(0)).argsort()
+    intercepts, slopes = CurvePrior(link).coefficients(draws.position, draws.steepness)
+    step, order = len(draws.position) // count, (intercepts / np.maximum(slopes, 0)).argsort()
     return np.sort(order[step // 2 :: step])
 
 
@@ -100,7 +101,7 @@ def fit_curve(settings: Settings, job: tuple[Assay, int]) -> Curve | str:
             draws = _settled(_sample(assay, settings, seed), assay, settings, seed)
         except ArithmeticError as error:
             return f"its posterior could not be sampled reliably ({error}). Check its counts, or add doses"
-        kept = _thinned(draws, settings.n_draws)
+        kept = _thinned(draws, settings.link, settings.n_draws)
     return Curve.of(assay, assay.spread, draws, kept)
 
 

@@ -17,7 +17,7 @@ from reweigh.arrays import Floats, Mask
 from reweigh.dose import all_or_none
 from reweigh.dose.assay import Assay, as_data, row_factor
 from reweigh.dose.draws import Settings
-from reweigh.dose.prior import MORTALITY, POSITION, CurvePrior, log_shape, mortality_priors
+from reweigh.dose.prior import MORTALITY, POSITION, CurvePrior, log_shape, mortality_priors, quick_sinh
 from reweigh.inference import quadrature
 from reweigh.model.data import Data, Factor
 from reweigh.model.model import Model
@@ -75,14 +75,14 @@ class Density:
 
     def _unfolded(self, points: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The position's coordinate, the steepness, the sd with the scatter's sign, and the stretch."""
-        sd = self.prior.row_sd.scale * np.sinh(points[:, -1] if self.can_scatter else -np.abs(points[:, -1]))
+        sd = self.prior.row_sd.scale * quick_sinh(points[:, -1] if self.can_scatter else -np.abs(points[:, -1]))
         stretch = np.sqrt(1 + self.information * np.square(np.maximum(sd, 0)))
         return self.origin[0] + stretch * points[:, 0], self.origin[1] + stretch * points[:, 1], sd, stretch
 
     def parameters(self, points: Floats) -> Floats:
         """The position, the steepness, the sd with the scatter's sign, and any mortality's logit; x points."""
         place, steepness, sd, _ = self._unfolded(points)
-        return np.array([POSITION.scale * np.sinh(place), steepness, sd, *points.T[2:-1]])
+        return np.array([POSITION.scale * quick_sinh(place), steepness, sd, *points.T[2:-1]])
 
     def kernel_points(self, position: Floats, steepness: Floats, sd: Floats, *logit: Floats) -> Floats:
         """For the model with row effects."""
@@ -105,15 +105,15 @@ class Density:
 
     def __call__(self, n_nodes: int, points: Floats) -> Floats:
         place, steepness, sd, stretch = self._unfolded(points)
-        position, logits = POSITION.scale * np.sinh(place), points.T[2:-1]
+        position, logits = POSITION.scale * quick_sinh(place), points.T[2:-1]
         at = self.kernel_points(position, steepness, sd, *logits)
-        under_sinh = np.array([place, steepness, points[:, -1]])
-        is_sane = np.abs(under_sinh).max(axis=0) < _FARTHEST
+        is_sane = np.abs([place, steepness, points[:, -1]]).max(axis=0) < _FARTHEST
         values = self._log_likelihood(n_nodes, at, is_sane & (sd > 0), is_sane & (sd < 0))
         values += log_shape(POSITION, position) + log_shape(self.prior.slope, at[:, 1])
         values += log_shape(self.prior.row_sd, sd)
         # The Jacobian of the three sinh's, and of the stretch in two coordinates.
-        values += np.log(np.cosh(under_sinh).prod(axis=0) * np.square(stretch))
+        sinhs = (position / POSITION.scale, at[:, 1] / self.prior.bend, sd / self.prior.row_sd.scale)
+        values += 0.5 * np.log(math.prod(1 + np.square(each) for each in sinhs) * np.square(np.square(stretch)))
         # The mortality's beta prior, as a density of its logit.
         for logit in logits:
             values -= MORTALITY.b * logit + (MORTALITY.a + MORTALITY.b) * np.log1p(np.exp(-logit))

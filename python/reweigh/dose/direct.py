@@ -23,6 +23,8 @@ from reweigh.model.families import INVERSE_LINKS
 _FIRST_NODES, _N_CHECKS = 4, 48
 _TRIAL_SCATTERS = np.outer([-1, 1], np.geomspace(0.01, 3.5, 16)).ravel()
 _SOME_SCATTER = 0.5
+# An assay's points cost less than a second batch of them does, so the first is large enough for most.
+_FIRST_BATCH = 1.45
 # For tanks this is an sd of 15 logits, at which few of them show a partial response.
 _LARGE_SCATTER = 3.0
 # Under its prior, this power of a small mortality is evenly spread.
@@ -146,7 +148,7 @@ def _posterior(density: Density, guess: Gaussian, settings: Settings, rng: np.ra
     skews[2:-1] = _MORTALITY_SKEW
     while True:
         target = Target(partial(density, n_nodes), density.parameters, skews)
-        posterior = adaptive_importance(target, guess, settings.n_sampled, rng, [])
+        posterior = adaptive_importance(target, guess, settings.n_sampled, rng, [], _FIRST_BATCH)
         if not posterior.diagnostics.ok:
             raise RouteError("; ".join(posterior.diagnostics.problems))
         if (needed := _nodes_needed(density, posterior, n_nodes, settings.n_draws)) == n_nodes:

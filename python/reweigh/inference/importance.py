@@ -26,6 +26,8 @@ from reweigh.weights import k_threshold
 _STANDARDS = ((0.65, 0.5), (0.25, 0.5), (0.15, 0.55), (0.08, 0.7), (0.04, 0.7), (0.04, 0.7), (0.04, 0.7))
 # From this many dimensions, NUTS is faster than a long search for a proposal.
 _MANY_DIMENSIONS = 20
+# A small first batch shows whether the first proposal is worth more points.
+_TRIAL_BATCH = 0.4
 _ONE = np.ones(1)
 
 
@@ -146,17 +148,23 @@ def _standards(dimension: int, has_fallback: bool) -> tuple[tuple[float, float],
 
 
 def adaptive_importance(
-    target: Target, laplace: Gaussian, n_draws: int, rng: np.random.Generator, steps: list[str]
+    target: Target,
+    laplace: Gaussian,
+    n_draws: int,
+    rng: np.random.Generator,
+    steps: list[str],
+    first_batch: float = _TRIAL_BATCH,
 ) -> Posterior:
     """Returns the first draws that pass the checks, or else the last that it got.
 
+    `first_batch` is the number of points to weigh at first, as a multiple of the ESS that is needed.
     The points that a proposal was fitted to are never reused with it, which would bias the weights.
     """
     dimension, goal = len(laplace.mean), working_goal(n_draws)
     # In many dimensions, heavy tails in all of them waste most points.
     single = StudentT.standard(dimension, df=4.0 + dimension)
     proposal = _Proposal("a Student t at the mode", Chart(laplace, target.skews, target.funnel), single)
-    size = 0.4 * goal + 10 * dimension
+    size = first_batch * goal + 10 * dimension
     standards = _standards(dimension, target.has_fallback)
     for attempt, (least_efficiency, most_k) in enumerate(standards):
         weighted = proposal.weigh(target, size, rng)
