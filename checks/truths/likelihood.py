@@ -101,6 +101,16 @@ def is_separated(f, y, most):
     return np.array([not y[f == level].any() or (y[f == level] == most).all() for level in np.unique(f)])
 
 
+def has_bounded_slope(x, f, y, most):
+    """Whether the levels that are not separated bound the slope on both sides. The others' steps can absorb any."""
+
+    def resists(rising):
+        cells = ((rising[f == level], y[f == level]) for level in np.unique(f))
+        return any(at[own > 0].min(initial=np.inf) < at[own < most].max(initial=-np.inf) for at, own in cells)
+
+    return resists(x) and resists(-x)
+
+
 def step_prior(f, y, most, names):
     """Rows whose products with the coefficients are independent, with the sd of one level's departure.
 
@@ -135,6 +145,8 @@ def run(rng):
     def rows(eta):
         return np.concatenate([log_likelihoods(kind, y, n, eta[..., : len(y)]), -0.5 * eta[..., len(y) :] ** 2], -1)
 
+    if len(pseudo_rows) and not has_bounded_slope(data["x"], data["f"], y, most):
+        return Verdict(case, None)
     flat = flat_posterior(rng, rows, np.vstack([np.column_stack(list(columns.values())), pseudo_rows]))
     if flat is None or min(y.sum(), np.sum(most - y)) < LEAST_EVENTS:
         return Verdict(case, None)

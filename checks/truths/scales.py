@@ -40,15 +40,17 @@ def quantiles(axis, log_marginal):
 
 def groups(rng):
     """Each group's relative size and its effect, in standard deviations of one row. Most are alike."""
-    count, n_outlying = pick(rng, [4, 8, 15, 30]), pick(rng, [0, 1, 1, 1, 2, 3])
-    sizes = np.ceil(pick(rng, [3, 10, 50]) * rng.lognormal(0, pick(rng, [0, 1]), count)).astype(int) + 1
+    count, n_outlying = pick(rng, [4, 8, 15, 30, 60]), pick(rng, [0, 1, 1, 1, 2, 3])
+    sizes = np.ceil(pick(rng, [1, 3, 10, 50]) * rng.lognormal(0, pick(rng, [0, 1]), count)).astype(int) + 1
     effects = rng.normal(0, pick(rng, [0, 0, 0.1, 1]), count)
-    outlying = rng.choice([-1, 1], n_outlying) * np.exp(rng.uniform(np.log(4), np.log(40)))
+    outlying = rng.choice([-1, 1], n_outlying) * np.exp(rng.uniform(np.log(4), np.log(80)))
     return np.append(sizes, rng.integers(1, 3, n_outlying)), np.append(effects, outlying)
 
 
 def some_priors(rng):
-    scale = pick(rng, [rw.Exponential(1), rw.HalfNormal(2), rw.StudentT(3, 0, 2.5), rw.Gamma(2, 1), None, None])
+    scale = pick(
+        rng, [rw.Exponential(pick(rng, [1, 3])), rw.HalfNormal(2), rw.StudentT(3, 0, 2.5), rw.Gamma(2, 1), None, None]
+    )
     return rw.Priors(intercept=rw.Normal(0, 10), coefficients=rw.Normal(0, 10), sd=scale, sigma=scale)
 
 

@@ -80,6 +80,18 @@ def test_an_outlying_group_gives_its_peak_the_exact_share(outlier, seed):
     assert_share_matches(fit, fit.draws["sd(g)"] > 0.3, exact)
 
 
+@pytest.mark.parametrize(("n_groups", "size", "outlier"), [(15, 4, 18), (15, 5, 25), (30, 3, 30), (8, 3, 15)])
+def test_an_outlier_that_sigma_can_absorb_keeps_its_own_peak(n_groups, size, outlier):
+    y = np.append(np.tile(standardised(size), n_groups), outlier)
+    data = {"y": y, "g": np.arange(len(y)) // size}
+    sd, sigma = np.exp(np.arange(-14, 4, 0.02))[:, None], np.exp(np.arange(-1, 3, 0.01))
+    alike, lone = (sd**2 + sigma**2 / size) / n_groups, sd**2 + sigma**2
+    log_mass = -0.5 * ((n_groups - 1) * np.log(alike) + np.log(alike + lone) + outlier**2 / (alike + lone))
+    log_mass += -n_groups * ((size - 1) * np.log(sigma) + size / (2 * sigma**2)) - sd - sigma + np.log(sd * sigma)
+    fit = rw.fit("y ~ (1 | g)", data, family="gaussian", priors=SCALE_PRIORS, seed=1)
+    assert_share_matches(fit, fit.draws["sd(g)"] > 2, special.softmax(log_mass)[sd[:, 0] > 2].sum())
+
+
 def test_each_peaks_draws_get_their_own_effects():
     data, exact = with_an_outlying_group(11.5)
     assert 0.02 < exact < 0.98

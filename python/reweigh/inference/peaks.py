@@ -56,7 +56,7 @@ def _heaviest(posterior: Posterior) -> list[Floats]:
 def find_peaks(latent: Latent, posterior: Posterior) -> list[Peak]:
     """The peak that the draws started from, and then the others. The list is empty if nothing hints at another."""
     model, centre = latent.model, posterior.laplace.mean
-    leads = [*scan.leads(latent, centre), *conflicts.leads(model, posterior)]
+    leads = [*scan.leads(latent, posterior.laplace), *conflicts.leads(model, posterior)]
     if len(model.names) > model.n_coefficients:
         leads += [*_strays(model, posterior), *_heaviest(posterior)]
     if not leads:
@@ -70,7 +70,7 @@ def find_peaks(latent: Latent, posterior: Posterior) -> list[Peak]:
             gaps = (max(peak.distance(each.normal.mean), each.distance(peak.normal.mean)) for each in found)
             if np.isfinite(peak.log_mass) and all(gap > _LEAST_DISTANCE for gap in gaps):
                 # Even a slight peak may lead on to a heavy one that differs from the first in two scales.
-                leads += scan.leads(climber, peak.normal.mean) if found else []
+                leads += scan.leads(climber, peak.normal) if found else []
                 found.append(peak)
     return found
 

@@ -5,13 +5,14 @@ outlier. The effects and coefficients are integrated out by Laplace's method, so
 """
 
 import math
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
 from reweigh.arrays import Floats
 from reweigh.inference.latent import Latent
+from reweigh.inference.posterior import Gaussian
 from reweigh.model.model import Model
 
 # Rungs lie 1 apart on the log scale. Each group bends the density over about that width, so no peak is narrower at its
@@ -25,9 +26,9 @@ _MOST_RUNGS_UP = 25
 _TOP_ABOVE_START = math.log(36)
 # The likelihood has levelled off when what is left of its change is below this share of its fall so far, or below 1.
 _LEVELLED = 0.15
-# To make a peak, an outlier must gain about as much as the other groups lose. It then eases the log likelihood's fall
-# by more than this share, and by more than 1 a rung.
-_LEAST_EASING = 0.15
+# In its posterior sds: the drops in the rows' scatter that are tried once a factor's effects are free. The first shows
+# whether any is worthwhile. It gains if the best drop is over 1.5 sds, and a smaller one would hide no peak.
+_DROPS = 3 * 1.5 ** np.arange(12)
 
 
 @dataclass
@@ -38,7 +39,6 @@ class _Ladder:
     sign: int
     most_slope: int
     """Going down, the log likelihood can gain at most 1 a rung for each level or row."""
-    shows_bumps: bool
     pending: list[int]
     densities: dict[int, float]
     likelihoods: dict[int, float]
@@ -67,33 +67,27 @@ class _Ladder:
             if below < here > above:
                 # The top of the parabola through the three.
                 leads.append(rung + float(np.nan_to_num((above - below) / (2 * (2 * here - below - above)))))
-        if self.shows_bumps and not any(lead > 0 for lead in leads):
-            # Above its peak, the log likelihood of alike groups falls ever more steeply. If it eases, some outlier is
-            # being allowed for, and may make a peak once `sigma` or `shape` no longer has to.
-            slopes = [self.likelihoods[high] - self.likelihoods[low] for low, high in pairwise(rungs) if low >= 0]
-            easing = np.array(slopes) - np.minimum.accumulate(slopes)
-            if easing.max() > 1 - _LEAST_EASING * min(slopes):
-                leads.append(float(easing.argmax()) + 1)
         return leads
 
 
 def _ladders(model: Model, scales: Floats) -> list[_Ladder]:
-    size, start, has_auxiliary = model.n_coefficients, model.scale_start(), bool(model.prior.auxiliary)
+    """Those of the sds come first."""
+    size, start = model.n_coefficients, model.scale_start()
 
-    def ladder(position: int, sign: int, most_slope: int, top: float, shows_bumps: bool) -> _Ladder:
+    def ladder(position: int, sign: int, most_slope: int, top: float) -> _Ladder:
         n_up = min(max(math.ceil(top), _LEAST_RUNGS_UP), _MOST_RUNGS_UP)
         rungs = [_FLOOR, *range(-_FIRST_RUNGS_DOWN, n_up + 1)]
-        return _Ladder(position, sign, most_slope, shows_bumps, rungs, {}, {})
+        return _Ladder(position, sign, most_slope, rungs, {}, {})
 
     ladders = []
     for factor, _, prior, coordinates in model.blocks():
         n_levels, first = model.data.factors[factor].n_levels, coordinates.start - size
         for at in range(first, first + len(prior.sds)):
-            ladders.append(ladder(at, 1, n_levels, start[at] + _TOP_ABOVE_START - scales[at], has_auxiliary))
+            ladders.append(ladder(at, 1, n_levels, start[at] + _TOP_ABOVE_START - scales[at]))
     for at, auxiliary in enumerate(model.data.family.auxiliary, len(scales) - len(model.prior.auxiliary)):
         # A shape lessens the variance as it grows, and has a negative skew for that reason.
         sign = -1 if auxiliary.skew < 0 else 1
-        ladders.append(ladder(at, sign, model.data.n_rows, sign * (start[at] - scales[at]) + 1, False))
+        ladders.append(ladder(at, sign, model.data.n_rows, sign * (start[at] - scales[at]) + 1))
     return ladders
 
 
@@ -112,13 +106,37 @@ def _evaluate(latent: Latent, centre: Floats, ladders: list[_Ladder]) -> None:
         ladder.likelihoods[rung] = likelihood
 
 
-def leads(latent: Latent, centre: Floats) -> list[Floats]:
-    """Points that may lie under other peaks than the one at `centre`. Each differs from it in one scale."""
-    size = latent.model.n_coefficients
-    ladders = _ladders(latent.model, centre[size:])
+def _scanned(latent: Latent, centre: Floats, ladders: list[_Ladder]) -> list[Floats]:
     while any(ladder.pending for ladder in ladders):
         _evaluate(latent, centre, ladders)
         for ladder in ladders:
             ladder.extend()
-    axes = np.eye(len(centre))[size:]
+    axes = np.eye(len(centre))[latent.model.n_coefficients :]
     return [centre + ladder.sign * rung * axes[ladder.position] for ladder in ladders for rung in ladder.leads()]
+
+
+def _with_less_scatter(latent: Latent, normal: Gaussian, sd: _Ladder, scatter: _Ladder) -> list[Floats]:
+    """An outlying group may have raised `sigma`, or lowered `shape`. Its peak is then seen only once that is undone.
+
+    The top of the sd's ladder frees the effects, so the best scatter there is that within the groups.
+    """
+    size, top = latent.model.n_coefficients, max(sd.densities)
+    axes = np.eye(len(normal.mean))[size:]
+    drop = -scatter.sign * np.linalg.norm(normal.root[size + scatter.position]) * axes[scatter.position]
+    trials = (normal.mean + top * axes[sd.position] + _DROPS[:, None] * drop)[:, size:]
+    if not latent.log_density(trials[:1])[0] > sd.densities[top]:
+        return []
+    centre = normal.mean + _DROPS[np.fmax(latent.log_density(trials), -math.inf).argmax()] * drop
+    again = replace(sd, pending=list(sd.densities), densities={}, likelihoods={})
+    return _scanned(latent, centre, [again])
+
+
+def leads(latent: Latent, normal: Gaussian) -> list[Floats]:
+    """Points that may lie under other peaks than the one that `normal` approximates."""
+    model = latent.model
+    ladders = _ladders(model, normal.mean[model.n_coefficients :])
+    found = _scanned(latent, normal.mean, ladders)
+    n_sds = len(ladders) - len(model.data.family.auxiliary)
+    for sd, scatter in product(ladders[:n_sds], ladders[n_sds:]):
+        found += _with_less_scatter(latent, normal, sd, scatter)
+    return found
