@@ -25,7 +25,7 @@ def numbers(rng, count):
     if shape == "skewed":
         x = rng.lognormal(0, rng.uniform(1, 3), count) - 1
     elif shape.startswith("far"):
-        x[: 1 if shape == "far value" else rng.integers(2, 6)] = pick(rng, [-99, 999, 9999, 999_999])
+        x[: 1 if shape == "far value" else rng.integers(2, 6)] = pick(rng, [-1, 1, 1]) * 10 ** rng.uniform(1.5, 6)
     elif shape == "doses":
         x = rng.choice([0, 0.3, 1, 2, 3, 10, 100, 3000], count) - 1
     elif shape == "mostly zero":
@@ -41,13 +41,15 @@ def design(rng):
     f = rng.choice(len(shares), count, p=shares / shares.sum())
     levels = {f"C(f)[T.{level}]": f == level for level in np.unique(f)[1:]}
     eta = rng.normal(-0.5, 1) + pick(rng, [0, 0.3, 1.5, 4]) * action
-    terms, columns = pick(rng, ["x", "x + C(f)", "x + C(f)", "x * C(f)", "z + I(z**2)"]), {"x": x}
+    terms, columns = pick(rng, ["x", "x + C(f)", "x + C(f)", "x * C(f)", "x * C(f)", "z + I(z**2)"]), {"x": x}
     z = rng.uniform(0, 2, count)
     if "f" in terms:
         columns |= levels
         eta += rng.normal(0, pick(rng, [0, 1, 4]), len(shares))[f]
     if "*" in terms and "f" in terms:
         columns |= {f"x:{name}": x * level for name, level in levels.items()}
+        if rng.random() < 0.3:
+            eta[f == f.max()] = -30  # A level that never responds.
     if "z" in terms:
         shape, columns = "niche", {"z": z, "I(z ** 2)": z**2}
         eta = 2 - pick(rng, [2, 10, 50, 200]) * (z - rng.uniform(0.3, 1.7)) ** 2
@@ -111,6 +113,10 @@ def has_bounded_slope(x, f, y, most):
     return resists(x) and resists(-x)
 
 
+def bounded_levels(x, f, y, most):
+    return [level for level in np.unique(f) if has_bounded_slope(*(each[f == level] for each in (x, f, y)), most)]
+
+
 def step_prior(f, y, most, names):
     """Rows whose products with the coefficients are independent, with the sd of one level's departure.
 
@@ -138,9 +144,14 @@ def run(rng):
     draws = rw.fit(f"y ~ {terms}", data | {"y": y}, seed=int(rng.integers(2**31)), **options).draws
 
     most = np.inf if kind == "poisson" else n
+    if "*" in terms:
+        # Each level has its own line, so those that are separated say nothing of the others.
+        is_kept = np.isin(data["f"], bounded_levels(data["x"], data["f"], y, most))
+        if not is_kept[data["f"].argmin()]:
+            return Verdict(case, None)
+        y, data = y[is_kept], {name: values[is_kept] for name, values in data.items()}
+        columns = {name: values[is_kept] for name, values in columns.items() if values[is_kept].any()}
     pseudo_rows = step_prior(data["f"], y, most, list(columns)) / LEVEL_SPREADS[kind]
-    if len(pseudo_rows) and "*" in terms:
-        return Verdict(case, None)
 
     def rows(eta):
         return np.concatenate([log_likelihoods(kind, y, n, eta[..., : len(y)]), -0.5 * eta[..., len(y) :] ** 2], -1)

@@ -118,7 +118,7 @@ def count_case(rng, family):
     sizes, effects = groups(rng)
     most = pick(rng, [10, 100, 3000])
     n, base = np.where(np.abs(effects) < 4, sizes * most, sizes * pick(rng, [5, 25])), rng.uniform(-4, 0)
-    eta = base + np.clip(effects / 5, -4, 4)
+    eta = base + np.clip(effects / pick(rng, [5, 12]), -4, 4)
     y = rng.binomial(n, special.expit(eta)) if family == "binomial" else rng.poisson(n * np.exp(eta))
     share = (y.sum() + 0.5) / (n.sum() + 1)
     centre, error = special.logit(share) if family == "binomial" else np.log(share), (y.sum() + 1) ** -0.5

@@ -52,6 +52,24 @@ def test_a_far_value_leaves_the_slope(far, slope):
     assert_follows(fit.draws["x"], slopes, grid)
 
 
+NEAR, AFFECTED = [1, 2, 3, 4, 5], [3, 8, 15, 22, 27]
+
+
+@pytest.mark.parametrize("far", 10 ** np.arange(1.5, 6, 0.25))
+@pytest.mark.parametrize(("link", "likeliest", "error"), [("probit", 0.636, 0.093), ("cloglog", 0.708, 0.106)])
+def test_a_far_dose_at_any_distance_leaves_the_slope_that_glm_gives_in_r(far, link, likeliest, error):
+    fit = rw.fit("y ~ x", {"x": [*NEAR, far], "y": [*AFFECTED, 30]}, family="binomial", link=link, trials=30, seed=1)
+    assert abs(fit.draws["x"].median() - likeliest) < 0.3 * error
+
+
+@pytest.mark.parametrize("far", [20, 100, 5000])
+def test_a_strain_without_deaths_at_a_far_dose_does_not_flatten_the_others(far):
+    data = {"x": [*NEAR, far] * 2, "y": [*AFFECTED, 30] + [0] * 6, "f": np.repeat(["a", "immune"], 6)}
+    fit = rw.fit("y ~ x * f", data, family="binomial", trials=30, seed=1)
+    slopes = np.linspace(0.1, 2.3, 200)
+    assert_follows(fit.draws["x"], slopes, logistic_grid(NEAR, AFFECTED, 30, slopes, np.linspace(-7, 0, 200)))
+
+
 def test_a_narrow_niche_keeps_its_curvature():
     x = np.linspace(0, 2, 100)
     y = np.random.default_rng(1).poisson(8 * np.exp(-50 * (x - 0.5) ** 2))
@@ -149,13 +167,26 @@ def test_a_small_shape_that_the_data_pin_down_is_kept():
     assert abs(logs.median() - optimize.minimize_scalar(misfit, bounds=(-9, 0)).x) < 0.5 * logs.std()
 
 
-def test_a_far_value_does_not_hide_the_spread_of_the_groups_slopes():
+@pytest.mark.parametrize("priors", [None, rw.Priors(coefficients=rw.Normal(0, 10))])
+def test_late_zeros_do_not_hide_the_spread_of_the_groups_decay(priors):
+    rates, x = -1.2 + 0.4 * stats.zscore(np.arange(8)), np.array([0, 1, 2, 4, 8, 24, 168, 720])
+    data = {"y": np.exp(9 + np.outer(rates, x)).round().ravel(), "x": np.tile(x, 8), "g": np.repeat(range(8), 8)}
+    fit = rw.fit("y ~ x + (x || g)", data, family="poisson", priors=priors, seed=1)
+    # Such counts give the slopes all but exactly.
+    sds = np.linspace(0.1, 5, 1000)
+    exact = special.softmax(-7 * np.log(sds) - 8 * 0.4**2 / (2 * sds**2))
+    median, sd = np.interp(0.5, exact.cumsum(), sds), np.sqrt(np.cov(sds, aweights=exact, ddof=0))
+    assert abs(fit.draws["sd(x|g)"].median() - median) < 0.5 * sd
+
+
+@pytest.mark.parametrize("priors", [None, rw.Priors(intercept=rw.Flat(), coefficients=rw.Flat())])
+def test_a_far_value_does_not_hide_the_spread_of_the_groups_slopes(priors):
     rng = np.random.default_rng(1)
     groups, slopes = np.repeat(range(30), 20), 2 + 0.7 * stats.zscore(rng.normal(size=30))
     x = rng.normal(size=600)
     data = pd.DataFrame({"x": x, "g": groups, "y": rng.binomial(50, special.expit(slopes[groups] * x))})
     data.loc[0, ["x", "y"]] = [9999, 50]
-    fit = rw.fit("y ~ x + (1 + x | g)", data, family="binomial", trials=50, seed=1)
+    fit = rw.fit("y ~ x + (1 + x | g)", data, family="binomial", trials=50, priors=priors, seed=1)
     assert fit.draws["sd(x|g)"].median() == pytest.approx(0.7, abs=0.12)
 
 

@@ -92,6 +92,31 @@ def test_an_outlier_that_sigma_can_absorb_keeps_its_own_peak(n_groups, size, out
     assert_share_matches(fit, fit.draws["sd(g)"] > 2, special.softmax(log_mass)[sd[:, 0] > 2].sum())
 
 
+def chance_of_each_sd(count, has_slopes):
+    """Ten groups with three counts of 2,000, and a lone row with this count where 2 are expected.
+
+    Returns the data, and the exact mass on a grid of the sds of intercepts and slopes. Large counts are as good as
+    normal on the log scale.
+    """
+    data = {"y": [2000] * 30 + [count], "t": [1] * 30 + [0.001], "x": [-1, 0, 1] * 10 + [1], "g": np.arange(31) // 3}
+    sds = np.exp(np.arange(-11, 2.5, 0.1))
+    intercepts, slopes = np.meshgrid(sds, sds if has_slopes else [1e-9], indexing="ij")
+    level, rise = intercepts**2 + 1 / 6000, slopes**2 + 1 / 4000
+    steps, spread = np.linspace(-1, 5, 1200), np.sqrt(intercepts**2 + slopes**2 + level / 10)[..., None]
+    lone = special.logsumexp(stats.norm.logpdf(steps, 0, spread) + count * steps - 2 * np.exp(steps), axis=-1)
+    log_mass = lone - 4.5 * np.log(level) - 5 * np.log(rise) - intercepts - slopes + np.log(intercepts * slopes)
+    return data, special.softmax(log_mass)[intercepts > 0.15].sum()
+
+
+@pytest.mark.parametrize(
+    ("count", "terms"), [(20, "1 |"), (23, "1 |"), (25, "1 |"), (30, "1 + x ||"), (60, "1 + x ||")]
+)
+def test_a_lighter_first_peak_leads_to_a_small_sd_or_to_another_sd(count, terms):
+    data, exact = chance_of_each_sd(count, has_slopes="x" in terms)
+    fit = rw.fit(f"y ~ offset(log(t)) + ({terms} g)", data, family="poisson", priors=SCALE_PRIORS, seed=1)
+    assert_share_matches(fit, fit.draws["sd(g)"] > 0.15, exact)
+
+
 def test_each_peaks_draws_get_their_own_effects():
     data, exact = with_an_outlying_group(11.5)
     assert 0.02 < exact < 0.98

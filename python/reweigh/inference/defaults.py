@@ -23,15 +23,21 @@ def _near_mode(latent: Latent) -> Gaussian:
     return latent.first_guess()
 
 
+def _for_near_rows(latent: Latent, priors: Priors, steps: list[str]) -> Latent:
+    if (model := without_far_rows(latent, priors)) is latent.model:
+        return latent
+    steps.append("Widened the default prior of the groups' slopes, which far values had narrowed.")
+    return Latent(model)
+
+
 def _widen(latent: Latent, recipe: Recipe, priors: Priors, steps: list[str]) -> Latent:
-    if may_overrule(latent.model, normal := _near_mode(latent)):
-        widened = widen_coefficients(latent.model, recipe, normal.mean)
-        if widened.model is not latent.model:
-            latent = Latent(widened.model, normal.mean)
+    normal = _near_mode(latent)
+    if may_overrule(latent.model, normal):
+        model = widen_coefficients(latent.model, recipe, priors, normal.mean)
+        if model is not latent.model:
             steps.append("Widened the coefficients' default prior, which would have overruled the data.")
-        if (model := without_far_rows(latent.model, priors, widened.is_wall)) is not latent.model:
-            latent = Latent(model, np.concatenate([latent.point[: model.n_coefficients], model.scale_start()]))
-            steps.append("Widened the default prior of the groups' slopes, which far values had narrowed.")
+            # A steeper line fits more of the far rows.
+            latent = _for_near_rows(Latent(model, normal.mean), priors, steps)
     normal = _near_mode(latent)
     if (model := widen_scales(latent.model, normal)) is not latent.model:
         latent = Latent(model, normal.mean)
@@ -59,7 +65,8 @@ def infer_with_defaults(model: Model, recipe: Recipe, priors: Priors, options: O
     routes.require_posterior(model, options)
     latent = routes.started(model, steps)
     with suppress(ArithmeticError):
-        if model.prior.defaults and _is_suspect(model, routes.first_normal(latent, options)):
+        latent = _for_near_rows(latent, priors, steps)
+        if model.prior.defaults and _is_suspect(latent.model, routes.first_normal(latent, options)):
             latent = _widened(latent, recipe, priors, steps)
     posterior = on_every_peak(latent, options, steps)
     # The first look had only a guess at the scales.

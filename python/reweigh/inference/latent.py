@@ -1,7 +1,8 @@
 """Laplace's approximation over all effects and coefficients, which every route starts from."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -29,6 +30,13 @@ def _root(covariance: Floats) -> Floats:
         raise ArithmeticError("the coefficients' covariance is singular to working precision") from error
 
 
+def log_likelihoods(model: Model, point: Floats, predictors: Floats) -> Floats:
+    """Overwrites rows x alternative predictors with their log likelihoods, under a point's auxiliary parameters."""
+    auxiliary = np.tile(model.scales(point[None])[1].T, (predictors.shape[1], 1))
+    _core.row_log_likelihoods(model.data.family.kernel, model.data.observations, auxiliary, predictors)
+    return predictors
+
+
 class Latent:
     """The latent vector holds every effect and then the coefficients. The scales are the other parameters."""
 
@@ -40,13 +48,21 @@ class Latent:
         self.n_effects, self._scale_start = self.kernel.size - size, point[size:]
         covariance = None
         try:
-            start = np.concatenate([np.zeros(self.n_effects), point[:size]])
-            self.mode, covariance = self.kernel.mode(self._scale_start.tolist(), start)
+            self.mode, covariance = self._first_mode(point[:size])
         finally:
             propriety.check_separation(model, covariance)
         self.covariance = covariance
         """Of the coefficients, at the scales where `mode` was last found."""
         self._mode_scales = self._scale_start
+
+    def _first_mode(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        """Coefficients that large effects had balanced can be a hopeless start without them."""
+        scales, effects = self._scale_start.tolist(), np.zeros(self.n_effects)
+        if self.n_effects and not np.array_equal(coefficients, self.model.prior.centre):
+            with suppress(ArithmeticError):
+                return self.kernel.mode(scales, np.concatenate([effects, coefficients]))
+            coefficients = self.model.prior.centre
+        return self.kernel.mode(scales, np.concatenate([effects, coefficients]))
 
     @property
     def point(self) -> Floats:
@@ -60,6 +76,10 @@ class Latent:
         for factor, basis, own in zip(data.factors, self.model.effect_bases, effects, strict=True):
             total += np.einsum("an,an->n", (basis @ own[..., 0].T)[:, factor.codes], factor.design)
         return total
+
+    def row_log_likelihoods(self, shifts: Sequence[float] = (0,)) -> Floats:
+        """Rows x shifts of the linear predictor from the mode."""
+        return log_likelihoods(self.model, self.point, self.predictors()[:, None] + np.array(shifts))
 
     def can_hold_effects(self, n_draws: int) -> bool:
         return self.n_effects * n_draws <= _MOST_OPTIONAL_CELLS

@@ -5,8 +5,9 @@ outlier. The effects and coefficients are integrated out by Laplace's method, so
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import permutations
 
 import numpy as np
 
@@ -26,8 +27,8 @@ _MOST_RUNGS_UP = 25
 _TOP_ABOVE_START = math.log(36)
 # The likelihood has levelled off when what is left of its change is below this share of its fall so far, or below 1.
 _LEVELLED = 0.15
-# In its posterior sds: the drops in the rows' scatter that are tried once a factor's effects are free. The first shows
-# whether any is worthwhile. It gains if the best drop is over 1.5 sds, and a smaller one would hide no peak.
+# In its posterior sds: the drops in one scale that are tried once another is free. The first shows whether any is
+# worthwhile. It gains if the best drop is over 1.5 sds, and a smaller one would hide no peak.
 _DROPS = 3 * 1.5 ** np.arange(12)
 
 
@@ -50,7 +51,8 @@ class _Ladder:
         last, fall = self.likelihoods[lowest], self.likelihoods[0] - self.likelihoods[lowest]
         changes = (self.likelihoods[_FLOOR] - last, (self.likelihoods[lowest + 1] - last) / 4)
         is_levelled = all(abs(change) < max(_LEVELLED * fall, 1) for change in changes)
-        return is_levelled or lowest <= _FLOOR + 2 or not fall < self.most_slope * (lowest - _FLOOR)
+        is_past_any_peak = is_levelled and not self.densities[lowest] > self.densities[lowest + 1]
+        return is_past_any_peak or lowest <= _FLOOR + 2 or not fall < self.most_slope * (lowest - _FLOOR)
 
     def extend(self) -> None:
         """Asks for more rungs at each end beyond which a peak could still lie."""
@@ -71,7 +73,6 @@ class _Ladder:
 
 
 def _ladders(model: Model, scales: Floats) -> list[_Ladder]:
-    """Those of the sds come first."""
     size, start = model.n_coefficients, model.scale_start()
 
     def ladder(position: int, sign: int, most_slope: int, top: float) -> _Ladder:
@@ -115,28 +116,36 @@ def _scanned(latent: Latent, centre: Floats, ladders: list[_Ladder]) -> list[Flo
     return [centre + ladder.sign * rung * axes[ladder.position] for ladder in ladders for rung in ladder.leads()]
 
 
-def _with_less_scatter(latent: Latent, normal: Gaussian, sd: _Ladder, scatter: _Ladder) -> list[Floats]:
-    """An outlying group may have raised `sigma`, or lowered `shape`. Its peak is then seen only once that is undone.
+def _after_handing_over(latent: Latent, normal: Gaussian, ladders: list[_Ladder]) -> Iterator[Floats]:
+    """An outlier that has raised one scale may be explained by another. That peak is seen only once the first drops.
 
-    The top of the sd's ladder frees the effects, so the best scatter there is that within the groups.
+    At the top of its ladder, the other takes whatever it can explain. If the first then drops, the other is scanned
+    again from there.
     """
-    size, top = latent.model.n_coefficients, max(sd.densities)
+    size = latent.model.n_coefficients
     axes = np.eye(len(normal.mean))[size:]
-    drop = -scatter.sign * np.linalg.norm(normal.root[size + scatter.position]) * axes[scatter.position]
-    trials = (normal.mean + top * axes[sd.position] + _DROPS[:, None] * drop)[:, size:]
-    if not latent.log_density(trials[:1])[0] > sd.densities[top]:
-        return []
-    centre = normal.mean + _DROPS[np.fmax(latent.log_density(trials), -math.inf).argmax()] * drop
-    again = replace(sd, pending=list(sd.densities), densities={}, likelihoods={})
-    return _scanned(latent, centre, [again])
+    sds = np.linalg.norm(normal.root[size:], axis=1)
+
+    def drops(giver: _Ladder) -> Floats:
+        return np.outer(-giver.sign * np.minimum(_DROPS * sds[giver.position], -_FLOOR), axes[giver.position])
+
+    def trials(taker: _Ladder, giver: _Ladder) -> Floats:
+        top = normal.mean + taker.sign * max(taker.densities) * axes[taker.position]
+        points: Floats = top + drops(giver)
+        return points[:, size:]
+
+    if not (pairs := list(permutations(ladders, 2))):
+        return
+    firsts = latent.log_density(np.array([trials(*pair)[0] for pair in pairs]))
+    for (taker, giver), first in zip(pairs, firsts, strict=True):
+        if first > taker.densities[max(taker.densities)]:
+            best = np.fmax(latent.log_density(trials(taker, giver)), -math.inf).argmax()
+            again = replace(taker, pending=list(taker.densities), densities={}, likelihoods={})
+            yield from _scanned(latent, normal.mean + drops(giver)[best], [again])
 
 
 def leads(latent: Latent, normal: Gaussian) -> list[Floats]:
     """Points that may lie under other peaks than the one that `normal` approximates."""
-    model = latent.model
-    ladders = _ladders(model, normal.mean[model.n_coefficients :])
+    ladders = _ladders(latent.model, normal.mean[latent.model.n_coefficients :])
     found = _scanned(latent, normal.mean, ladders)
-    n_sds = len(ladders) - len(model.data.family.auxiliary)
-    for sd, scatter in product(ladders[:n_sds], ladders[n_sds:]):
-        found += _with_less_scatter(latent, normal, sd, scatter)
-    return found
+    return [*found, *_after_handing_over(latent, normal, ladders)]

@@ -103,7 +103,7 @@ def _on_all_peaks(peaks: _Peaks, first: Posterior, options: Options, steps: list
             runs[index] = _on_peak(peaks, index, options, steps)
         except FitError:
             if peaks.shares[index] > _NEGLIGIBLE_SHARE:
-                raise
+                return _with_problem(runs[0], f"{finding}, and one could not be sampled", options, steps)
     for multiple in _BRIDGE_MULTIPLES:
         parts = [_part(peaks, index, run, options, multiple) for index, run in runs.items()]
         if not any(len(part.inside) for part in parts):

@@ -11,17 +11,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reweigh import _core
 from reweigh.arrays import Floats, Mask
-from reweigh.inference.latent import Latent
+from reweigh.inference.latent import Latent, log_likelihoods
 from reweigh.inference.posterior import Gaussian
 from reweigh.inference.target import RouteError
-from reweigh.inference.walls import find_walls, walls_at
+from reweigh.inference.walls import find_walls, is_stretched, may_have_walls, near_weights
 from reweigh.model.basis import Basis
+from reweigh.model.default_priors import complete
 from reweigh.model.model import Model
-from reweigh.model.priors import Normal
+from reweigh.model.priors import Normal, Priors
 from reweigh.model.recipe import Recipe
-from reweigh.model.steps import common_line
+from reweigh.model.steps import common_line, has_own_slopes
 
 # The likelihood's variance along a direction, over the prior's, from which the prior starts to narrow the posterior.
 _MOST_VARIANCE_RATIO = 0.15
@@ -44,6 +44,9 @@ _MOST_MISFIT_SHARE = 0.05
 _MOST_MISFIT = 5.0
 # Once it has to widen, it goes on until the misfit is this share of that allowance.
 _WIDENED_MISFIT = 0.3
+# In sds: how far separated levels may drag the others. Each release frees those that strain most.
+_MOST_DRAG = 0.35
+_MOST_RELEASES = 4
 # A function is among those that the defaults cover if its projection on their columns keeps this share of its length.
 _WITHIN_SPAN = 0.9999
 # A move of the common line counts as separated if less than this share of its length is pinned.
@@ -76,6 +79,12 @@ class _Defaults:
         means = np.array([each.mean for each in normals.values()])
         return cls(model, list(normals), prior.combinations[list(normals)] / sds[:, None], means / sds)
 
+    @property
+    def weights(self) -> Floats:
+        trials = self.model.data.observations.trials
+        weights: Floats = trials / trials.sum()
+        return weights
+
     def standardised(self, point: Floats) -> Floats:
         return self.rows @ point[: self.model.n_coefficients] - self.means
 
@@ -86,8 +95,7 @@ class _Defaults:
 
     def common_directions(self, recipe: Recipe) -> Floats:
         """Orthonormal columns that move all levels of every step alike."""
-        data = self.model.data
-        columns, weights = data.design[self.positions], data.observations.trials / data.observations.trials.sum()
+        columns, weights = self.model.data.design[self.positions], self.weights
         basis = Basis.of(columns, weights, list(range(len(columns)))).to_coefficients
         directions, cosines, _ = np.linalg.svd(basis.T @ (columns @ (common_line(recipe, weights) * weights).T), False)
         return np.linalg.qr(self.of_coefficients(basis @ directions[:, cosines > _WITHIN_SPAN]))[0]
@@ -112,14 +120,7 @@ def may_overrule(model: Model, normal: Gaussian) -> bool:
     pull = np.linalg.norm(defaults.standardised(normal.mean) @ spread)
     if pull > _SCREEN * _MOST_PULL or np.linalg.eigvalsh(spread @ spread.T)[-1] > _SCREEN * _MOST_VARIANCE_RATIO:
         return True
-    return bool(walls_at(model, normal).any())
-
-
-def _log_likelihoods(model: Model, point: Floats, predictors: Floats) -> Floats:
-    """Of rows x alternative predictors, under a point's auxiliary parameters."""
-    auxiliary = np.tile(model.scales(point[None])[1].T, (predictors.shape[1], 1))
-    _core.row_log_likelihoods(model.data.family.kernel, model.data.observations, auxiliary, predictors)
-    return predictors
+    return may_have_walls(model, normal)
 
 
 @dataclass(frozen=True)
@@ -132,11 +133,12 @@ class _Likelihood:
     variances: Floats
     """Along each of those."""
     is_wall: Mask
+    freed: Latent
 
     @classmethod
     def of(cls, defaults: _Defaults, freed: Latent) -> "_Likelihood":
-        model, data = defaults.model, defaults.model.data
-        around = _log_likelihoods(model, freed.point, freed.predictors()[:, None] + [-_DIFFERENCE, 0, _DIFFERENCE])
+        data = defaults.model.data
+        around = freed.row_log_likelihoods([-_DIFFERENCE, 0, _DIFFERENCE])
         curvatures = np.fmax(around @ [-1, 2, -1] / _DIFFERENCE**2, _LEAST_CURVATURE)
         columns = data.design[defaults.positions]
 
@@ -159,13 +161,17 @@ class _Likelihood:
         # Newton's method creeps along a steep wall, and may stop there. One step without the walls makes up for that.
         slopes = np.where(is_wall, 0, around @ [-1, 0, 1] / (2 * _DIFFERENCE))
         mode = defaults.standardised(freed.point) + pinned @ spread @ (root.T @ (columns @ slopes))
-        return cls(mode, pinned @ directions, np.maximum(variances, 0), is_wall)
+        return cls(mode, pinned @ directions, np.maximum(variances, 0), is_wall, freed)
 
-    def towards_separation(self) -> Floats:
-        """The direction in which the mode has run off."""
-        rest = self.mode - self.pinned @ (self.mode @ self.pinned)
+    def separated_part(self, move: Floats) -> Floats:
+        """The direction of what is left of a move without the pinned directions."""
+        rest = move - self.pinned @ (move @ self.pinned)
         direction: Floats = rest / (np.linalg.norm(rest) or 1)
         return direction
+
+    def distance(self, first: Floats, second: Floats) -> float:
+        """Along the pinned directions, in the likelihood's sds."""
+        return float(np.linalg.norm((first - second) @ self.pinned / np.sqrt(self.variances + 1e-300)))
 
     def needed_spreads(self) -> Floats:
         """The sd to add to the prior along each pinned direction."""
@@ -202,15 +208,15 @@ def _likelihood(defaults: _Defaults, start: Floats) -> _Likelihood:
 
 def _along_separation(defaults: _Defaults, likelihood: _Likelihood, spread: Floats, start: Floats) -> Floats:
     """The column to add to `spread`, towards a separated mode. It is zero unless far values cramp the prior."""
-    model, direction = defaults.model, likelihood.towards_separation()
-
-    def misfit(predictors: Floats) -> float:
-        return -float(_log_likelihoods(model, start, predictors[:, None])[likelihood.is_wall].sum())
+    direction = likelihood.separated_part(likelihood.mode)
 
     def misfit_with(size: float) -> float:
-        return misfit(Latent(defaults.with_spread(np.column_stack([spread, size * direction])), start).predictors())
+        latent = Latent(defaults.with_spread(np.column_stack([spread, size * direction])), start)
+        return -float(latent.row_log_likelihoods()[likelihood.is_wall].sum())
 
-    at_centre = misfit(model.data.offset + model.prior.basis @ model.prior.centre @ model.data.design)
+    model = defaults.model
+    central = model.data.offset + model.prior.basis @ model.prior.centre @ model.data.design
+    at_centre = -float(log_likelihoods(model, start, central[:, None])[likelihood.is_wall].sum())
     n_separated = len(direction) - len(likelihood.variances)
     allowed = max(_MOST_MISFIT + n_separated, _MOST_MISFIT_SHARE * at_centre)
     if misfit_with(0) <= allowed:
@@ -221,22 +227,55 @@ def _along_separation(defaults: _Defaults, likelihood: _Likelihood, spread: Floa
     return size * direction
 
 
-@dataclass(frozen=True)
-class Widened:
-    model: Model
-    """The model that was given, if its defaults could stay."""
-    is_wall: Mask
-    """The rows that the fit predicts with near certainty."""
+def _releasing_separated(defaults: _Defaults, likelihood: _Likelihood, spread: Floats, start: Floats) -> Floats:
+    """Adds to `spread` wherever the prior ties a separated level so closely to the others that it drags them along.
+
+    A strain without deaths at a far dose needs a slope near zero. It must not force that slope on the other strains.
+    """
+
+    def mode_with(*columns: Floats) -> Floats:
+        return defaults.standardised(Latent(defaults.with_spread(np.column_stack(columns)), start).point)
+
+    for _ in range(_MOST_RELEASES):
+        mode = mode_with(spread)
+        # The prior's force on the mode shows which of the separated levels are straining at it.
+        force = np.linalg.solve(np.eye(len(mode)) + spread @ spread.T, mode)
+        direction = likelihood.separated_part(force.astype(np.float64))
+        released = mode_with(spread, _FREEDOMS[0] * direction)
+        if likelihood.distance(mode, released) < _MOST_DRAG:
+            break
+        size = 1.0
+        while size < _FREEDOMS[0] and likelihood.distance(mode_with(spread, size * direction), released) > _MOST_PULL:
+            size *= 2
+        spread = np.column_stack([spread, size * direction])
+    return spread
 
 
-def widen_coefficients(model: Model, recipe: Recipe, start: Floats) -> Widened:
-    """`start` is a point near the posterior's mode, whose scales are taken as known."""
+def _for_near_rows(defaults: _Defaults, likelihood: _Likelihood, recipe: Recipe, priors: Priors) -> Model | None:
+    """States the levels' own slopes for the rows that inform them, if other rows had set their units."""
+    near, model = near_weights(likelihood.freed), defaults.model
+    if near is None or not is_stretched(common_line(recipe, defaults.weights), near):
+        return None
+    restated = complete(priors, model.data, recipe, near)
+    prior = replace(model.prior, combinations=restated.combinations, coefficients=restated.coefficients)
+    return Model(model.data, prior)
+
+
+def widen_coefficients(model: Model, recipe: Recipe, priors: Priors, start: Floats) -> Model:
+    """The model that was given, if its defaults can stay. `start` is near the mode, and its scales count as known."""
     defaults = _Defaults.of(model)
     likelihood = _likelihood(defaults, start)
+    slopes_differ = has_own_slopes(recipe, defaults.weights)
+    if slopes_differ and (restated := _for_near_rows(defaults, likelihood, recipe, priors)):
+        model, defaults = restated, _Defaults.of(restated)
+        likelihood = _likelihood(defaults, start)
     spreads = likelihood.needed_spreads()
     spread = likelihood.pinned * spreads
     if len(spreads) < len(defaults.positions):
         if spreads.any():
             spread = likelihood.carrying_separated(defaults.common_directions(recipe)) * spreads
+        # A step alone drags little, and releasing it would invent an effect for a level with few rows.
+        if len(spreads) and slopes_differ:
+            spread = _releasing_separated(defaults, likelihood, spread, start)
         spread = np.column_stack([spread, _along_separation(defaults, likelihood, spread, start)])
-    return Widened(defaults.with_spread(spread) if spread.any() else model, likelihood.is_wall)
+    return defaults.with_spread(spread) if spread.any() else model

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reweigh.arrays import Mask
 from reweigh.inference.latent import Latent
 from reweigh.inference.posterior import Gaussian
+from reweigh.inference.walls import is_stretched, near_weights
 from reweigh.model.default_priors import block_prior
 from reweigh.model.model import Model
 from reweigh.model.priors import Exponential, InverseRootExponential, Priors
@@ -26,8 +26,6 @@ _WIDENED_PULL = 0.1
 _SCREEN = 0.8
 # The factor by which the defaults are widened to see the likelihood alone.
 _FREEDOM = 100.0
-# Far rows have set the units of a slope if its column is this many times as wide with them as without.
-_MOST_STRETCH = 3.0
 
 
 @dataclass(frozen=True)
@@ -93,19 +91,23 @@ def widen_scales(model: Model, near: Gaussian) -> Model:
     return model.with_priors(changes) if changes else model
 
 
-def without_far_rows(model: Model, priors: Priors, is_wall: Mask) -> Model:
+def _has_default_slopes(model: Model) -> bool:
+    slopes = (f"sd({name})" for factor in model.data.factors for name in factor.effect_names if name != factor.name)
+    return not set(slopes).isdisjoint(model.prior.defaults)
+
+
+def without_far_rows(latent: Latent, priors: Priors) -> Model:
     """States the defaults of the groups' slopes for the rows that inform them, if other rows had set their units."""
-    weights = model.data.observations.trials * ~is_wall
-    if not (is_wall.any() and weights.any()):
+    model = latent.model
+    if model.data.family.is_normal or not _has_default_slopes(model):
         return model
-    weights /= weights.sum()
+    if (weights := near_weights(latent)) is None:
+        return model
     blocks, is_changed = [list(factor) for factor in model.prior.blocks], False
     for index, columns, prior, _ in model.blocks():
         factor = model.data.factors[index]
         moves = np.exp(prior.start)[:, None] * (prior.basis.T @ factor.design[columns]) / (model.prior.unit / 3)
-        # Under the default, each of these has a root mean square of 1. Rounding error is no spread at all.
-        narrowest = np.linalg.svd(moves * np.sqrt(weights), compute_uv=False)[-1]
-        if 1e-10 < narrowest < 1 / _MOST_STRETCH:
+        if is_stretched(moves, weights):
             narrow = block_prior(factor, columns, weights, priors, model.prior.unit)[0]
             if not (narrow.sds == prior.sds and np.array_equal(narrow.basis, prior.basis)):
                 blocks[index][factor.blocks.index(columns)], is_changed = narrow, True

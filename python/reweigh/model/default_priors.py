@@ -71,8 +71,11 @@ def block_prior(
     return BlockPrior(completed, correlation or DEFAULT_CORRELATION, basis, start), defaults
 
 
-def complete(priors: Priors, data: Data, recipe: Recipe | None = None) -> JointPrior:
-    """Without a `recipe`, every column counts as a number."""
+def complete(priors: Priors, data: Data, recipe: Recipe | None = None, near: Floats | None = None) -> JointPrior:
+    """Without a `recipe`, every column counts as a number.
+
+    `near` holds weights that leave out far rows. The levels' own slopes are then stated for the other rows.
+    """
     names, observations = data.coefficient_names, data.observations
     known = data.parameter_names if priors.named else []
     for name in (name for name in priors.named if name not in known):
@@ -91,7 +94,7 @@ def complete(priors: Priors, data: Data, recipe: Recipe | None = None) -> JointP
     standard = np.eye(len(names))
     # A normal response's likelihood has a peak for even one row, so a wide prior invents nothing there.
     if recipe is not None and is_default.any() and not data.family.is_normal:
-        factor = covariance_factor(recipe, data.design, basis, weights, spread)
+        factor = covariance_factor(recipe, data.design, basis, weights, spread, weights if near is None else near)
         standard = standard if factor is None else standardiser(factor, is_default, np.array(names) == "Intercept")
     coefficients = [given[name] or Normal(mean, spread) for name, mean in zip(names, standard @ means, strict=True)]
 

@@ -148,10 +148,19 @@ def common_line(recipe: Recipe, weights: Floats) -> Floats:
     return _orthonormal(_numbers_by_steps(recipe, _steps(variables, weights))[frozenset()], variables, weights)
 
 
-def covariance_factor(recipe: Recipe, design: Floats, basis: Basis, weights: Floats, spread: float) -> Floats | None:
+def has_own_slopes(recipe: Recipe, weights: Floats) -> bool:
+    """Whether the slope of some number differs between the levels of some step."""
+    by_steps = _numbers_by_steps(recipe, _steps(_values(recipe), weights))
+    return any(any(numbers) for margin, numbers in by_steps.items() if margin)
+
+
+def covariance_factor(
+    recipe: Recipe, design: Floats, basis: Basis, weights: Floats, spread: float, near: Floats
+) -> Floats | None:
     """A matrix F for which F'F is the prior covariance of the orthonormal coordinates; or None, without steps.
 
     It is in units of `spread`, which is the prior sd of the common line for one sd of each orthonormal column.
+    The levels' departures are stated for the numbers' means and sds under the weights `near`.
     """
     variables = _values(recipe)
     if not (steps := _steps(variables, weights)):
@@ -159,7 +168,7 @@ def covariance_factor(recipe: Recipe, design: Floats, basis: Basis, weights: Flo
     level_spread = _LEVEL_SPREADS[recipe.family.link] / spread
     parts = []
     for margin, numbers in _numbers_by_steps(recipe, steps).items():
-        columns = _orthonormal(numbers, variables, weights) * (level_spread if margin else 1.0)
+        columns = _orthonormal(numbers, variables, near if margin else weights) * (level_spread if margin else 1.0)
         parts.append(_lines([steps[name] for name in sorted(margin)], columns))
     products = np.zeros((sum(map(len, parts)), len(design)))
     for rows in blocks(len(weights), len(products)):
