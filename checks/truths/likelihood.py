@@ -113,8 +113,19 @@ def has_bounded_slope(x, f, y, most):
     return resists(x) and resists(-x)
 
 
+def has_events(y, most):
+    return min(y.sum(), np.sum(most - y)) >= LEAST_EVENTS
+
+
 def bounded_levels(x, f, y, most):
-    return [level for level in np.unique(f) if has_bounded_slope(*(each[f == level] for each in (x, f, y)), most)]
+    rows = {level: f == level for level in np.unique(f)}
+    bounded = (level for level, own in rows.items() if has_bounded_slope(x[own], f[own], y[own], most))
+    return [level for level in bounded if has_events(y[rows[level]], most)]
+
+
+def typical_step(x):
+    distances = np.abs(x - np.median(x))
+    return np.median(distances[distances > 0])
 
 
 def step_prior(f, y, most, names):
@@ -144,8 +155,8 @@ def run(rng):
     draws = rw.fit(f"y ~ {terms}", data | {"y": y}, seed=int(rng.integers(2**31)), **options).draws
 
     most = np.inf if kind == "poisson" else n
-    if "*" in terms:
-        # Each level has its own line, so those that are separated say nothing of the others.
+    if terms == "x * C(f)":
+        # Each level has its own line, so those without a clear peak can be left out of the truth.
         is_kept = np.isin(data["f"], bounded_levels(data["x"], data["f"], y, most))
         if not is_kept[data["f"].argmin()]:
             return Verdict(case, None)
@@ -159,11 +170,12 @@ def run(rng):
     if len(pseudo_rows) and not has_bounded_slope(data["x"], data["f"], y, most):
         return Verdict(case, None)
     flat = flat_posterior(rng, rows, np.vstack([np.column_stack(list(columns.values())), pseudo_rows]))
-    if flat is None or min(y.sum(), np.sum(most - y)) < LEAST_EVENTS:
+    if flat is None or not has_events(y, most):
         return Verdict(case, None)
     # A level that the data bound only far away on both sides has a plateau. There the prior of a step decides.
     pinned = [f"C(f)[T.{level}]" for level in np.unique(data["f"])[~is_separated(data["f"], y, most)]]
-    if max(flat.std(axis=0) * np.isin(list(columns), pinned)) > WIDEST_PEAK * LEVEL_SPREADS[kind]:
+    sizes = [(name in pinned) + name.startswith("x:") * typical_step(data["x"]) for name in columns]
+    if max(flat.std(axis=0) * sizes) > WIDEST_PEAK * LEVEL_SPREADS[kind]:
         return Verdict(case, None)
     errors = {}
     for name, truth in zip(columns, flat.T, strict=True):
