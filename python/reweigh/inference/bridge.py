@@ -10,10 +10,13 @@ import numpy as np
 from reweigh import _core, progress, seeds
 from reweigh.arrays import Floats, blocks, require_room
 from reweigh.inference.chains import TUNINGS, Chains
-from reweigh.inference.latent import Latent
+from reweigh.inference.latent import Latent, Region
 from reweigh.inference.normal import standard_normal_log_density
 from reweigh.inference.posterior import N_CHAINS, Estimate, Posterior
 from reweigh.model.model import Model
+
+# Chains are free to leave a peak's region. With a smaller share of their draws inside, they no longer describe it.
+LEAST_INSIDE = 0.8
 
 
 def _logistic(x: Floats) -> Floats:
@@ -37,8 +40,13 @@ def _solve(from_posterior: Floats, from_normal: Floats) -> Estimate:
     return Estimate(middle, math.sqrt(variance))
 
 
-def log_marginal_likelihood(model: Model, n_draws: int, seed: int, start: Floats | None = None) -> Estimate:
-    """Runs new chains, because a fit keeps no whitened positions. `start` chooses between the posterior's peaks."""
+def log_marginal_likelihood(
+    model: Model, n_draws: int, seed: int, start: Floats | None = None, is_inside: Region | None = None
+) -> Estimate:
+    """Runs new chains, because a fit keeps no whitened positions.
+
+    `start` chooses between the posterior's peaks. With `is_inside`, only the mass in that peak's region counts.
+    """
     whitened, rng = Latent(model, start).whitened(seeds.key(seed, "whitening")), seeds.generator(seed, "bridge")
     coordinates, length = np.arange(whitened.dimension), math.ceil(max(n_draws, 1000) / Chains.COUNT)
     require_room(2 * length * Chains.COUNT, whitened.dimension, "The bridge's draws", "Compare models with loo().")
@@ -59,13 +67,19 @@ def log_marginal_likelihood(model: Model, n_draws: int, seed: int, start: Floats
         ratios: Floats = np.logaddexp(*sides) - math.log(2) + np.log(sd).sum() - standard_normal_log_density(standard)
         return ratios
 
-    from_posterior, from_normal = [], []
+    from_posterior, from_normal, n_inside = [], [], 0
     for run in blocks(len(compared), whitened.dimension):
-        standard = (np.ascontiguousarray(chains.take(coordinates, compared[run]).T) - mean) / sd
+        positions = np.ascontiguousarray(chains.take(coordinates, compared[run]).T)
+        n_inside += int(is_inside(whitened.parameters(positions)).sum()) if is_inside else len(positions)
+        standard = (positions - mean) / sd
         from_posterior.append(log_ratios(standard))
         from_normal.append(log_ratios(rng.standard_normal(standard.shape)))
     estimate = _solve(np.concatenate(from_posterior), np.concatenate(from_normal))
-    return Estimate(estimate.value, math.inf) if chains.is_divergent else estimate
+    share = n_inside / len(compared)
+    if chains.is_divergent or share < LEAST_INSIDE:
+        return Estimate(estimate.value, math.inf)
+    # What the chains weigh includes whatever they reach beyond the region.
+    return Estimate(estimate.value + math.log(share), math.hypot(estimate.mcse, (1 - share) / 2))
 
 
 def marginal_likelihood_of(model: Model, posterior: Posterior) -> Estimate:

@@ -8,7 +8,8 @@ import numpy as np
 from reweigh import seeds
 from reweigh.errors import FitError
 from reweigh.inference import bridge, routes
-from reweigh.inference.latent import Latent
+from reweigh.inference.bridge import LEAST_INSIDE
+from reweigh.inference.latent import Latent, Region
 from reweigh.inference.mixing_peaks import Part, are_weighed_well, mixed, shares_of
 from reweigh.inference.options import Options, recorded
 from reweigh.inference.peaks import Peak, Regions, find_peaks
@@ -18,6 +19,8 @@ from reweigh.model.priors import StudentT
 
 # A peak with less than this share of the mass would hold one effective draw, and is left out.
 _NEGLIGIBLE_SHARE = 0.001
+# One that cannot be sampled may be left out up to this share, which is below the error of the draws' quantiles.
+_SLIGHT_SHARE = 0.003
 # Laplace's method can misjudge the masses of counts by about this factor.
 _LAPLACE_ERROR = 100.0
 # Chains have reached a peak if they hold at least this part of the share that Laplace's method gives it.
@@ -43,6 +46,9 @@ class _Peaks:
         self.regions = Regions.of(self.heavy, first_coordinate)
         self._order, self._all_regions = order, Regions.of(found, first_coordinate)
 
+    def region(self, index: int) -> Region:
+        return lambda points: self.regions.owners(points) == index
+
     def are_covered_by(self, posterior: Posterior) -> bool:
         """Weights that reach a second peak only rarely cannot be trusted with its share, but chains that agree can."""
         held = np.bincount(self._all_regions.owners(posterior.points), minlength=len(self._all_regions.normals))
@@ -62,21 +68,25 @@ class _Peaks:
 
 
 def _on_peak(peaks: _Peaks, index: int, options: Options, steps: list[str]) -> Posterior:
-    start = peaks.heavy[index].normal.mean
-    is_inside = (lambda points: peaks.regions.owners(points) == index) if len(peaks.heavy) > 1 else None
+    """Draws that keep to one peak's region, or else chains that move freely between all the peaks."""
+    is_inside = peaks.region(index) if len(peaks.heavy) > 1 else None
+    latent = routes.started(peaks.model, steps, peaks.heavy[index].normal.mean, is_inside)
     own_options = replace(options, seed=seeds.key(options.seed, "peak", index))
-    return routes.first_accepted(routes.started(peaks.model, steps, start, is_inside), own_options, steps)
+    for posterior in routes.attempts(latent, own_options, steps):
+        if routes.is_accepted(posterior, options):
+            if not is_inside or is_inside(posterior.points).mean() >= LEAST_INSIDE or peaks.are_covered_by(posterior):
+                break
+            steps.append("Left those chains, which had wandered off their peak.")
+    return posterior
 
 
 def _part(peaks: _Peaks, index: int, posterior: Posterior, options: Options, multiple: int) -> Part:
-    """Chains are free to leave their region. The mass that they weigh then includes what lies beyond it."""
-    inside = np.flatnonzero(peaks.regions.owners(posterior.points) == index)
-    if len(inside) == 0:
-        return Part(posterior, inside, Estimate(-math.inf, 0))
+    inside = np.flatnonzero(peaks.region(index)(posterior.points))
+    if own := posterior.log_marginal_likelihood:
+        return Part(posterior, inside, Estimate(own.value + math.log(len(inside) / options.n_draws), own.mcse))
     seed, start = seeds.key(options.seed, "mass", index), peaks.heavy[index].normal.mean
-    whole = posterior.log_marginal_likelihood
-    whole = whole or bridge.log_marginal_likelihood(peaks.model, multiple * options.n_draws, seed, start)
-    return Part(posterior, inside, Estimate(whole.value + math.log(len(inside) / options.n_draws), whole.mcse))
+    mass = bridge.log_marginal_likelihood(peaks.model, multiple * options.n_draws, seed, start, peaks.region(index))
+    return Part(posterior, inside, mass)
 
 
 def _with_problem(posterior: Posterior, problem: str, options: Options, steps: list[str]) -> Posterior:
@@ -102,12 +112,18 @@ def _on_all_peaks(peaks: _Peaks, first: Posterior, options: Options, steps: list
         try:
             runs[index] = _on_peak(peaks, index, options, steps)
         except FitError:
-            if peaks.shares[index] > _NEGLIGIBLE_SHARE:
+            if peaks.shares[index] > _SLIGHT_SHARE:
                 return _with_problem(runs[0], f"{finding}, and one could not be sampled", options, steps)
+    for run in filter(peaks.are_covered_by, runs.values()):
+        return run
     for multiple in _BRIDGE_MULTIPLES:
         parts = [_part(peaks, index, run, options, multiple) for index, run in runs.items()]
-        if not any(len(part.inside) for part in parts):
-            break
+        # A peak that could not be weighed may be left out only if Laplace's method finds it slight.
+        parts = [
+            part
+            for index, part in zip(runs, parts, strict=True)
+            if part.log_mass.mcse < math.inf or peaks.shares[index] > _SLIGHT_SHARE
+        ]
         if are_weighed_well(parts, options.n_draws):
             steps.append(f"Mixed the peaks' draws: {' and '.join(f'{share:.1%}' for share in shares_of(parts))}.")
             return mixed(peaks.model, parts, options.n_draws, options.seed)
