@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from reweigh.model.priors import Normal as Normal
     from reweigh.model.priors import Priors as Priors
     from reweigh.model.priors import StudentT as StudentT
+    from reweigh.reading.frames import read as read
     from reweigh.results.comparison import compare as compare
     from reweigh.results.fit import Fit as Fit
     from reweigh.results.fit import load as load
@@ -43,6 +44,7 @@ _EXPORTS = {
     "fitting": ["approximate", "fit", "log_likelihood_grid"],
     "fitting_each": ["fit_each"],
     "model.priors": ["LKJ", "PC", "Exponential", "Flat", "Gamma", "HalfNormal", "Normal", "Priors", "StudentT"],
+    "reading.frames": ["read"],
     "results.comparison": ["compare"],
     "results.fit": ["Fit", "load"],
     "results.loo": ["loo"],

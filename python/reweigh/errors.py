@@ -4,11 +4,46 @@ import difflib
 import inspect
 import os
 import warnings
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
+
+
+@dataclass(frozen=True)
+class Place:
+    """A row of the user's table, counted from 0, or one of its cells."""
+
+    row: int
+    column: str | None = None
+
+    def __str__(self) -> str:
+        return _NAMING.get()(self)
+
+
+_NAMING: ContextVar[Callable[[Place], str]] = ContextVar("naming", default=lambda place: f"row {place.row}")
+
+
+@contextmanager
+def naming_places(name: Callable[[Place], str]) -> Iterator[None]:
+    """Sets how places read inside, as for a table that came from a file with its own lines and cells."""
+    token = _NAMING.set(name)
+    try:
+        yield
+    finally:
+        _NAMING.reset(token)
+
+
+class Message:
+    """Text with places in it. They stay data until it is shown, which may be in another process."""
+
+    def __init__(self, *parts: object) -> None:
+        self.parts = parts
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.parts))
 
 
 class InputError(ValueError):
@@ -17,9 +52,14 @@ class InputError(ValueError):
     Where one cell is at fault, `column` is its column and `row` its position, counted from 0.
     """
 
-    def __init__(self, message: str, *, column: str | None = None, row: int | None = None) -> None:
-        super().__init__(message)
-        self.column, self.row = column, row
+    def __init__(self, message: str | Message, *, column: str | None = None, row: int | None = None) -> None:
+        super().__init__(str(message))
+        self.message = message
+        self.column = column
+        self.row = row
+
+    def __str__(self) -> str:
+        return str(self.message)
 
 
 class FitError(RuntimeError):
@@ -34,13 +74,13 @@ class DataWarning(UserWarning):
     """The fit went ahead, but the data is not quite what it seemed."""
 
 
-_COLLECTED: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+_COLLECTED: ContextVar[list[str | Message] | None] = ContextVar("collected", default=None)
 
 
 @contextmanager
-def collected_warnings() -> Iterator[list[str]]:
+def collected_warnings() -> Iterator[list[str | Message]]:
     """Gathers the messages of `warn` in place of showing them. Unlike `warnings.catch_warnings`, it is thread-safe."""
-    messages: list[str] = []
+    messages: list[str | Message] = []
     token = _COLLECTED.set(messages)
     try:
         yield messages
@@ -48,7 +88,7 @@ def collected_warnings() -> Iterator[list[str]]:
         _COLLECTED.reset(token)
 
 
-def warn(message: str) -> None:
+def warn(message: str | Message) -> None:
     """Warns at the line of the user's code that called reweigh."""
     if (collected := _COLLECTED.get()) is not None:
         collected.append(message)
@@ -56,7 +96,7 @@ def warn(message: str) -> None:
     package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, DataWarning, stacklevel=level)
+    warnings.warn(str(message), DataWarning, stacklevel=level)
 
 
 def suggestion(name: object, known: Iterable[object], most: int = 12, *, taken: Container[object] = ()) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from reweigh.arrays import Floats
-from reweigh.errors import FitError, InputError, collected_warnings, warn
+from reweigh.errors import FitError, InputError, Message, collected_warnings, warn
 from reweigh.fitting import fit
 from reweigh.inference.options import Options
 from reweigh.many import LOST, require_executor, run_each
@@ -29,14 +29,14 @@ _NO_NUMBERS = np.full((1, N_COLUMNS), np.nan)
 class _Outcome:
     names: list[str]
     rows: Floats
-    status: str
-    note: str
+    status: str | Message
+    notes: Sequence[str | Message] = ()
     error: InputError | None = None
     gaps: tuple[str, ...] = ()
     """Why some cells are empty. It is no warning."""
 
     def full_note(self) -> str:
-        return " ".join([self.note, *self.gaps]).strip()
+        return " ".join(map(str, [*self.notes, *self.gaps]))
 
 
 def _fit_group(formula: str, options: dict[str, Any], level: float, job: tuple[Table, int]) -> _Outcome:
@@ -45,12 +45,13 @@ def _fit_group(formula: str, options: dict[str, Any], level: float, job: tuple[T
             fitted = fit(formula, job[0], seed=job[1], **options)
         except (InputError, FitError) as error:
             refusal = error if isinstance(error, InputError) else None
-            return _Outcome([""], _NO_NUMBERS, f"failed: {error}", " ".join(notes), refusal)
+            status = Message("failed: ", refusal.message if refusal else str(error))
+            return _Outcome([""], _NO_NUMBERS, status, notes, refusal)
     problems = "; ".join(fitted.diagnostics.problems)
-    status = f"not reliable: {problems}" if problems else "ok"
+    verdict = f"not reliable: {problems}" if problems else "ok"
     summary = fitted.summary(level=level)
     gaps = tuple(reasons_for_gaps(summary))
-    return _Outcome(list(fitted.names), summary.to_numpy(), status, " ".join(notes), gaps=gaps)
+    return _Outcome(list(fitted.names), summary.to_numpy(), verdict, notes, gaps=gaps)
 
 
 def fit_each(
@@ -66,6 +67,7 @@ def fit_each(
     draws: int = 4000,
     seed: int | None = None,
     level: float = 0.95,
+    sort: bool = True,
     executor: Executor | None = None,
 ) -> pd.DataFrame:
     """Fits one model to each gene, site or product. The arguments that `fit` has mean the same here.
@@ -74,6 +76,7 @@ def fit_each(
         by: A column, or several, whose labels or combinations of labels each get their own fit.
         seed: A group's result depends on its own rows, its labels and this, and on nothing else.
         level: The probability of the intervals.
+        sort: Whether the groups come in the order of their labels, or else in that of the rows.
         executor: Any `concurrent.futures.Executor`. By default the fits share all local cores.
 
     Returns:
@@ -93,7 +96,7 @@ def fit_each(
     if not names:
         raise InputError("by must name a column. For one fit to all rows, use reweigh.fit.")
     whole = Table.read(data, used + names)
-    groups, codes = Groups.of(whole, names)
+    groups, codes = Groups.of(whole, names, sort=bool(sort))
     rows = np.flatnonzero(rows_to_fit(whole, whole.missing()))
     rows, table = rows[codes[rows].argsort(kind="stable")], Table.read(whole, used)
     bounds = codes[rows].searchsorted(np.arange(groups.count + 1))
@@ -103,22 +106,21 @@ def fit_each(
     found: dict[int, _Outcome] = {}
     work = partial(_fit_group, formula, options, level)
     for at in run_each(work, jobs, groups.count, found.__setitem__, executor=executor, unit="groups"):
-        found[at] = _Outcome([""], _NO_NUMBERS, f"failed: {LOST}", "")
+        found[at] = _Outcome([""], _NO_NUMBERS, f"failed: {LOST}")
     return _as_frame(groups, [found[at] for at in range(groups.count)], level)
 
 
 def _as_frame(groups: Groups, outcomes: list[_Outcome], level: float) -> pd.DataFrame:
     if outcomes[0].error is not None and all(each.error for each in outcomes):
         raise outcomes[0].error
-    if troubled := [at for at, each in enumerate(outcomes) if each.status != "ok" or each.note]:
+    if troubled := [at for at, each in enumerate(outcomes) if each.status != "ok" or each.notes]:
         first = outcomes[troubled[0]]
         warn(
             f"{len(troubled):,} of {groups.count:,} groups have a status or a note to read. The first is "
-            f"{groups.name(troubled[0])}: {first.note if first.status == 'ok' else first.status}"
+            f"{groups.name(troubled[0])}: {first.full_note() if first.status == 'ok' else first.status}"
         )
     owners = np.arange(groups.count).repeat([len(each.names) for each in outcomes])
     labels = groups.frame(owners).assign(parameter=[name for each in outcomes for name in each.names])
     numbers = as_table(np.concatenate([each.rows for each in outcomes]), labels.index, level)
-    return pd.concat([labels, numbers], axis=1).assign(
-        status=[outcomes[at].status for at in owners], note=[outcomes[at].full_note() for at in owners]
-    )
+    texts = pd.DataFrame([(str(each.status), each.full_note()) for each in outcomes], columns=["status", "note"])
+    return pd.concat([labels, numbers, texts.take(owners).reset_index(drop=True)], axis=1)

@@ -50,7 +50,7 @@ REFUSED = {
     f"{LD50} --seed -1": "seed must be",
     f"{LD50} --level nan": "level",
     f"ld50 assay.csv {COLUMNS} --reference 1": "needs --by",
-    f"ld50 bad.xlsx {COLUMNS}": "'dead' is 30 in cell B5",
+    f"ld50 bad.xlsx {COLUMNS}": "cell B5: 'dead' is 30",
     "ld50 assay.csv --dose conc --response dead": "--trials",
     f"{FIT} --prior 'sd=Cauchy(1)'": "There is no prior 'Cauchy'",
     f"{FIT} --prior 'x1=LogNormal(0, 1)'": "no prior 'LogNormal'. The priors are Flat(), Normal(mean, sd),",

@@ -73,3 +73,9 @@ def test_a_mean_that_does_not_exist_is_empty_and_explained(run):
     assert "heavy a tail" in result.stderr
     assert "heavy a tail" in Path("out.html").read_text()
     assert "nan" not in result.stdout
+
+
+def test_a_failed_group_names_its_line_and_leaves_the_users_words_alone(run):
+    text = "Title\ng,in row 0\na,1\na,2\nb,3\nb,-4\n"
+    run("fit - '`in row 0` ~ 1' --family poisson --by g -o out.csv", stdin=text)
+    assert pd.read_csv("out.csv").status[1].startswith("failed: 'in row 0' is -4 in line 6")

@@ -60,3 +60,12 @@ def test_a_fit_without_its_data_predicts_the_same(run):
     expected = run("predict whole.fit - --scale outcome", stdin=new)
     assert run("predict bare.fit - --scale outcome", stdin=new).output == expected.output
     assert "Give the rows to predict" in run("predict bare.fit", status=1).stderr
+
+
+def test_our_own_csv_output_can_be_predicted_again(run):
+    run("fit - 'y ~ g' --family poisson --save a.rw", stdin="g,y\n+/+,3\n+/+,4\n-/-,9\n-/-,12\n")
+    run("predict a.rw -o first.csv")
+    run("predict a.rw first.csv -o second.csv")
+    first, second = pd.read_csv("first.csv"), pd.read_csv("second.csv")
+    assert first.g.tolist() == second.g.tolist() == ["'+/+", "'+/+", "'-/-", "'-/-"]
+    assert second["mean"].tolist() == pytest.approx(first["mean"].tolist())

@@ -41,10 +41,21 @@ class AssayResults:
     reference: tuple[str, ...]
     model: Mapping[str, Any]
     """The arguments that `curves` was fitted with."""
+    columns_used: str
+    """Where in the file those came from, in words."""
 
     @property
     def is_log(self) -> bool:
         return bool(self.model["dose_scale"] == "log")
+
+    @property
+    def name(self) -> str:
+        """Such as "LD"."""
+        return str(self.model["name"])
+
+    @property
+    def unit(self) -> str:
+        return self.model["unit"] or f"the units of {self.model['dose']}"
 
     @property
     def reference_name(self) -> str:
@@ -63,7 +74,7 @@ class AssayResults:
     @cached_property
     def lds(self) -> dict[str, pd.DataFrame]:
         """Tables with a row for each assay, by names such as "LD50"."""
-        return {f"LD{percent:g}": self.curves.ld(percent) for percent in self.percents}
+        return {f"{self.name}{percent:g}": self.curves.ld(percent) for percent in self.percents}
 
     @cached_property
     def ratios(self) -> dict[str, pd.DataFrame]:
@@ -83,6 +94,8 @@ class AssayResults:
         for name, ld in self.lds.items():
             ratio = [self.ratios[name][list(renamed)].rename(columns=renamed)] if self.ratios else []
             results = pd.concat([ld.drop(columns=self.curves.by), *ratio, rest], axis="columns")
+            if self.name != "LD" or self.model["unit"]:
+                results = results.assign(measure=name, unit=self.model["unit"] or "")
             parts.append(joined(ld[self.curves.by], results))
         return pd.concat(parts).sort_index(kind="stable")
 
@@ -101,7 +114,7 @@ class AssayResults:
         """Some assays' results, by caption. The LD values come first and the curves' details last."""
         dose, level = self.model["dose"], percentage(self.curves.level)
         tables = {
-            f"LD values in the units of {dose}: medians, with {level} intervals.": self._estimates(self.lds, rows)
+            f"{self.name} values in {self.unit}: medians, with {level} intervals.": self._estimates(self.lds, rows)
         }
         if self.ratios:
             tables[f"Ratios to those of {self.reference_name}."] = self._estimates(self.ratios, rows, " ratio")

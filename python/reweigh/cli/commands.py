@@ -9,14 +9,15 @@ from reweigh.cli import options
 from reweigh.cli.messages import Command
 
 if TYPE_CHECKING:
-    from reweigh.cli.reading.table import Source
+    from reweigh.reading.table import Source
 
 
 def _source(given: dict[str, Any]) -> "Source":
     """Takes the file, and the options on how to read it, out of `given`."""
-    from reweigh.cli.reading.table import Source
+    from reweigh.reading.table import Source
 
-    return Source(*(given.pop(name) for name in ("file", "sheet", "encoding", "decimal", "exact_labels")))
+    names = given.keys() & {"sheet", "encoding", "decimal", "exact_labels", "control_doses"}
+    return Source(given.pop("file"), **{name: given.pop(name) for name in names})
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
@@ -34,8 +35,25 @@ def main() -> None:
 @main.command(cls=Command)
 @click.argument("file", type=options.INPUT)
 @click.option("--dose", metavar="COLUMN", required=True, help="The dose. Rows with 0 or 'control' are controls.")
-@click.option("--response", metavar="COLUMN", required=True, help="The number that responded, or yes and no.")
+@click.option(
+    "--response",
+    "responses",
+    metavar="COLUMN",
+    required=True,
+    multiple=True,
+    help="The number that responded, or yes and no. For a wide sheet, repeat it and give --columns-are.",
+)
+@options.choice("--columns-are", "tanks times assays", "What the --response columns stand for.", default=False)
 @options.trials
+@click.option("--unaffected", metavar="COLUMN", help="In place of --trials: the number that did not respond.")
+@click.option("--in-percent", is_flag=True, help="The response is a percentage of --trials.")
+@click.option(
+    "--control-dose",
+    "control_doses",
+    metavar="TEXT",
+    multiple=True,
+    help="Another way that the controls' dose is written, such as 'Solvent control' or 0.19. Repeat it for several.",
+)
 @click.option("--by", metavar="COLUMN", multiple=True, help="Fit a curve for each label. Repeat it for combinations.")
 @click.option("--control", metavar="LABEL", help="A --by label, such as the solvent, whose rows all assays share.")
 @click.option("--replicate", metavar="COLUMN", help="Tanks or cups, each at one dose.")
@@ -53,6 +71,8 @@ def main() -> None:
     help="The LD values to give. For several: --percent 10 --percent 50.",
 )
 @click.option("--reference", metavar="LABEL", multiple=True, help="Give ratios to this assay: a label for each --by.")
+@click.option("--name", metavar="TEXT", default="LD", help="What to call the results, such as LC or EC.")
+@click.option("--unit", metavar="TEXT", help="The doses' unit, such as mg/L.")
 @click.option("--draws", type=int, default=1000, help="The number of posterior draws of each curve: 200 or more.")
 @options.level
 @options.seed

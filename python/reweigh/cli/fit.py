@@ -11,13 +11,13 @@ from reweigh.cli import tables
 from reweigh.cli.cluster import executor_at
 from reweigh.cli.messages import counted, in_command_words, listed, say
 from reweigh.cli.outputs import require_writable
-from reweigh.cli.reading.conversion import Role
-from reweigh.cli.reading.table import Source, UserTable, read_table
 from reweigh.cli.roles import predictor_uses, response_uses, strongest
 from reweigh.cli.values import parse_axes, parse_priors
 from reweigh.cli.writing import write_table
 from reweigh.errors import InputError
 from reweigh.model.formula import parse
+from reweigh.reading.conversion import Role
+from reweigh.reading.table import Source, UserTable, read_table
 from reweigh.results.fit import Fit
 
 
@@ -84,9 +84,11 @@ def _fit_each(
     report: Path | None,
 ) -> None:
     with table.locating_errors(), executor_at(scheduler) as executor:
-        summary: pd.DataFrame = reweigh.fit_each(data=table.frame, by=by, **model, level=level, executor=executor)
+        summary: pd.DataFrame = reweigh.fit_each(
+            data=table.frame, by=by, **model, level=level, sort=False, executor=executor
+        )
     for name in ("status", "note"):
-        summary[name] = summary[name].map(lambda text: in_command_words(table.locate(text)))
+        summary[name] = summary[name].map(in_command_words)
     if output:
         write_table(summary, output)
     if report:

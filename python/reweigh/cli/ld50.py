@@ -1,22 +1,22 @@
 """`reweigh ld50`."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
 
 from reweigh.cli import tables
+from reweigh.cli.assay_sheet import AssaySheet
 from reweigh.cli.assays import AssayResults
 from reweigh.cli.cluster import executor_at
 from reweigh.cli.messages import say
 from reweigh.cli.outputs import require_writable
-from reweigh.cli.reading.conversion import Role
-from reweigh.cli.reading.table import Source, read_table
-from reweigh.cli.reading.text import as_text
-from reweigh.cli.roles import strongest
 from reweigh.cli.writing import write_table
 from reweigh.dose import dose_response
 from reweigh.errors import InputError
+from reweigh.reading.table import Source
+from reweigh.reading.text import as_text
 
 
 def run(
@@ -27,23 +27,23 @@ def run(
     scheduler: str | None,
     output: Path | None,
     report: Path | None,
-    **model: Any,
+    **given: Any,
 ) -> None:
-    """`model` holds the arguments of `dose_response`."""
+    """`given` holds the fields of `AssaySheet`, and the other arguments of `dose_response`."""
     require_writable([source.path], output=output, report=report)
-    if not model["by"] and (reference or scheduler):
+    sheet = AssaySheet(**{each.name: given.pop(each.name) for each in fields(AssaySheet)})
+    if not sheet.has_several_assays and (reference or scheduler):
         raise InputError(f"--{'reference' if reference else 'scheduler'} is for several assays, so it needs --by.")
-    if reference and model["dose_scale"] != "log":
+    if reference and sheet.dose_scale != "log":
         raise InputError("A ratio needs doses on their own scale, so --reference needs --dose-scale log.")
-    labels = [(name, Role.LABEL) for name in (*model["by"], model["replicate"], model["block"])]
-    counts = [(model["response"], Role.OUTCOME), (model["trials"], Role.NUMBER)]
-    dose = (model["dose"], Role.DOSE if model["dose_scale"] == "log" else Role.NUMBER)
-    table = read_table(source, strongest([*labels, dose, *counts]))
-    table.warn_of_gaps()
+    table = sheet.read(source)
+    frame, columns = sheet.as_long(table)
+    model = given | columns
     model["control"] = model["control"] and as_text(model["control"])
-    with table.locating_errors(), executor_at(scheduler) as executor:
-        curves = dose_response(table.frame, **model, executor=executor)
-    results = AssayResults(curves, list(dict.fromkeys(percent)), tuple(map(as_text, reference)), model)
+    with table.locating_errors(len(sheet.responses)), executor_at(scheduler) as executor:
+        curves = dose_response(frame, **model, sort=False, executor=executor)
+    percents = list(dict.fromkeys(percent))
+    results = AssayResults(curves, percents, tuple(map(as_text, reference)), model, sheet.in_words(source))
 
     if output:
         write_table(results.long_table(), output)
@@ -52,9 +52,11 @@ def run(
 
         assay_report(results, table).write(report)
     shown = tables.rows_to_show(len(curves), output is not None)
-    for at, (caption, text) in enumerate(results.tables(shown).items()):
-        click.echo("\n" * bool(at) + caption)
+    for caption, text in results.tables(shown).items():
+        click.echo(caption)
         tables.show(text, len(curves))
+        click.echo()
+    click.echo(results.columns_used)
     for remark in results.remarks():
         say(f"Note: {remark}")
     if results.summary["status"].str.startswith("failed").all():

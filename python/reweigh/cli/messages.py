@@ -2,8 +2,10 @@
 
 import io
 import re
+import shlex
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,7 +14,10 @@ import click
 from reweigh.errors import DataWarning, FitError, InputError
 
 _MOST_LISTED, _MOST_REMARKS = 6, 20
-_OPTIONS = "axes|block|by|control|dose_scale|falling|groups|link|method|parallel|proposal|reference|replicate|trials"
+_OPTIONS = (
+    "axes|block|by|control|control_dose|decimal|dose_scale|encoding|exact_labels|falling|groups|link|method|parallel|"
+    "proposal|reference|replicate|sheet|trials"
+)
 # An argument as Python code writes it. Text in quotes is the user's own, so it is matched first and left alone.
 _ARGUMENT = re.compile(rf"""(?<!\w)'[^']*'|\b({_OPTIONS})=(?:True|['"]([^'"]*)['"]((?:(?:,| or) '\w+')*))?""")
 
@@ -22,7 +27,7 @@ def in_command_words(message: str) -> str:
 
     def as_option(match: re.Match[str]) -> str:
         name, value, alternatives = match.groups("")
-        values = value + alternatives.replace("'", "")
+        values = (shlex.quote(value) if value else "") + alternatives.replace("'", "")
         return f"--{name.replace('_', '-')} {values}".rstrip() if name else match[0]
 
     return _ARGUMENT.sub(as_option, message)
@@ -75,6 +80,13 @@ def _show_warning(message: Warning | str, category: type[Warning], *_: object) -
 
 class Command(click.Command):
     """A command whose errors and warnings are plain lines on standard error."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """click would keep the last of two values without a word."""
+        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+                raise click.UsageError(f"{option.opts[0]} is given {count} times, but takes one value.", ctx)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -52,7 +52,9 @@ output = click.option("--output", "-o", type=OUTPUT, help="Write the table to a 
 report = click.option("--report", type=OUTPUT, help="Write a self-contained .html report.")
 reading = _together(
     click.option("--sheet", metavar="NAME", help="A workbook's sheet. By default, the first that has the columns."),
-    click.option("--encoding", metavar="NAME", default="utf-8", help="A text file's encoding, such as cp1252."),
+    click.option("--encoding", metavar="NAME", help="A text file's encoding, if not UTF-8, UTF-16 or cp1252."),
     choice("--decimal", "point comma", "The decimal mark, for numbers such as 1,250.", default=False),
-    click.option("--exact-labels", is_flag=True, help="Take labels such as 'Aa' and 'aa' to be different."),
+    click.option(
+        "--exact-labels", is_flag=True, help="Take labels such as 'Aa' and 'aa' to be different, and NA to be one."
+    ),
 )

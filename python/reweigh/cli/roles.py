@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from reweigh.cli.reading.conversion import Role
 from reweigh.model.formula import Formula
 from reweigh.model.functions import function_name
+from reweigh.reading.conversion import Role
 
 
 def strongest(uses: Iterable[tuple[object, Role]]) -> dict[str, Role]:

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import math
-import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -16,18 +15,18 @@ import pandas as pd
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
-from reweigh.cli.reading.numbers import is_number
 from reweigh.errors import InputError
 from reweigh.files import replacing
+from reweigh.reading.numbers import is_number
+from reweigh.reading.text import RUNS_AS_FORMULA
 
 MOST_SHEET_ROWS = 1_048_575
-_RUNS_AS_FORMULA = re.compile(r"[=+\-@].")
 
 
 def _as_inert_text(value: object) -> str:
     """A spreadsheet that opens a CSV file runs a cell such as =A1, but not '=A1."""
     text = str(value)
-    return f"'{text}" if _RUNS_AS_FORMULA.match(text) and not is_number(text) else text
+    return f"'{text}" if RUNS_AS_FORMULA.match(text) and not is_number(text) else text
 
 
 def _text_cells(column: "pd.Series[Any]") -> Iterable[str]:

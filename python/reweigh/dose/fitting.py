@@ -31,6 +31,8 @@ def _check_layout(layout: Layout) -> None:
     for role, name in roles.items():
         if not isinstance(name, str):
             raise InputError(f"{role} must be the name of a column, not {type(name).__name__}.")
+    if not (isinstance(layout.name, str) and layout.name.strip() and isinstance(layout.unit, str | None)):
+        raise InputError(f"name and unit are texts, such as 'LC' and 'mg/L', not {layout.name!r} and {layout.unit!r}.")
     checked_trials(layout.trials)
     names = [layout.dose, layout.response, layout.trials, *layout.by]
     if twice := [name for name in names if isinstance(name, str) and names.count(name) > 1]:
@@ -51,6 +53,9 @@ def dose_response(
     parallel: bool = False,
     falling: bool = False,
     dose_scale: str = "log",
+    sort: bool = True,
+    name: str = "LD",
+    unit: str | None = None,
     level: float = 0.95,
     draws: int = 1000,
     seed: int | None = None,
@@ -74,6 +79,9 @@ def dose_response(
         parallel: Whether the assays share one slope. The result's `parallelism` tells whether the data support that.
         falling: Whether `response` counts the unaffected, as with survival, hatching or germination.
         dose_scale: "linear" takes the doses as they are, for those that are logarithms already. 0 is then a dose.
+        sort: Whether the assays come in the order of their labels, or else in that of the rows.
+        name: What printouts and plots call the doses that are estimated, such as "LC" or "EC".
+        unit: The doses' unit, such as "mg/L", for printouts and plots.
         level: The probability of intervals, where a method of the result is not given another.
         draws: How many posterior draws of each curve are kept.
         seed: An assay's result depends on its own rows, its labels and this; with `parallel`, on the others too.
@@ -85,13 +93,15 @@ def dose_response(
     """
     require_choice("link", link, Binomial.links)
     require_choice("dose_scale", dose_scale, ("log", "linear"))
-    for option, value in {"parallel": parallel, "falling": falling}.items():
+    for option, value in {"parallel": parallel, "falling": falling, "sort": sort}.items():
         if not isinstance(value, bool | np.bool_):
             raise InputError(f"{option} must be True or False, not {value!r}.")
     require_executor(executor)
     interval_ends(level)
     names, is_log = by_columns(by, HEADINGS), dose_scale == "log"
-    layout = Layout(dose, response, trials, names, replicate, block, control, bool(falling), is_log)
+    layout = Layout(
+        dose, response, trials, names, replicate, block, control, bool(falling), is_log, bool(sort), name, unit
+    )
     _check_layout(layout)
     if parallel and not names:
         raise InputError("parallel=True shares a slope between assays, so it needs by.")

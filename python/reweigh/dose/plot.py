@@ -83,7 +83,9 @@ class Plot:
         status, least = effect_statuses(self.curves, self.layout.falling)[index], 0 if self.layout.is_log else -math.inf
         estimate, lower, upper = self.layout.to_doses(self._ld(index)).tolist()
         text = interval_text(estimate, lower, upper, least)
-        return str(status).partition(":")[0] if text == "-" else f"LD{self.percent:g} {'= ' * (status == OK)}{text}"
+        if text == "-":
+            return str(status).partition(":")[0]
+        return f"{self.layout.name}{self.percent:g} {'= ' * (status == OK)}{text} {self.layout.unit or ''}".rstrip()
 
     def _range(self, indices: list[int]) -> tuple[float, float]:
         """The doses tested, and the LD values and their ends that are not far beyond them, on the scale of the fit."""
@@ -147,7 +149,7 @@ class Plot:
             ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]
             ax.set_xticks([control, *ticks], ["control", *(f"{tick:g}" for tick in ticks)])
         ax.set(xlim=(first if has_controls else middle, last), ylim=(-0.04, 1.04))
-        style.label(ax, self.layout.dose, f"{self.layout.response} (proportion)")
+        style.label(ax, self.layout.dose_label, f"{self.layout.response} (proportion)")
         return entries
 
     def draw(self, wanted: Sequence[Any] | slice | None, panels: bool | None, ax: Any) -> "Axes | style.AxesArray":

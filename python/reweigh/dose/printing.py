@@ -130,7 +130,9 @@ def _table(summary: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     curves = details(summary, slice(len(shown)), has_replicates=bool(layout.replicate), has_blocks=bool(layout.block))
     columns = {
         "subjects": curves.pop("subjects"),
-        "LD50": intervals(shown[["ld50", "ld50_lower", "ld50_upper"]], 0 if layout.is_log else -math.inf),
+        f"{layout.name}50" + f" ({layout.unit})" * bool(layout.unit): intervals(
+            shown[["ld50", "ld50_lower", "ld50_upper"]], 0 if layout.is_log else -math.inf
+        ),
         **{heading: cells for heading, cells in curves.items() if heading not in _FOR_REPORTS_ONLY},
         "status": shown["status"].str.partition(":")[0].tolist(),
     }
@@ -160,7 +162,7 @@ def printout(
     }
     if layout.replicate or layout.block:
         effects = " and ".join(repr(name) for name in (layout.replicate, layout.block) if name)
-        facts["Effects"] = f"{effects}; LD values are for a typical one"
+        facts["Effects"] = f"{effects}; {layout.name} values are for a typical one"
     if layout.control is not None:
         facts["Controls"] = f"{layout.control!r}, shared"
     if assays.n_dropped:

@@ -126,12 +126,12 @@ class CurvePrior:
         return own + log_shape(self.slope, slope)
 
 
-def in_words(link: str, has_tanks: bool, has_blocks: bool, unit: str) -> dict[str, str]:
+def in_words(link: str, has_tanks: bool, has_blocks: bool, unit: str, name: str) -> dict[str, str]:
     """`unit` says what the slope is stated per."""
     prior = CurvePrior(link)
     words = {
         "slope": f"{prior.slope}, per {unit}",
-        "position": f"{POSITION}; for a steep curve, the LD50's distance from the mean of those doses, in that unit",
+        "position": f"{POSITION}; for a steep curve, the {name}50's distance from those doses' mean, in that unit",
         "control mortality": f"{MORTALITY}; 0 without controls",
     }
     if has_tanks:

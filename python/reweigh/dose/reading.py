@@ -11,7 +11,7 @@ from reweigh.caching import cached_property
 from reweigh.dose.assay import Assay
 from reweigh.dose.far_doses import near_ranges
 from reweigh.dose.likeliest import Counts
-from reweigh.errors import InputError, warn
+from reweigh.errors import InputError, Message, Place, warn
 from reweigh.model.by import Groups
 from reweigh.model.families import Binomial
 from reweigh.model.grouping import combine
@@ -35,6 +35,13 @@ class Layout:
     control: Any
     falling: bool
     is_log: bool
+    sort: bool = True
+    name: str = "LD"
+    unit: str | None = None
+
+    @property
+    def dose_label(self) -> str:
+        return f"{self.dose} ({self.unit})" if self.unit else self.dose
 
     def to_scale(self, doses: Floats) -> Floats:
         with np.errstate(divide="ignore"):
@@ -155,14 +162,16 @@ def _require_one_count_a_tank(table: Table, layout: Layout, owners: Ints, rows: 
     if is_repeated.any():
         repeats = known[units == units[is_repeated[units].argmax()]]
         first, second = table.positions[repeats[:2]].tolist()
-        raise InputError(
-            f"One {layout.replicate!r} has {len(repeats):,} rows of counts at the same dose, starting in row {first} "
-            f"and in row {second}, so its subjects would be counted more than once. If the rows are different times, "
+        message = Message(
+            f"One {layout.replicate!r} has {len(repeats):,} rows of counts at the same dose, starting in ",
+            Place(first, layout.replicate),
+            " and in ",
+            Place(second, layout.replicate),
+            ", so its subjects would be counted more than once. If the rows are different times, "
             "keep one time, or name the column of times with by=. If they are different tanks, give each its own "
             "label, or name the column of runs with block=. If they are different subjects in one tank, add them up.",
-            column=layout.replicate,
-            row=second,
         )
+        raise InputError(message, column=layout.replicate, row=second)
 
 
 def _pooled(owners: Ints, rows: Assay, units: Ints) -> tuple[Ints, Assay]:
@@ -195,7 +204,7 @@ def _warn_of_controls(assays: Assays, layout: Layout, is_unmatched: Mask) -> Non
 def read_assays(data: Any, layout: Layout) -> Assays:
     names = [layout.dose, layout.response, layout.trials, layout.replicate, layout.block, *layout.by]
     whole = Table.read(data, [name for name in names if isinstance(name, str)])
-    groups, owners = Groups.of(whole, layout.by)
+    groups, owners = Groups.of(whole, layout.by, sort=layout.sort)
     controls = np.full(groups.count, -1) if layout.control is None else groups.counterparts("control", layout.control)
     is_control = controls == np.arange(groups.count)
     if is_control.all():

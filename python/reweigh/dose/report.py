@@ -57,7 +57,7 @@ def columns(layout: Layout, assays: Assays, curves: Curves, level: float) -> dic
 
 
 def notes(
-    assays: Assays, curves: Curves, falling: bool, status: NDArray[np.object_], is_above: Mask
+    assays: Assays, curves: Curves, layout: Layout, status: NDArray[np.object_], is_above: Mask
 ) -> NDArray[np.object_]:
     """Why an assay has no estimate, and what to do about it. Later notes take the place of earlier ones.
 
@@ -75,14 +75,16 @@ def notes(
         "The doses affect more subjects than the controls lose, but show no clear slope. Test a wider range of doses."
     )
     found[has_one_dose] = "Only one dose was tested, which gives no slope."
-    found[has_one_dose & is_above] = "The LD50 lies above the only dose tested, which is what a limit test asks."
+    found[has_one_dose & is_above] = (
+        f"The {layout.name}50 lies above the only dose tested, which is what a limit test asks."
+    )
     found[is_unclear & (affected == treated)] = "Every subject was affected at every dose. Test lower doses."
     found[1 - rising >= SURE] = (
         "The response rises with dose. If it counts the affected, leave out falling=True."
-        if falling
+        if layout.falling
         else "The response falls with dose. If it counts survivors, use falling=True."
     )
-    found[status == BELOW] = "The effect is clear, and the LD50 is below the lowest dose. Test lower doses."
+    found[status == BELOW] = f"The effect is clear, and the {layout.name}50 is below the lowest dose. Test lower doses."
     found[(treated == 0) & (assays.totals(assays.rows.trials) > 0)] = (
         "If other assays share these controls, use control=."
     )

@@ -54,7 +54,7 @@ def one_percent(percent: float) -> float:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class DoseResponse(Printable):
-    """Fitted dose-response curves. Tables have the columns of `by` first, and their assays in the labels' order.
+    """Fitted dose-response curves. Tables have the columns of `by` first, and the assays in the order of `sort`.
 
     LD values are those of a typical tank and block, whose effects are zero, and leave out natural mortality.
     """
@@ -79,7 +79,7 @@ class DoseResponse(Printable):
         """The priors, in words."""
         layout = self._layout
         unit = prior_unit(layout, self._assays, self._curves, self.parallelism)
-        return in_words(self._curves.link, layout.replicate is not None, layout.block is not None, unit)
+        return in_words(self._curves.link, layout.replicate is not None, layout.block is not None, unit, layout.name)
 
     def _level(self, level: float | None) -> float:
         return self.level if level is None else level
@@ -119,7 +119,7 @@ class DoseResponse(Printable):
             draws[block] = self._layout.to_doses(crossings(self._curves, block, percent))
         draws[effect_statuses(self._curves, self._layout.falling) != OK] = math.nan
         labels = self._assays.groups.frame(np.arange(len(self)))
-        columns = labels.set_index(self.by).index if self.by else [f"LD{percent:g}"]
+        columns = labels.set_index(self.by).index if self.by else [f"{self._layout.name}{percent:g}"]
         return pd.DataFrame(draws.T, columns=columns, copy=False)
 
     def ratio(self, reference: Any, percent: float = 50, *, level: float | None = None) -> pd.DataFrame:
@@ -173,7 +173,7 @@ class DoseResponse(Printable):
             **dict(zip(_LD50, numbers[:, 0].T, strict=True)),
             **report.columns(self._layout, self._assays, self._curves, self._level(level)),
             status=status[:, 0],
-            note=report.notes(self._assays, self._curves, self._layout.falling, status[:, 0], is_above),
+            note=report.notes(self._assays, self._curves, self._layout, status[:, 0], is_above),
         )
 
     def plot(

@@ -36,14 +36,17 @@ class Groups:
     count: int
 
     @classmethod
-    def of(cls, table: Table, names: list[str]) -> tuple["Groups", Ints]:
-        """Also returns each row's group, or -1 where a label is missing."""
+    def of(cls, table: Table, names: list[str], *, sort: bool = True) -> tuple["Groups", Ints]:
+        """Also returns each row's group, or -1 where a label is missing. Unless `sort`, they keep the rows' order."""
         if not names:
             return cls({}, 1), np.zeros(len(table), dtype=np.int64)
         labelled, codes = Table.read(table, names), np.full(len(table), -1)
         is_labelled = complete_rows(labelled, labelled.missing())
         columns = {name: Labels.of(column) for name, column in labelled.take(is_labelled).columns.items()}
         codes[is_labelled], examples = combine(list(columns.values()))
+        if not sort:
+            codes[is_labelled], order = pd.factorize(codes[is_labelled])
+            examples = examples[order]
         return cls({name: column[examples] for name, column in columns.items()}, len(examples)), codes
 
     def take(self, groups: Ints) -> "Groups":

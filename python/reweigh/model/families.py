@@ -15,6 +15,7 @@ from reweigh.model.priors import Beta, Exponential, InverseRootExponential, Prio
 # Told which rows are valid, and what to say of one that is not.
 Check = Callable[[Mask, str], None]
 LARGEST_COUNT = 1e12
+_IF_PERCENT = "If it is a percentage, work out the count first: 100 is not the number tested."
 
 
 @dataclass(frozen=True)
@@ -123,9 +124,10 @@ class Binomial(Family):
     def check(self, response: Floats, trials: Floats | None, require: Check) -> None:
         check_counts(response, require)
         if trials is None:
-            require(response <= 1, "but without trials a binomial response is 0 or 1. Name the totals with trials=.")
+            remedy = "Name the numbers tested with trials=, or write cbind(successes, failures)."
+            require(response <= 1, f"but without trials a binomial response is 0 or 1. {remedy} {_IF_PERCENT}")
         else:
-            require(response <= trials, "which is more successes than there are trials.")
+            require(response <= trials, f"which is more successes than there are trials. {_IF_PERCENT}")
 
     def centre_and_unit(
         self, response: Floats, offset: Floats, weights: Floats, has_constant: bool

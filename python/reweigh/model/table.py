@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reweigh.arrays import Floats, Ints, Mask
-from reweigh.errors import InputError, warn
+from reweigh.errors import InputError, Message, Place, warn
 from reweigh.model.columns import Column, as_frame, narrow_precision, read_column, require_columns
 from reweigh.model.labels import Labels
 
@@ -82,7 +82,7 @@ class Table:
             shown = "missing"
         else:
             shown = f"{value:.15g}" if isinstance(value, float) else repr(value) if isinstance(value, str) else value
-        raise InputError(f"{name!r} is {shown} in row {row}, {problem}", column=name, row=row)
+        raise InputError(Message(f"{name!r} is {shown} in ", Place(row, name), f", {problem}"), column=name, row=row)
 
 
 def as_numbers(name: str, values: Any, table: Table) -> Floats:

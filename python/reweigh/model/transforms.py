@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reweigh.arrays import Floats, require_room
-from reweigh.errors import warn
+from reweigh.errors import Message, Place, warn
 from reweigh.model.table import Table
 
 MOST_BASIS_COLUMNS = 200
@@ -174,7 +174,7 @@ class Transform:
         is_far = (self.column < lower - margin) | (self.column > upper + margin)
         if is_far.any():
             first = is_far.argmax()
-            warn(
-                f"{self.name!r} is {self.column[first]:g} in row {self.table.positions[first]}, far outside the range "
-                f"of bs(), which is {lower:g} to {upper:g}. The curve there only continues its outer polynomial."
-            )
+            place = Place(int(self.table.positions[first]), self.name)
+            problem = f", far outside the range of bs(), which is {lower:g} to {upper:g}."
+            effect = " The curve there only continues its outer polynomial."
+            warn(Message(f"{self.name!r} is {self.column[first]:g} in ", place, problem, effect))

@@ -5,12 +5,12 @@ import numpy as np
 from reweigh import progress
 from reweigh.cli.assays import AssayResults
 from reweigh.cli.messages import counted, listed, percentage
-from reweigh.cli.reading.table import UserTable
 from reweigh.cli.report import figures, methods
 from reweigh.cli.report.page import MOST_TABLE_ROWS, Part, Picture, Report, Table, Verdict, data_parts
 from reweigh.dose.estimates import BELOW
 from reweigh.dose.plot import MOST_OVERLAID
 from reweigh.dose.printing import LENIENT_LIMIT, control_losses
+from reweigh.reading.table import UserTable
 from reweigh.results.plots import style
 
 MOST_CURVES = 240
@@ -53,7 +53,11 @@ def _ranking(results: AssayResults) -> Picture:
     table = table[results.has_estimate].sort_values("estimate", kind="stable")
     names, ends = [results.names[index] for index in table.index], table[["lower", "estimate", "upper"]].to_numpy()
     ax = figures.ranking(names, ends, is_log=results.is_log)
-    style.label(ax, f"{name} ({results.model['dose']})", ax.get_ylabel() or ", ".join(results.curves.by))
+    style.label(
+        ax,
+        f"{name} ({results.model['unit'] or results.model['dose']})",
+        ax.get_ylabel() or ", ".join(results.curves.by),
+    )
     caption = f"The {name} of each assay that has an estimate, with its {percentage(results.curves.level)} interval."
     return figures.picture(ax, f"{name} values in order", caption)
 
@@ -62,7 +66,7 @@ def _curves(results: AssayResults) -> list[Part]:
     curves, percent, level = results.curves, results.percents[0], percentage(results.curves.level)
     caption = (
         f"Open marks are the observed proportions. The line is the fitted curve, with its {level} band, and the "
-        f"filled mark with its bar is the LD{percent:g} with its {level} interval."
+        f"filled mark with its bar is the {results.name}{percent:g} with its {level} interval."
     )
     if not results.has_estimate.all():
         caption += " A curve without an estimate is dashed, and an arrow starts at any bound."
@@ -102,6 +106,6 @@ def assay_report(results: AssayResults, table: UserTable) -> Report:
             "Results": [*ranking, *(Table.of(text, caption, count, flagged) for caption, text in estimates)],
             "Curves": [*curves, Table.of(details[1], explained, count, flagged)],
             "Methods": [" ".join(methods.of_assays(results))],
-            "Data": data_parts(table),
+            "Data": [results.columns_used, *data_parts(table)],
         },
     )

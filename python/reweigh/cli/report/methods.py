@@ -102,15 +102,19 @@ def of_assays(results: AssayResults) -> Iterator[str]:
     model, curves, has_controls = results.model, results.curves, bool(results.summary["controls"].any())
     yield f"We analysed the response ({model['response']}) with a Bayesian binomial model,"
     yield f"p = {_curve(results, has_controls)}, where F is the inverse of the {model['link']} link."
+    if model["unit"]:
+        yield f"Doses are in {model['unit']}."
     if curves.by:
         slope = "the curves shared one slope" if model["parallel"] else "these were fitted separately"
         yield f"Each {' and '.join(curves.by)} had its own curve, and {slope}."
     if has_controls:
-        yield "Natural mortality, c, was estimated from the controls together with the curve, and LD values exclude it."
+        yield "Natural mortality, c, was estimated from the controls together with the curve,"
+        yield f"and {results.name} values exclude it."
     if model["control"]:
         yield f"The controls labelled {model['control']} were shared between assays."
     if effects := [f"each {model[name]}" for name in ("replicate", "block") if model[name]]:
-        yield f"A normally distributed effect was added for {listed(effects)}; LD values are for a typical one."
+        yield f"A normally distributed effect was added for {listed(effects)};"
+        yield f"{results.name} values are for a typical one."
     if not model["replicate"]:
         yield "To allow for overdispersion, models with and without a normally distributed effect for each row of"
         yield "counts were averaged by their marginal likelihoods."

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from reweigh.cli.messages import counted, gathered, in_command_words, listed, percentage
-from reweigh.cli.reading.table import UserTable
 from reweigh.cli.report import figures, methods
 from reweigh.cli.report.page import MOST_TABLE_ROWS, Part, Report, Table, Verdict, data_parts
 from reweigh.cli.tables import as_summary, of_priors, row_names
+from reweigh.reading.table import UserTable
 from reweigh.results.fit import Fit
 from reweigh.results.plots import style
 from reweigh.results.summary import reasons_for_gaps

@@ -10,9 +10,9 @@ import pandas as pd
 
 from reweigh import __version__
 from reweigh.cli.messages import notes
-from reweigh.cli.reading.table import UserTable
 from reweigh.cli.tables import TextTable, as_given
 from reweigh.files import replacing
+from reweigh.reading.table import UserTable
 
 MOST_TABLE_ROWS = 2_000
 MOST_DATA_ROWS = 5_000

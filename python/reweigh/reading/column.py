@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.caching import cached_property
-from reweigh.cli.reading.numbers import plain_values
-from reweigh.cli.reading.sheets import Sheet
-from reweigh.cli.reading.text import as_text
 from reweigh.errors import InputError
+from reweigh.reading.numbers import plain_values
+from reweigh.reading.sheets import Sheet
+from reweigh.reading.text import as_text
 
 Objects = NDArray[np.object_]
 

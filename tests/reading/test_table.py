@@ -11,15 +11,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reweigh.cli.reading.conversion import Role
-from reweigh.cli.reading.table import Source, read_table
 from reweigh.errors import InputError, collected_warnings
+from reweigh.reading.conversion import Role
+from reweigh.reading.table import Source, read_table
 
 ROLES = {"strain": Role.LABEL, "conc": Role.NUMBER, "dead": Role.OUTCOME, "total": Role.NUMBER}
 CLEAN = "strain,conc,dead,total\nSüd,0.5,1,20\nSüd,1.125,9,20\nLab,2,15,20\nLab,1250.5,1100,1200\n"
 ROWS = [["Süd", 0.5, 1, 20], ["Süd", 1.125, 9, 20], ["Lab", 2, 15, 20], ["Lab", 1250.5, 1100, 1200]]
 HEADER = list(ROLES)
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+SPACED = CLEAN.replace(",", " ")
+FROM_R = '"strain" "conc" "dead" "total"\n' + "".join(
+    f'"{3 * n}" "{a}" {b} {c} {d}\n' for n, (a, b, c, d) in enumerate(ROWS)
+)
 WITH_NOTES = CLEAN.replace("\n", ",\n").replace("total,", "total,note")
 
 
@@ -33,7 +37,9 @@ def read(tmp_path_factory):
         with collected_warnings() as notes:
             table = read_table(Source(str(path), **options), roles, known=known)
             table.warn_of_gaps()
-        return table.frame.astype(object).where(table.frame.notna(), None).to_numpy().tolist(), " ".join(notes)
+        return table.frame.astype(object).where(table.frame.notna(), None).to_numpy().tolist(), " ".join(
+            map(str, notes)
+        )
 
     return read
 
@@ -57,6 +63,17 @@ ORDINARY = {
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
+    "spaces": SPACED,
+    "columns lined up with spaces": "".join(f"  {line.replace(' ', '    ')} \n" for line in SPACED.splitlines()),
+    "columns lined up with tabs and spaces": SPACED.replace(" ", "\t", 3).replace(" ", " \t\t"),
+    "spaces below a title that has the names": "dead total by conc strain\n\n" + SPACED,
+    "spaces below NumPy's header": "# " + SPACED,
+    "row names": FROM_R,
+    "row names between tabs": FROM_R.replace(" ", "\t"),
+    "row names between commas": FROM_R.replace(" ", ","),
+    "row names and an empty last column": FROM_R.replace("\n", ' ""\n').replace('"total" ""', '"total" "note"'),
+    "bare row names": "strain conc dead total\n"
+    + "".join(f"{n} {line}\n" for n, line in enumerate(SPACED.splitlines()) if n),
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": GERMAN,
     "thousands points": GERMAN.replace("1250,5;1100;1200", "1.250,5;1.100;1.200"),
@@ -93,6 +110,9 @@ NOTED = {
     "Skipped line 2: units": CLEAN.replace("total\n", "total\n,mg/L,-,-\n"),
     "Skipped line 4: the header again": CLEAN.replace("Lab,2", "strain,conc,dead,total\nLab,2"),
     "Skipped line 7: text alone": CLEAN + "\nScored after 24 h\n",
+    "was read as cp1252": CLEAN.encode("cp1252"),
+    "was read as UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "Skipped line 6: text alone": SPACED + "Scored after a day and a night\n",
     "2 sheets have these columns": workbook(monday=[HEADER, *ROWS], tuesday=[HEADER, ROWS[0]]),
 }
 
@@ -130,7 +150,11 @@ REFUSED = {
     "line 4: 'dead' is '75%', which is a percentage": CLEAN.replace("15", "75%"),
     "line 1: a second column is named 'dead'": WITH_NOTES.replace("note", "dead"),
     "no column 'conc'. Did you mean 'concn'": "Title\n" + CLEAN.replace("conc", "concn"),
-    "not utf-8 text.*--encoding": CLEAN.encode("cp1252"),
+    "is not text in UTF-8 or .*encoding=": b"\x81\x8d" + CLEAN.encode(),
+    "line 3: 'strain' is 'NA', .* empty the cell.* exact_labels=True": CLEAN.replace("Süd,1.", "NA,1."),
+    "line 3: it has 3 cells, but the header has 4.* write NA": SPACED.replace(" 9 ", "  "),
+    "line 1: the header has one cell fewer .* row names": "strain\tconc\tdead\ttotal\n1\t5\t1\t9\t\n2\t5\t2\t9\t\n",
+    "line 2: it has 5 cells, but the header has 4. Name": "conc,dead,total,strain\n1,5,1,9,a\n2,5,2,9,a\n",
     "is empty": " \n",
     "no data below it": "strain,conc,dead,total\n,,,\n",
     "has no header": "1,2,3,4\n",
@@ -159,7 +183,7 @@ def test_options_settle_what_is_ambiguous(read):
 
 
 def test_a_mark_that_contradicts_the_option_is_refused(read):
-    with pytest.raises(InputError, match=r"line 3: 'x' is '0\.5', but --decimal says"):
+    with pytest.raises(InputError, match=r"line 3: 'x' is '0\.5', but decimal= says"):
         read("x\n2\n0.5\n", {"x": Role.NUMBER}, decimal="comma")
 
 
@@ -176,15 +200,46 @@ def test_an_observation_that_looks_like_a_total_is_read_at_the_top(read):
     assert len(read("g,x\naverage,2\nlow,1\nhigh,5\n", roles)[0]) == 3
 
 
-def test_na_is_missing_among_numbers_and_a_label_among_labels(read):
+def test_na_is_missing_among_numbers_even_if_those_are_labels(read):
     rows, notes = read("g,x\nNA,NA\n007,1\n1e3,1e3\n7,2\n", {"g": Role.LABEL, "x": Role.EITHER})
-    assert rows == [["NA", None], ["007", 1], ["1e3", 1000], ["7", 2]]
+    assert rows == [[None, None], ["007", 1], ["1e3", 1000], ["7", 2]]
     assert "'x' in line 2" in notes
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+def test_a_bare_na_among_quoted_labels_is_missing(read, separator):
+    text = '"x"|"g"\n1|"a ""b""| c"\n2|NA\n3|"two\nlines"\n4|NA\n'.replace("|", separator)
+    assert [label for _, label in read(text, {"x": Role.NUMBER, "g": Role.LABEL})[0]][1::2] == [None, None]
+
+
+@pytest.mark.parametrize("text", ["g\nEU\nNA\n", 'g\n"EU"\n"NA"\n', workbook(data=[["g"], ["EU"], ["NA"]])])
+def test_any_other_na_is_a_label_only_if_the_user_or_the_fit_says_so(read, text):
+    with pytest.raises(InputError, match="may be a label or a missing value"):
+        read(text, {"g": Role.LABEL})
+    assert read(text, {"g": Role.LABEL}, exact_labels=True) == ([["EU"], ["NA"]], "")
+    assert read(text, {"g": Role.LABEL}, known={"g": ["NA"]}) == ([["EU"], ["NA"]], "")
+
+
+def test_sodium_is_a_label(read):
+    assert read("g\nK\nNa\n", {"g": Role.LABEL})[0] == [["K"], ["Na"]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["µ", "°C", "é", "ß", "±", "€", "½", "Ø", "µg/L", "²", "™"])
+@pytest.mark.parametrize("form", ["g\n{0}\n", "g;x\n{0};1\n{0};2\n", "g,x\n" + "a,1.5\n" * 900 + "{0},2\n"], ids=len)
+def test_one_odd_letter_is_read_rightly_in_each_usual_encoding(read, form, word, encoding):
+    assert read(form.format(word).encode(encoding), {"g": Role.LABEL})[0][-1] == [word]
+
+
+def test_either_remedy_settles_doubtful_row_names(read):
+    text, roles = "x\ty\n1\t5\t\n2\t7\t\n", {"x": Role.NUMBER}
+    assert read("\t" + text, roles)[0] == [[5], [7]]
+    assert read(text.replace("y", "y\t"), roles)[0] == [[1], [2]]
 
 
 def test_a_bare_predictor_never_turns_into_categories_through_bad_cells(read):
     assert read("x\nlow\nhigh\n2x\n", {"x": Role.EITHER})[0] == [["low"], ["high"], ["2x"]]
-    assert read("x\nA\n007\n1e3\nNA\n", {"x": Role.EITHER})[0] == [["A"], ["007"], ["1e3"], ["NA"]]
+    assert read("x\nA\n007\n1e3\n", {"x": Role.EITHER})[0] == [["A"], ["007"], ["1e3"]]
     for cells in (
         "1\n2\n<0.5",
         "1\n2\nthree",

@@ -3,7 +3,7 @@ import math
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from reweigh.cli.reading.numbers import parse, plain_values
+from reweigh.reading.numbers import parse, plain_values
 
 
 @settings(derandomize=True, max_examples=500, deadline=None)

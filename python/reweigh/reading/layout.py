@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from reweigh.arrays import Floats
-from reweigh.cli.reading.column import Column
+from reweigh.reading.column import Column
 
 _TOTAL = r"(grand |sub-? ?)?totals?|totale|sum|summe|somme|suma|gesamt|totaal|overall|итого|合计|合計|Σ"
 _MEAN = r"mean|average|avg|mittelwert|moyenne"

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from reweigh.arrays import Floats
-from reweigh.cli.reading.text import in_ascii_forms
-from reweigh.model.numbers_as_text import CONTROL
+from reweigh.reading.text import UNCOMPUTED, in_ascii_forms
 
-SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|#{2,})")
+SPREADSHEET_ERROR = re.compile(
+    r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|#{2,})|" + re.escape(UNCOMPUTED)
+)
 STARTS_AS_NUMBER = re.compile(r"[<>=≤≥~≈$€£\s]*[-+\u2212\u2013]?[.,]?\d")
 
 _OTHER = {".": ",", ",": "."}
@@ -80,20 +81,35 @@ class Convention:
         return mark if mark in self.decimal or (mark == "." and is_point_usual) else None
 
 
-def why_not(text: str) -> str:
+# For a text that is not a number: the first pattern that it starts with, what it is then, and the remedy.
+_CAUSES = (
+    (
+        re.escape(UNCOMPUTED),
+        "because the program that wrote the file did not compute it.",
+        "Open the file in Excel and save it. In LibreOffice, press Ctrl+Shift+F9 before saving.",
+    ),
+    (SPREADSHEET_ERROR.pattern, "which is a spreadsheet's error.", "Correct its formula, or empty the cell."),
+    (r"[<>≤≥]", "which is a bound, not a number.", "Write the value to use, or empty the cell to leave the row out."),
+    (
+        r"\d{4}-\d\d-\d\d|\d\d?[-/. ]([A-Za-z]{3}$|\d\d?[-/.]\d{2,4}$)|\d\d?:\d\d",
+        "which is a date or a time, not a number.",
+        "If a spreadsheet changed it, type the number again.",
+    ),
+    (r"(\([\d.,]+\)|[\d.,]+-)$", "which may be negative.", "If it is, write a minus sign before the number alone."),
+    (
+        r"[-+]?[\d.,]+ ?%$",
+        "which is a percentage.",
+        "For a response, write the count, or give `reweigh ld50` --in-percent. Otherwise leave out the sign.",
+    ),
+    (
+        r"[-+]?[\d.,]+ ?([^\W\d_]|[%°])|[$€£] ?[\d.,]+$",
+        "which has a unit or a remark.",
+        "Write the number alone, in the same unit on every row.",
+    ),
+    ("", "which is not a number.", "Correct it, or write NA if the value is missing."),
+)
+
+
+def why_not(text: str) -> tuple[str, str]:
     """The cause and the remedy, for a text that is not a number."""
-    if SPREADSHEET_ERROR.fullmatch(text):
-        return "which is a spreadsheet's error. Correct its formula, or empty the cell."
-    if re.match(r"[<>≤≥]", in_ascii_forms(text)):
-        return "which is a bound, not a number. Write the value to use, or empty the cell to leave the row out."
-    if re.match(r"\d{4}-\d\d-\d\d|\d\d?[-/. ]([A-Za-z]{3}$|\d\d?[-/.]\d{2,4}$)|\d\d?:\d\d", text):
-        return "which is a date or a time, not a number. If a spreadsheet changed it, type the number again."
-    if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", text):
-        return "which may be negative. If it is, write a minus sign before the number, and nothing else."
-    if text.endswith("%") and is_number(text[:-1].strip()):
-        return "which is a percentage. For a response, write the count. Otherwise leave out the sign."
-    if re.fullmatch(r"[-+]?[\d.,]+ ?([^\W\d_]|[%°]).*|[$€£] ?[\d.,]+", text):
-        return "which has a unit or a remark. Write the number alone, in the same unit on every row."
-    if text.casefold() in (*CONTROL, "solvent", "blank"):
-        return "which is not a number. For a control, write the dose 0."
-    return "which is not a number. Correct it, or write NA if the value is missing."
+    return next((cause, remedy) for pattern, cause, remedy in _CAUSES if re.match(pattern, in_ascii_forms(text)))

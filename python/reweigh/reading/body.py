@@ -1,65 +1,78 @@
 """The cells below a header, as columns of text, without the rows that are not data."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
 
-from reweigh.arrays import Mask
-from reweigh.cli.reading.column import Column
-from reweigh.cli.reading.header import Header
-from reweigh.cli.reading.numbers import STARTS_AS_NUMBER, is_number, plain_values
-from reweigh.cli.reading.sheets import SEPARATORS
-from reweigh.cli.reading.text import folded
+from reweigh.arrays import Ints, Mask
 from reweigh.errors import InputError, warn
 from reweigh.model.numbers_as_text import MISSING
+from reweigh.reading.column import Column, Objects
+from reweigh.reading.delimited import MARKS, SPACES
+from reweigh.reading.header import Header
+from reweigh.reading.numbers import STARTS_AS_NUMBER, is_number, plain_values
+from reweigh.reading.text import Cell, folded
 
-_ANY_SEPARATOR = re.compile(f"[{SEPARATORS}]")
+_ANY_MARK = re.compile(f"[{MARKS}]")
 _UNIT = re.compile(r"[(\[].*[)\]]|\w+/\w.*|%|-")
 
 
-def _columns(header: Header) -> list[Column]:
-    sheet, body = header.sheet, header.sheet.rows[header.row + 1 :]
-    width = max(map(len, sheet.rows[header.row :]))
-    padded = (row if len(row) == width else (*row, *[""] * (width - len(row))) for row in body)
-    cells = np.fromiter(chain.from_iterable(padded), object, len(body) * width).reshape(len(body), width)
-    names, rows = header.names + [""] * width, np.arange(header.row + 1, len(sheet.rows))
-    return [Column.of(sheet, position, names[position], rows, cells[:, position]) for position in range(width)]
+def _columns(header: Header, body: Sequence[Sequence[Cell]]) -> list[Column]:
+    """Those that have a name or a value."""
+    sheet, names = header.sheet, header.names
+    rows, width = np.arange(header.row + 1, len(sheet.rows)), len(names)
+    # Cells beyond the header are few, and may lie far out.
+    beyond: dict[int, Objects] = defaultdict(lambda: np.full(len(body), "", dtype=object))
+    for row, cells in enumerate(body) if max(map(len, body), default=0) > width else ():
+        for position in (at for at in range(width, len(cells)) if cells[at] != ""):
+            beyond[position][row] = cells[position]
+    even = (row if len(row) == width else (*row[:width], *[""] * (width - len(row))) for row in body)
+    grid = np.fromiter(chain.from_iterable(even), object, len(body) * width).reshape(len(body), width)
+    named = [(at, name, grid[:, at]) for at, name in enumerate(names) if name or (grid[:, at] != "").any()]
+    unnamed = [(at, "", beyond[at]) for at in sorted(beyond)]
+    return [Column.of(sheet, at, name, rows, cells) for at, name, cells in named + unnamed]
 
 
 def _is_row_of_data(line: str, width: int) -> bool:
-    cells = _ANY_SEPARATOR.split(line)
+    cells = _ANY_MARK.split(line)
     return len(cells) >= width > 1 and any(is_number(cell.strip()) for cell in cells[1:])
 
 
-def _require_split(header: Header, columns: list[Column]) -> None:
+def _rejoined(cells: Sequence[Cell], width: int) -> Sequence[Cell]:
+    """Where spaces separate cells, a comment or a line of words is one cell again."""
+    is_words = len(cells) != width and not any(is_number(str(cell)) for cell in cells[:2])
+    return [" ".join(map(str, cells))] if cells and (cells[0] == "#" or is_words) else cells
+
+
+def _require_split(header: Header, lengths: Ints) -> None:
     """Refuses a text in which a whole row of data has fallen into one cell."""
-    sheet, width = header.sheet, len(header.names)
-    for row in columns[0].rows.tolist():
-        cells = sheet.rows[row]
-        if len(cells) == 1 and _is_row_of_data(str(cells[0]), width):
+    sheet, width, first = header.sheet, len(header.names), header.row + 1
+    for row in (first + np.flatnonzero(lengths == 1)).tolist() if width > 1 else ():
+        if _is_row_of_data(str(sheet.rows[row][0]), width):
             raise sheet.error(row, None, f"its cells are not separated by {sheet.separator!r}, as the header's are.")
-        spans_lines = sheet.lines[row + 1] - sheet.lines[row] > 1
-        if spans_lines and any(_is_row_of_data(line, width) for cell in cells for line in str(cell).split("\n")[1:]):
+    for row in (first + np.flatnonzero(np.diff(sheet.lines[first:]) > 1)).tolist():
+        if any(_is_row_of_data(line, width) for cell in sheet.rows[row] for line in str(cell).split("\n")[1:]):
             raise sheet.error(row, None, "a quotation mark is left open, so the next lines fall into one cell.")
 
 
-def _require_aligned(header: Header, columns: list[Column], needed: list[int]) -> None:
+def _require_aligned(header: Header, columns: list[Column], lengths: Ints, needed: list[int]) -> None:
     """Refuses a text whose cells may have slipped into the wrong columns."""
     sheet, width = header.sheet, len(header.names)
-    if len(columns) <= width:
-        return
-    lengths = np.array([len(sheet.rows[row]) for row in columns[0].rows])
-    is_long = np.logical_or.reduce([column.is_filled for column in columns[width:]])
+    is_off = np.zeros(len(lengths), dtype=bool)
+    for column in (column for column in columns if column.position >= width):
+        is_off |= column.is_filled
     if sheet.separator == "," and width - 1 not in needed and (lengths == width).any():
-        is_long |= lengths > width  # An extra comma may have pushed an empty last cell out.
-    if is_long.any():
-        raise sheet.error(
-            int(columns[0].rows[is_long.argmax()]),
-            None,
-            f"it has {lengths[is_long.argmax()]} cells, but the header has {width}. Name every column, and put "
-            f"quotation marks around a number or text that holds {sheet.separator!r}.",
-        )
+        is_off |= lengths > width  # An extra comma may have pushed an empty last cell out.
+    remedy = f"Name every column, and put quotation marks around a number or text that holds {sheet.separator!r}."
+    if sheet.separator == SPACES:
+        is_off |= (lengths > 1) & (lengths < width)
+        remedy += " Between spaces, write NA for an empty cell."
+    if is_off.any():
+        problem = f"it has {lengths[is_off.argmax()]} cells, but the header has {width}. {remedy}"
+        raise sheet.error(header.row + 1 + int(is_off.argmax()), None, problem)
 
 
 def _header_copies(needed: list[Column], kept: Mask) -> Mask:
@@ -126,12 +139,16 @@ def _drop_other_rows(header: Header, columns: list[Column], needed: list[Column]
 
 
 def read_body(header: Header, needed: list[int]) -> list[Column]:
-    """Every column of the table. `needed` holds the positions of those that the command uses."""
-    columns = _columns(header)
+    """Every column of the table. `needed` holds the positions of those that will be used."""
+    body = header.sheet.rows[header.row + 1 :]
+    if header.sheet.separator == SPACES:
+        body = [_rejoined(cells, len(header.names)) for cells in body]
+    columns = _columns(header, body)
     if header.sheet.separator is not None:
-        _require_split(header, columns)
-        _require_aligned(header, columns, needed)
-    columns = _drop_other_rows(header, columns, [columns[position] for position in needed])
+        lengths = np.fromiter(map(len, body), np.int64, len(body))
+        _require_split(header, lengths)
+        _require_aligned(header, columns, lengths, needed)
+    columns = _drop_other_rows(header, columns, [column for column in columns if column.position in needed])
     if not len(columns[0].rows):
         raise InputError(f"{header.sheet.name} has a header in {header.sheet.place(header.row)}, but no data below it.")
     return columns

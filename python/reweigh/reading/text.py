@@ -11,12 +11,18 @@ Cell: TypeAlias = str | float | date | time | timedelta
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 # Full-width forms, and the minus signs and apostrophes of word processors.
 _ASCII_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("\u2212\u2013\u2019", "--'")
+# A spreadsheet runs a cell such as =A1 when it opens a text file, so programs write '=A1. Our own CSV files do too.
+RUNS_AS_FORMULA = re.compile(r"[=+\-@].")
+# It stands in a cell whose formula was saved without its value.
+UNCOMPUTED = "(a formula without a value)"
 
 
 def as_text(cell: Cell) -> str:
     if isinstance(cell, str):
         if not (cell.isascii() and cell.isprintable()):
             cell = unicodedata.normalize("NFC", _INVISIBLE.sub("", cell))
+        if cell.startswith("'") and RUNS_AS_FORMULA.match(cell, 1):
+            cell = cell[1:]
         return " ".join(cell.split())
     if isinstance(cell, float):
         return f"{cell:.15g}"
