@@ -174,7 +174,8 @@ def run(rng):
         return Verdict(case, None)
     # A level that the data bound only far away on both sides has a plateau. There the prior of a step decides.
     pinned = [f"C(f)[T.{level}]" for level in np.unique(data["f"])[~is_separated(data["f"], y, most)]]
-    sizes = [(name in pinned) + name.startswith("x:") * typical_step(data["x"]) for name in columns]
+    slopes = [name for name in columns if name.startswith("x:") or (name == "x" and shape == "mostly zero")]
+    sizes = [(name in pinned) + (name in slopes and typical_step(data["x"])) for name in columns]
     if max(flat.std(axis=0) * sizes) > WIDEST_PEAK * LEVEL_SPREADS[kind]:
         return Verdict(case, None)
     errors = {}

@@ -100,6 +100,16 @@ def test_one_row_without_an_event_shows_no_effect(rare, n_common):
     assert np.quantile(draws, 0.025) > -12
 
 
+def test_one_event_in_nine_rows_gives_its_level_no_absurd_line():
+    x = np.append(np.tile(np.linspace(-2, 2, 10), 50), [-2, -1.95, -1, -0.5, 0, 0.5, 1, 1.5, 2])
+    y = np.append(np.arange(500) // 10 % 10 == 0, np.arange(9) == 1)
+    fit = rw.fit(
+        "y ~ x * f", {"x": x, "y": y, "f": np.where(np.arange(509) < 500, "a", "b")}, family="binomial", seed=1
+    )
+    # Under flat priors, both ends lie beyond -30.
+    assert fit.draws[["f[T.b]", "x:f[T.b]"]].quantile(0.025).min() > -12
+
+
 def test_a_level_with_no_events_in_many_rows_shows_its_effect():
     fit = rw.fit("y ~ f", {"f": ["a", "b"], "y": [15, 0]}, family="binomial", trials=30, seed=1)
     assert fit.draws["f[T.b]"].quantile(0.975) < -2

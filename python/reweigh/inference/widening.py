@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reweigh.arrays import Floats, Mask
+from reweigh.arrays import Floats, Mask, blocks
 from reweigh.inference.latent import Latent, log_likelihoods
 from reweigh.inference.posterior import Gaussian
 from reweigh.inference.target import RouteError
@@ -26,7 +26,7 @@ from reweigh.model.steps import common_line, has_own_slopes
 # The likelihood's variance along a direction, over the prior's, from which the prior starts to narrow the posterior.
 _MOST_VARIANCE_RATIO = 0.15
 # Beyond that, the prior's variance grows this many times as fast as the likelihood's.
-_VARIANCE_MARGIN = 25.0
+_VARIANCE_MARGIN = 60.0
 # In posterior sds: how far the prior may move any combination of coefficients, and how far it does once widened.
 # Laplace's method can understate both threefold, for binary rows in small groups.
 _MOST_PULL = 0.15
@@ -47,6 +47,13 @@ _WIDENED_MISFIT = 0.3
 # In sds: how far separated levels may drag the others. Each release frees those that strain most.
 _MOST_DRAG = 0.35
 _MOST_RELEASES = 4
+# A direction is a departure of some levels if less than this share of its square lies along the common line.
+_MOST_COMMON_SHARE = 0.25
+# A departure is vague from this ratio of the likelihood's variance to the prior's, which is an sd of 1.6 logits, if it
+# also rests on fewer than this many events. Its estimate is credible within this many sds of what the prior predicts.
+_VAGUE_VARIANCE = 0.3
+_FEWEST_EVENTS = 1.0
+_MOST_CREDIBLE = 2.5
 # A function is among those that the defaults cover if its projection on their columns keeps this share of its length.
 _WITHIN_SPAN = 0.9999
 # A move of the common line counts as separated if less than this share of its length is pinned.
@@ -134,6 +141,8 @@ class _Likelihood:
     """Along each of those."""
     is_wall: Mask
     freed: Latent
+    n_events: Floats
+    """Along each pinned direction: about how many events the data's say rests on."""
 
     @classmethod
     def of(cls, defaults: _Defaults, freed: Latent) -> "_Likelihood":
@@ -150,7 +159,8 @@ class _Likelihood:
             return root, basis.to_coefficients[:, basis.aliased]
 
         is_wall = find_walls(data, columns, root_and_rest(curvatures)[0])
-        root, separated = root_and_rest(curvatures * ~is_wall * (data.observations.trials > 0))
+        curvatures *= ~is_wall * (data.observations.trials > 0)
+        root, separated = root_and_rest(curvatures)
         pinned = np.linalg.qr(defaults.of_coefficients(separated), mode="complete")[0][:, separated.shape[1] :]
         spread = pinned.T @ defaults.of_coefficients(root)
         covariance = spread @ spread.T
@@ -161,7 +171,12 @@ class _Likelihood:
         # Newton's method creeps along a steep wall, and may stop there. One step without the walls makes up for that.
         slopes = np.where(is_wall, 0, around @ [-1, 0, 1] / (2 * _DIFFERENCE))
         mode = defaults.standardised(freed.point) + pinned @ spread @ (root.T @ (columns @ slopes))
-        return cls(mode, pinned @ directions, np.maximum(variances, 0), is_wall, freed)
+        moves = spread.T @ directions
+        moves = root @ (moves / np.linalg.norm(moves, axis=0))
+        # A move of one sd shifts the predictor of the rows that decide it by 1 / sqrt(their events).
+        runs = blocks(data.n_rows, min(len(columns), 50))
+        fourths = sum(np.square(np.square(moves.T @ columns[:, run])) @ curvatures[run] for run in runs)
+        return cls(mode, pinned @ directions, np.maximum(variances, 0), is_wall, freed, 1 / np.asarray(fourths))
 
     def separated_part(self, move: Floats) -> Floats:
         """The direction of what is left of a move without the pinned directions."""
@@ -172,6 +187,14 @@ class _Likelihood:
     def distance(self, first: Floats, second: Floats) -> float:
         """Along the pinned directions, in the likelihood's sds."""
         return float(np.linalg.norm((first - second) @ self.pinned / np.sqrt(self.variances + 1e-300)))
+
+    def without_vague_departures(self, common: Floats) -> "_Likelihood":
+        """Leaves to the prior those levels that one or two events bound only loosely, unless they clearly defy it."""
+        is_departure = np.square(self.pinned.T @ common).sum(axis=1) < _MOST_COMMON_SHARE
+        is_credible = np.abs(self.mode @ self.pinned) < _MOST_CREDIBLE * np.sqrt(1 + self.variances)
+        is_vague = (self.variances > _VAGUE_VARIANCE) & (self.n_events < _FEWEST_EVENTS)
+        kept = ~(is_departure & is_credible & is_vague)
+        return replace(self, pinned=self.pinned[:, kept], variances=self.variances[kept], n_events=self.n_events[kept])
 
     def needed_spreads(self) -> Floats:
         """The sd to add to the prior along each pinned direction."""
@@ -269,11 +292,13 @@ def widen_coefficients(model: Model, recipe: Recipe, priors: Priors, start: Floa
     if slopes_differ and (restated := _for_near_rows(defaults, likelihood, recipe, priors)):
         model, defaults = restated, _Defaults.of(restated)
         likelihood = _likelihood(defaults, start)
+    common = defaults.common_directions(recipe)
+    likelihood = likelihood.without_vague_departures(common)
     spreads = likelihood.needed_spreads()
     spread = likelihood.pinned * spreads
     if len(spreads) < len(defaults.positions):
         if spreads.any():
-            spread = likelihood.carrying_separated(defaults.common_directions(recipe)) * spreads
+            spread = likelihood.carrying_separated(common) * spreads
         # A step alone drags little, and releasing it would invent an effect for a level with few rows.
         if len(spreads) and slopes_differ:
             spread = _releasing_separated(defaults, likelihood, spread, start)
