@@ -11,17 +11,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reweigh.arrays import Floats, Mask, blocks
+from reweigh.arrays import Floats, Ints, Mask
 from reweigh.inference.latent import Latent, log_likelihoods
 from reweigh.inference.posterior import Gaussian
 from reweigh.inference.target import RouteError
 from reweigh.inference.walls import find_walls, is_stretched, may_have_walls, near_weights
 from reweigh.model.basis import Basis
+from reweigh.model.data import Data
 from reweigh.model.default_priors import complete
 from reweigh.model.model import Model
 from reweigh.model.priors import Normal, Priors
 from reweigh.model.recipe import Recipe
-from reweigh.model.steps import common_line, has_own_slopes
+from reweigh.model.steps import cells_with_own_slopes, common_line
 
 # The likelihood's variance along a direction, over the prior's, from which the prior starts to narrow the posterior.
 _MOST_VARIANCE_RATIO = 0.15
@@ -47,13 +48,6 @@ _WIDENED_MISFIT = 0.3
 # In sds: how far separated levels may drag the others. Each release frees those that strain most.
 _MOST_DRAG = 0.35
 _MOST_RELEASES = 4
-# A direction is a departure of some levels if less than this share of its square lies along the common line.
-_MOST_COMMON_SHARE = 0.25
-# A departure is vague from this ratio of the likelihood's variance to the prior's, which is an sd of 1.6 logits, if it
-# also rests on fewer than this many events. Its estimate is credible within this many sds of what the prior predicts.
-_VAGUE_VARIANCE = 0.3
-_FEWEST_EVENTS = 1.0
-_MOST_CREDIBLE = 2.5
 # A function is among those that the defaults cover if its projection on their columns keeps this share of its length.
 _WITHIN_SPAN = 0.9999
 # A move of the common line counts as separated if less than this share of its length is pinned.
@@ -141,11 +135,10 @@ class _Likelihood:
     """Along each of those."""
     is_wall: Mask
     freed: Latent
-    n_events: Floats
-    """Along each pinned direction: about how many events the data's say rests on."""
 
     @classmethod
-    def of(cls, defaults: _Defaults, freed: Latent) -> "_Likelihood":
+    def of(cls, defaults: _Defaults, freed: Latent, is_vague: Mask) -> "_Likelihood":
+        """The rows that are vague count for nothing."""
         data = defaults.model.data
         around = freed.row_log_likelihoods([-_DIFFERENCE, 0, _DIFFERENCE])
         curvatures = np.fmax(around @ [-1, 2, -1] / _DIFFERENCE**2, _LEAST_CURVATURE)
@@ -159,8 +152,7 @@ class _Likelihood:
             return root, basis.to_coefficients[:, basis.aliased]
 
         is_wall = find_walls(data, columns, root_and_rest(curvatures)[0])
-        curvatures *= ~is_wall * (data.observations.trials > 0)
-        root, separated = root_and_rest(curvatures)
+        root, separated = root_and_rest(curvatures * ~(is_wall | is_vague) * (data.observations.trials > 0))
         pinned = np.linalg.qr(defaults.of_coefficients(separated), mode="complete")[0][:, separated.shape[1] :]
         spread = pinned.T @ defaults.of_coefficients(root)
         covariance = spread @ spread.T
@@ -169,14 +161,9 @@ class _Likelihood:
             covariance += pinned.T @ defaults.rows @ freed.covariance @ defaults.rows.T @ pinned
         variances, directions = np.linalg.eigh(covariance)
         # Newton's method creeps along a steep wall, and may stop there. One step without the walls makes up for that.
-        slopes = np.where(is_wall, 0, around @ [-1, 0, 1] / (2 * _DIFFERENCE))
+        slopes = np.where(is_wall | is_vague, 0, around @ [-1, 0, 1] / (2 * _DIFFERENCE))
         mode = defaults.standardised(freed.point) + pinned @ spread @ (root.T @ (columns @ slopes))
-        moves = spread.T @ directions
-        moves = root @ (moves / np.linalg.norm(moves, axis=0))
-        # A move of one sd shifts the predictor of the rows that decide it by 1 / sqrt(their events).
-        runs = blocks(data.n_rows, min(len(columns), 50))
-        fourths = sum(np.square(np.square(moves.T @ columns[:, run])) @ curvatures[run] for run in runs)
-        return cls(mode, pinned @ directions, np.maximum(variances, 0), is_wall, freed, 1 / np.asarray(fourths))
+        return cls(mode, pinned @ directions, np.maximum(variances, 0), is_wall, freed)
 
     def separated_part(self, move: Floats) -> Floats:
         """The direction of what is left of a move without the pinned directions."""
@@ -187,14 +174,6 @@ class _Likelihood:
     def distance(self, first: Floats, second: Floats) -> float:
         """Along the pinned directions, in the likelihood's sds."""
         return float(np.linalg.norm((first - second) @ self.pinned / np.sqrt(self.variances + 1e-300)))
-
-    def without_vague_departures(self, common: Floats) -> "_Likelihood":
-        """Leaves to the prior those levels that one or two events bound only loosely, unless they clearly defy it."""
-        is_departure = np.square(self.pinned.T @ common).sum(axis=1) < _MOST_COMMON_SHARE
-        is_credible = np.abs(self.mode @ self.pinned) < _MOST_CREDIBLE * np.sqrt(1 + self.variances)
-        is_vague = (self.variances > _VAGUE_VARIANCE) & (self.n_events < _FEWEST_EVENTS)
-        kept = ~(is_departure & is_credible & is_vague)
-        return replace(self, pinned=self.pinned[:, kept], variances=self.variances[kept], n_events=self.n_events[kept])
 
     def needed_spreads(self) -> Floats:
         """The sd to add to the prior along each pinned direction."""
@@ -215,11 +194,21 @@ class _Likelihood:
         return directions
 
 
-def _likelihood(defaults: _Defaults, start: Floats) -> _Likelihood:
+def _in_levels_with_one_event(data: Data, cells: list[Ints]) -> Mask:
+    """One event cannot pin down a level's intercept and its slope, though their likelihood may have a peak far out."""
+    response, trials = data.observations.response, data.observations.trials
+    found = np.zeros(data.n_rows, dtype=bool)
+    for codes in cells:
+        for counts in (response, trials - response) if data.family.has_trials else (response,):
+            found |= (np.bincount(codes, counts) == 1)[codes]
+    return found
+
+
+def _likelihood(defaults: _Defaults, start: Floats, is_vague: Mask) -> _Likelihood:
     def freed_by(freedom: float) -> _Likelihood | None:
         with suppress(ArithmeticError, np.linalg.LinAlgError):
             spread = freedom * np.eye(len(defaults.positions))
-            return _Likelihood.of(defaults, Latent(defaults.with_spread(spread), start))
+            return _Likelihood.of(defaults, Latent(defaults.with_spread(spread), start), is_vague)
         return None
 
     for freedom in _FREEDOMS:
@@ -287,20 +276,19 @@ def _for_near_rows(defaults: _Defaults, likelihood: _Likelihood, recipe: Recipe,
 def widen_coefficients(model: Model, recipe: Recipe, priors: Priors, start: Floats) -> Model:
     """The model that was given, if its defaults can stay. `start` is near the mode, and its scales count as known."""
     defaults = _Defaults.of(model)
-    likelihood = _likelihood(defaults, start)
-    slopes_differ = has_own_slopes(recipe, defaults.weights)
-    if slopes_differ and (restated := _for_near_rows(defaults, likelihood, recipe, priors)):
+    cells = cells_with_own_slopes(recipe, defaults.weights)
+    is_vague = _in_levels_with_one_event(model.data, cells)
+    likelihood = _likelihood(defaults, start, is_vague)
+    if cells and (restated := _for_near_rows(defaults, likelihood, recipe, priors)):
         model, defaults = restated, _Defaults.of(restated)
-        likelihood = _likelihood(defaults, start)
-    common = defaults.common_directions(recipe)
-    likelihood = likelihood.without_vague_departures(common)
+        likelihood = _likelihood(defaults, start, is_vague)
     spreads = likelihood.needed_spreads()
     spread = likelihood.pinned * spreads
     if len(spreads) < len(defaults.positions):
         if spreads.any():
-            spread = likelihood.carrying_separated(common) * spreads
+            spread = likelihood.carrying_separated(defaults.common_directions(recipe)) * spreads
         # A step alone drags little, and releasing it would invent an effect for a level with few rows.
-        if len(spreads) and slopes_differ:
+        if len(spreads) and cells:
             spread = _releasing_separated(defaults, likelihood, spread, start)
         spread = np.column_stack([spread, _along_separation(defaults, likelihood, spread, start)])
     return defaults.with_spread(spread) if spread.any() else model

@@ -148,10 +148,11 @@ def common_line(recipe: Recipe, weights: Floats) -> Floats:
     return _orthonormal(_numbers_by_steps(recipe, _steps(variables, weights))[frozenset()], variables, weights)
 
 
-def has_own_slopes(recipe: Recipe, weights: Floats) -> bool:
-    """Whether the slope of some number differs between the levels of some step."""
-    by_steps = _numbers_by_steps(recipe, _steps(_values(recipe), weights))
-    return any(any(numbers) for margin, numbers in by_steps.items() if margin)
+def cells_with_own_slopes(recipe: Recipe, weights: Floats) -> list[Ints]:
+    """For each set of steps whose levels differ in the slope of some number: each row's combination of levels."""
+    steps = _steps(_values(recipe), weights)
+    margins = (margin for margin, numbers in _numbers_by_steps(recipe, steps).items() if margin and any(numbers))
+    return [combine([steps[name].levels for name in sorted(margin)])[0] for margin in margins]
 
 
 def covariance_factor(
