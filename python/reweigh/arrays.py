@@ -28,13 +28,17 @@ def require_memory(n_cells: int) -> None:
         np.empty(n_cells)
 
 
-def require_room(n_rows: int, n_columns: int, what: str, remedy: str) -> None:
-    """Refuses a matrix past the limit, or past the memory that is left, before any of it is made."""
+def require_within_limit(n_rows: int, n_columns: int, what: str, remedy: str) -> None:
     if n_rows * n_columns > MOST_MATRIX_CELLS:
         raise InputError(
             f"{what} would be {n_rows:,} x {n_columns:,} numbers ({n_rows * n_columns * 8e-9:,.1f} GB), "
             f"and the limit is {MOST_MATRIX_CELLS * 8e-9:.0f} GB. {remedy}"
         )
+
+
+def require_room(n_rows: int, n_columns: int, what: str, remedy: str) -> None:
+    """Refuses a matrix past the limit, or past the memory that is left, before any of it is made."""
+    require_within_limit(n_rows, n_columns, what, remedy)
     require_memory(n_rows * n_columns)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from cases import DATA
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
@@ -86,15 +87,28 @@ def test_a_percentage_is_accepted_when_exactly_one_count_rounds_to_it(tmp_path, 
     assert found == (counts.tolist() if (gaps <= 0.5 * 10.0**-decimals + 1e-9).sum() == len(counts) else True)
 
 
-def test_cells_in_a_percent_format_are_read_as_they_are_shown(run, table):
+@pytest.mark.parametrize("extension", ["xlsx", "ods", "xls"])
+def test_cells_in_a_percent_format_are_read_as_they_are_shown(run, table, extension):
+    line = f"ld50 {DATA}/sheets/percent.{extension} --dose dose --response y --trials 10 --draws 200 -o shares.csv"
+    assert "in a percent format. If the response is a percentage" in run(line, status=1).stderr
+    assert "25% counts as 0.25" in run(f"{line} --in-percent").stderr
+    run(f"{line} --in-percent --unit %")
+    expected = table(PERCENT, "--dose dose --response y --trials 10 --in-percent --unit %")
+    assert_frame_equal(pd.read_csv("shares.csv"), expected)
+
+
+def test_a_count_that_is_merged_over_a_doses_tanks_is_refused(refusal):
     book, content = openpyxl.Workbook(), io.BytesIO()
-    for row in [["dose", "y"], [1, 0.1], [2, 0.2], [4, 0.5], [8, 0.8], [16, 1]]:
+    for row in [["dose", "y", "n"], [1, 1, 20], [1, 2], [4, 8, 20], [4, 9]]:
         book.active.append(row)
+    book.active.merge_cells("C2:C3")
+    book.active.merge_cells("C4:C5")
     book.save(content)
-    line = "ld50 - --dose dose --response y --in-percent --draws 200 -o shares.csv --trials"
-    assert "percent format: 1 is 100%" in run(f"{line} 10", stdin=content.getvalue()).stderr
-    assert_frame_equal(pd.read_csv("shares.csv"), table(PERCENT, "--dose dose --response y --trials 10 --in-percent"))
-    assert "could be 0.1%, or 10%" in run(f"{line} 1000", stdin=content.getvalue(), status=1).stderr
+    assert "cell C3: 'n' is 20, merged over" in refusal(content.getvalue(), "--dose dose --response y --trials n")
+
+
+def test_totals_that_happen_to_mirror_a_few_deaths_are_taken(table):
+    assert table("d,y,n\n1,0,20\n2,1,19\n4,2,18\n8,2,18\n", "--dose d --response y --trials n").subjects[0] == 75
 
 
 @pytest.mark.parametrize(
@@ -108,7 +122,17 @@ def test_cells_in_a_percent_format_are_read_as_they_are_shown(run, table):
         (PERCENT.replace("100", "110"), "--trials 10 --in-percent", "line 6: 'y' is 110, but no count"),
         (PERCENT.replace("10\n", "10%\n"), "--trials 10", "--in-percent"),
         ("dose,y,alive\n1,1,9\n2,3,7\n4,4,6\n", "--trials total", "For a column of survivors, give --unaffected"),
-        ("dose,y,alive\n1,1,9\n2,3,7\n4,4,6\n", "--trials alive", "add up to 10 in every row"),
+        ("dose,y,alive\n1,1,9\n2,3,7\n4,4,6\n", "--trials alive", "seems to count the survivors"),
+        ("dose,y,x\n1,1,19\n2,4,15\n4,9,11\n", "--trials x", "seems to count the survivors"),
+        ("dose,y,x\n1,1,20\n2,4,20\n4,9,20\n", "--unaffected x", "it is the number tested"),
+        ("dose,y,x %\n1,10,90\n2,40,60\n", "--unaffected 'x %'", "sounds like percentages"),
+        ("dose,y,n\nmg/L,%,\n1,4,50\n2,10,50\n", "--trials n", "sounds like percentages"),
+        ("dose,y,,\n,A,B,C\n1,0,1,1\n2,2,3,2\n", "--trials 30", "numbers beside 'y' have no heading"),
+        ("dose,Dead,\n,y,z\n1,0,1\n", "--trials 30", "Put all headings in one row"),
+        ("dose y\n1 2\n3 7\n9 8\nSolvent control 1\n", "--trials 25", "line 5: it has 3 cells"),
+        ("dose y\n2 1 2\n3 3 7\n5 9 8\n", "--trials 25", "R's row names, add a name such as id at the start"),
+        ("dose,y,note\n2,1,2,\n3,3,7,\n", "--trials 25", "R's row names"),
+        ('"dose","y","note"\n"a",1,2,\n"b",3,7,\n', "--trials 25", "R's row names"),
         ("dose,y,alive\n1,1,9\n2,3,-7\n", "--unaffected alive", "'alive' is -7 in line 3"),
         ("dose,y,alive\n1,1,9\n", "--unaffected alive --trials 10", "Give only one"),
         ("dose,y,z\n1,1,9\n", "--response z --trials 10", "--columns-are tanks, .*are times, .*--columns-are assays"),
@@ -125,7 +149,7 @@ def test_what_cannot_be_told_is_refused_with_a_remedy(refusal, text, options, me
     assert pd.Series(refusal(text, f"--dose dose --response y {options}")).str.contains(message).all()
 
 
-@pytest.mark.parametrize("name", ["% dead", "Mortality (%)", "pct_dead", "Percent"])
+@pytest.mark.parametrize("name", ["% dead", "Mortality (%)", "pct_dead", "Mort48%", "Percent"])
 def test_a_heading_that_says_percent_is_never_taken_for_counts(refusal, name):
     assert "--in-percent" in refusal(PERCENT.replace("y", name), f"--dose dose --response '{name}' --trials 200")
 
@@ -149,17 +173,18 @@ def test_counts_of_new_deaths_draw_a_note(run):
     result = run(
         "ld50 - --dose d --response h24 --response h48 --response h96 --columns-are times --trials 10", stdin=text
     )
-    assert "both up and down with time, as in line 4" in result.stderr
+    assert "Fewer are affected in line 4" in result.stderr
 
 
 def test_names_units_and_columns_reach_the_printout_the_table_and_the_report(run, folder):
-    options = "--trials 15 --columns-are times --name LC --unit '<b>µg/L' -o out.csv --report out.html"
+    options = "--trials 15 --columns-are times --name LC50 --unit '<b>µg/L' -o out.csv --report out.html"
     printed = run(f"ld50 - --dose conc {RESPONSES} {options}", stdin=WIDE.to_csv(index=False)).stdout
     page = (folder / "out.html").read_text()
     assert "LC values in <b>µg/L" in printed
     assert "dose 'conc'; response 'a', 'b' and 'c', which are times; tested in each 15." in printed
     assert pd.read_csv("out.csv").loc[1, ["measure", "unit"]].tolist() == ["LC90", "<b>µg/L"]
     assert "LC values in &lt;b&gt;µg/L" in page
+    assert "60 dosed subjects at 3 times" in page
     assert "LD50" not in printed + page
 
 

@@ -41,6 +41,8 @@ class AssaySheet:
     by: tuple[str, ...]
     replicate: str | None
     block: str | None
+    falling: bool = False
+    unit: str | None = None
 
     def __post_init__(self) -> None:
         is_wide = len(self.responses) > 1
@@ -84,14 +86,32 @@ class AssaySheet:
             raise InputError(f"{error} --trials is the number tested. {counts.IF_SURVIVORS}") from None
         if len({column.position for column in table.used.values()}) < len(table.used):
             raise InputError("Two options name the same column, in different letter case.")
+        self._require_unshared_counts(table)
         table.warn_of_gaps()
         return table
+
+    def _require_unshared_counts(self, table: UserTable) -> None:
+        """A count that is merged over a dose's tanks may be that of each, or of all together."""
+        doses = table.used[self.dose].codes
+        for name in table.used.keys() & {*self.responses, self.trials, self.unaffected}:
+            is_shared = table.among(name, table.sheet.merged) & (doses == np.append(-1, doses[:-1]))
+            for row in np.flatnonzero(is_shared)[:1].tolist():
+                raise table.error(row, name, "merged over several rows of one dose. Write each row's own number.")
+
+    def _doses(self, table: UserTable) -> "pd.Series[Any]":
+        """As the sheet shows them, if their unit is the percent that its format adds."""
+        doses, is_share = table.frame[self.dose], table.among(self.dose, table.sheet.percentages)
+        if is_share.any() and "%" in (self.unit or ""):
+            return doses.astype(float).mask(is_share, (100 * doses.astype(float)).round(12))
+        if is_share.any():
+            warn(f"{self.dose!r} has a percent format, so 25% counts as 0.25. For results in percent, give --unit %.")
+        return doses
 
     def _counts(self, table: UserTable, responses: list[str]) -> tuple[Floats, Floats]:
         """Rows x responses of the numbers that responded; and each row's number tested."""
         if self.unaffected:
-            affected = counts.whole(table, responses[0])
-            return affected[:, None], affected + counts.whole(table, self.unaffected)
+            affected = counts.of_subjects(table, responses[0])
+            return affected[:, None], affected + counts.unaffected(table, self.unaffected, affected)
         trials = counts.trials(table, self.trials)
         if self.in_percent:
             return counts.from_percentages(table, responses, trials), trials
@@ -111,9 +131,14 @@ class AssaySheet:
         responses = sorted(self.responses, key=lambda name: table.used[name].position)
         affected, trials = self._counts(table, responses)
         if self.columns_are == "times":
-            _warn_of_falling_counts(table, responses, affected)
+            _warn_of_recoveries(table, responses, affected, self.falling)
         rows = np.arange(len(table.frame)).repeat(len(responses))
-        frame = table.frame.drop(columns=responses).take(rows).reset_index(drop=True)
+        frame = (
+            table.frame.drop(columns=responses)
+            .assign(**{self.dose: self._doses(table)})
+            .take(rows)
+            .reset_index(drop=True)
+        )
 
         def added(name: str, values: Any) -> str:
             while name in frame:
@@ -122,7 +147,9 @@ class AssaySheet:
             return name
 
         columns: dict[str, Any] = {"dose": self.dose, "dose_scale": self.dose_scale, "by": self.by, "block": self.block}
-        columns["response"] = added("response" if self.columns_are else responses[0], affected.ravel())
+        columns |= {"falling": self.falling, "unit": self.unit}
+        counted = "unaffected" if self.falling else "affected"
+        columns["response"] = added(counted if self.columns_are else responses[0], affected.ravel())
         columns["trials"] = added(f"{responses[0]} + {self.unaffected}", trials) if self.unaffected else self.trials
         columns["replicate"] = self.replicate
         if self.columns_are:
@@ -151,13 +178,11 @@ class AssaySheet:
         return f"Columns used: {'; '.join(f'{role} {text}' for role, text in parts.items() if text)}."
 
 
-def _warn_of_falling_counts(table: UserTable, responses: list[str], affected: Floats) -> None:
-    """Counts up to each time move one way. Those of new deaths since the last time go up and down."""
-    changes = np.diff(affected)
-    rises, falls = changes > 0, changes < 0
-    if rises.any() and falls.any():
-        row, time = np.argwhere(falls if falls.sum() <= rises.sum() else rises)[0].tolist()
+def _warn_of_recoveries(table: UserTable, responses: list[str], counted: Floats, falling: bool) -> None:
+    """Knocked-down insects do recover. More often, the columns count only the new deaths since the last time."""
+    changes = np.diff(counted)
+    for row, time in np.argwhere(changes > 0 if falling else changes < 0)[:1].tolist():
         warn(
-            f"The counts go both up and down with time, as in {table.place(row, responses[time + 1])}. Each column "
-            "must count all that have responded by its time. If it counts only the new ones, add the columns up first."
+            f"Fewer are affected in {table.place(row, responses[time + 1])} than at the time before. Each column must "
+            "count all that have responded by its time. If it counts only the new ones, add the columns up first."
         )

@@ -43,6 +43,8 @@ class AssayResults:
     """The arguments that `curves` was fitted with."""
     columns_used: str
     """Where in the file those came from, in words."""
+    n_times: int
+    """How often each subject was counted."""
 
     @property
     def is_log(self) -> bool:
@@ -51,7 +53,7 @@ class AssayResults:
     @property
     def name(self) -> str:
         """Such as "LD"."""
-        return str(self.model["name"])
+        return self.curves.name
 
     @property
     def unit(self) -> str:

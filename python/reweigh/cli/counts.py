@@ -5,15 +5,17 @@ import re
 import numpy as np
 
 from reweigh.arrays import Floats, Mask
-from reweigh.errors import warn
 from reweigh.model.response import checked_trials, read_counts
 from reweigh.model.table import Table
 from reweigh.reading.table import UserTable
 
 IF_SURVIVORS = "For a column of survivors, give --unaffected in place of --trials."
 _IF_PERCENT = "If the response is a percentage, add --in-percent, and give --trials the number really tested, not 100."
-# In a heading. The sign after a number belongs to that number, as in "dead at 5% salinity".
-_SAYS_PERCENT = re.compile(r"(?<![\d\s])\s*%|^\s*%|per ?cent|(?<![a-z])pct(?![a-z])", re.IGNORECASE)
+# Counts that differ by this much between rows show how they relate to another column's.
+_TELLING_SPREAD = 4
+_SAYS_ALIVE = re.compile(r"(n|no|num|number)?[ ._]*(a?live|living|surviv(ed|ing|ors?))", re.IGNORECASE)
+# In a heading. The sign may belong to a number, as in "5%" and "dead at 5% salinity".
+_SAYS_PERCENT = re.compile(r"(?<![\d\s])\s*%|[^\W\d].*%$|per ?cent|(?<![a-z])pct(?![a-z])", re.IGNORECASE)
 _DECIMALS = re.compile(r"[^.,eE]*(?:[.,](\d*))?(?:[eE]([-+]?\d{1,3}))?")
 # In percent: the error of a value that a computer worked out and did not round.
 _ROUNDING_ERROR = 1e-9
@@ -43,24 +45,44 @@ def trials(table: UserTable, given: str | int | None) -> Floats:
     return whole(table, given) if isinstance(given, str) else np.full(len(table.frame), float(given or 1))
 
 
-def responses(table: UserTable, name: str, given: str | int | None, tested: Floats) -> Floats:
-    """A column of counts out of `tested`, which --trials has `given`."""
+def of_subjects(table: UserTable, name: str) -> Floats:
+    """A column that counts the affected or the unaffected."""
     if table.frame[name].dtype == "category":
         is_word = table.used[name].where(lambda text: text and text.casefold() not in ("yes", "no", "true", "false"))
         _require(table, name, is_word, "but a response is a count, yes or no. Recode it, with 1 for the affected.")
-    if _SAYS_PERCENT.search(name):
+    if _SAYS_PERCENT.search(table.heading(name).strip()):
         raise table.error_in_header(name, f"{name!r} sounds like percentages. {_IF_PERCENT} Otherwise rename it.")
+    _require(table, name, table.among(name, table.sheet.percentages), f"in a percent format. {_IF_PERCENT}")
     values = _values(table, name)
     is_fraction = np.abs(values - np.rint(values)) > _ROUNDING_ERROR
     _require(table, name, is_fraction, f"but counts are whole numbers. {_IF_PERCENT}")
-    counts = whole(table, name)
+    return whole(table, name)
+
+
+def _spread(values: Floats) -> float:
+    present = values[np.isfinite(values)]
+    return float(np.ptp(present)) if len(present) else 0.0
+
+
+def unaffected(table: UserTable, name: str, affected: Floats) -> Floats:
+    counts = of_subjects(table, name)
+    if _spread(counts) == 0 and _spread(affected) >= _TELLING_SPREAD and not (affected > counts).any():
+        problem = f"{name!r} is the same in every row, so it is the number tested. Give it as --trials."
+        raise table.error_in_header(name, problem)
+    return counts
+
+
+def responses(table: UserTable, name: str, given: str | int | None, tested: Floats) -> Floats:
+    """A column of counts out of `tested`, which --trials has `given`."""
+    counts = of_subjects(table, name)
     if given is None:
         remedy = "Name the number tested with --trials, or the number of survivors with --unaffected."
         _require(table, name, counts > 1, f"but without --trials each row is one subject. {remedy} {_IF_PERCENT}")
     _require(table, name, counts > tested, f"which is more than were tested. {_IF_PERCENT} {IF_SURVIVORS}")
-    sums = (counts + tested)[np.isfinite(counts + tested)]
-    if isinstance(given, str) and len(np.unique(tested[np.isfinite(counts + tested)])) > 2 and (sums == sums[0]).all():
-        problem = f"{given!r} and {name!r} add up to {sums[0]:g} in every row, so {given!r} is not the number tested."
+    # Survivors fall as the response rises, so their sum is much steadier than either.
+    are_survivors = _spread(tested) >= _TELLING_SPREAD and _spread(tested + counts) <= _spread(tested) / 4
+    if isinstance(given, str) and (are_survivors or (_SAYS_ALIVE.fullmatch(given) and _spread(tested) > 0)):
+        problem = f"{given!r} seems to count the survivors, and not the number tested."
         raise table.error_in_header(given, f"{problem} {IF_SURVIVORS}")
     return counts
 
@@ -88,27 +110,12 @@ def _narrowed(percentages: Floats, decimals: Floats, tested: Floats) -> tuple[Fl
     return np.where(is_settled, finest[0], least), np.where(is_settled, finest[1], most)
 
 
-def _are_shares(table: UserTable, names: list[str], values: Floats, decimals: Floats, tested: Floats) -> bool:
-    """A cell that a spreadsheet shows as 25% holds 0.25."""
-    if table.sheet.separator is not None or not 0 < np.nanmax(values, initial=0) <= 1:
-        return False
-    if any(text.endswith("%") for name in names for text in table.used[name].others):
-        return False
-    if not np.greater(*_candidates(values, decimals, tested)).any():
-        row, column = np.argwhere(values > 0)[0].tolist()
-        readings = f"which could be {values[row, column]:g}%, or {100 * values[row, column]:g}% in a percent format."
-        raise table.error(row, names[column], f"{readings} Save the sheet as CSV, which shows the sign.")
-    most = np.nanmax(values)
-    warn(f"No response is above 1, so they are read as cells in a percent format: {most:g} is {100 * most:g}%.")
-    return True
-
-
 def from_percentages(table: UserTable, names: list[str], tested: Floats) -> Floats:
     """Rows x columns of the one count that rounds to each percentage, in the digits that it shows."""
     values = np.column_stack([_values(table, name) for name in names])
     decimals = np.column_stack([_decimals(table, name) for name in names])
-    if _are_shares(table, names, values, decimals, tested[:, None]):
-        values, decimals = 100 * values, decimals - 2
+    are_shares = np.column_stack([table.among(name, table.sheet.percentages) for name in names])
+    values, decimals = np.where(are_shares, 100 * values, values), decimals - 2 * are_shares
     least, most = _narrowed(values, decimals, tested[:, None])
     for row, column in np.argwhere((least < most) | (least > most))[:1].tolist():
         low, high, count = least[row, column], most[row, column], tested[row]

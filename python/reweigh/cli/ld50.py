@@ -43,7 +43,14 @@ def run(
     with table.locating_errors(len(sheet.responses)), executor_at(scheduler) as executor:
         curves = dose_response(frame, **model, sort=False, executor=executor)
     percents = list(dict.fromkeys(percent))
-    results = AssayResults(curves, percents, tuple(map(as_text, reference)), model, sheet.in_words(source))
+    results = AssayResults(
+        curves,
+        percents,
+        tuple(map(as_text, reference)),
+        model,
+        sheet.in_words(source),
+        len(sheet.responses) if sheet.columns_are == "times" else 1,
+    )
 
     if output:
         write_table(results.long_table(), output)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -103,6 +104,8 @@ def dose_response(
         dose, response, trials, names, replicate, block, control, bool(falling), is_log, bool(sort), name, unit
     )
     _check_layout(layout)
+    # "LC50" is meant as "LC", since each result adds its own percent.
+    layout = replace(layout, name=name.rstrip("0123456789 ") or name)
     if parallel and not names:
         raise InputError("parallel=True shares a slope between assays, so it needs by.")
     settings = Settings(link, replicate is not None, whole_number("draws", draws, FEWEST_DRAWS, MOST_DRAWS))

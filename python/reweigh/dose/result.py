@@ -75,6 +75,11 @@ class DoseResponse(Printable):
         return list(self._layout.by)
 
     @property
+    def name(self) -> str:
+        """What the estimated doses are called, such as "LD"."""
+        return self._layout.name
+
+    @property
     def priors(self) -> dict[str, str]:
         """The priors, in words."""
         layout = self._layout

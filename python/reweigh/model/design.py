@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reweigh.arrays import Floats, require_room
+from reweigh.arrays import Floats, require_room, require_within_limit
 from reweigh.caching import cached_property
 from reweigh.model import coding
 from reweigh.model.expression import Expression
@@ -102,7 +102,7 @@ class Design:
                 block = Block(":".join(texts) or "Intercept", product)
                 width += block.width(variables)
                 require_few_columns(block.term, width)
-                require_room(n_rows, width, "The design matrix", TOO_WIDE)
+                require_within_limit(n_rows, width, "The design matrix", TOO_WIDE)
                 if block.width(variables):
                     blocks.append(block)
         return cls(variables, blocks, centred, learned)

@@ -43,7 +43,7 @@ def _is_row_of_data(line: str, width: int) -> bool:
 
 def _rejoined(cells: Sequence[Cell], width: int) -> Sequence[Cell]:
     """Where spaces separate cells, a comment or a line of words is one cell again."""
-    is_words = len(cells) != width and not any(is_number(str(cell)) for cell in cells[:2])
+    is_words = len(cells) != width and not any(is_number(str(cell)) for cell in cells)
     return [" ".join(map(str, cells))] if cells and (cells[0] == "#" or is_words) else cells
 
 
@@ -67,6 +67,10 @@ def _require_aligned(header: Header, columns: list[Column], lengths: Ints, neede
     if sheet.separator == "," and width - 1 not in needed and (lengths == width).any():
         is_off |= lengths > width  # An extra comma may have pushed an empty last cell out.
     remedy = f"Name every column, and put quotation marks around a number or text that holds {sheet.separator!r}."
+    if (lengths[lengths > 1] == width + 1).all():
+        remedy = (
+            f"If the rows start with R's row names, add a name such as id at the start of the header. If not: {remedy}"
+        )
     if sheet.separator == SPACES:
         is_off |= (lengths > 1) & (lengths < width)
         remedy += " Between spaces, write NA for an empty cell."

@@ -102,7 +102,8 @@ def _refusal(column: Column, text: str, role: Role, notation: Notation) -> Input
     cause, remedy = numbers.why_not(text)
     if role is Role.DOSE and not numbers.SPREADSHEET_ERROR.fullmatch(text):
         # The usual advice to empty such cells would drop the controls.
-        remedy = f"Write the dose as a number alone. If those rows are controls, give control_dose={text[:60]!r}."
+        if_controls = f"If those rows are untreated controls, give control_dose={text[:60]!r}."
+        remedy = f"Write the dose as a number alone. {if_controls} Delete the rows of a positive control."
     elif role is Role.EITHER:
         remedy += f" {notation.if_categories.format(column.name)}"
     return column.error(text, f"{cause} {remedy}")

@@ -8,7 +8,7 @@ from reweigh.errors import InputError, suggestion, warn
 from reweigh.reading import workbooks
 from reweigh.reading.delimited import SEPARATORS, SPACES, decode, split
 from reweigh.reading.numbers import is_number
-from reweigh.reading.row_names import has_row_names, require_clear_row_names
+from reweigh.reading.row_names import has_row_names, require_no_row_names
 from reweigh.reading.sheets import Sheet
 from reweigh.reading.text import as_text, folded
 
@@ -44,6 +44,9 @@ class Header:
             used = set(map(folded, taken))
             others = [each for each in self.names if folded(each) in used]
             hint = suggestion(name, filter(None, self.names), taken=others)
+            for near in (each for each in _candidates(self.sheet, [name]) if each.n_found and self.n_found):
+                hint = f"It is in {self.sheet.place(near.row)}, apart from the others. Put all headings in one row."
+                break
             raise NoColumnError(f"{self.sheet.name} has no column {name!r}. {hint}", column=name)
         if len(found) > 1:
             raise self.sheet.error(self.row, found[1], f"a second column is named {name!r}. Rename all but one.")
@@ -104,7 +107,7 @@ def _above_row_names(header: Header) -> Header:
 def _merit_of_separator(header: Header) -> tuple[int, float, int]:
     """Of separators that give the same names, the right one gives the most rows the header's width."""
     width, rows = len(_above_row_names(header).names), [row for row in header.sheet.rows[header.row + 1 :] if row]
-    share = sum(len(row) == width for row in rows) / len(rows) if rows and width > 1 else 0
+    share = sum(0 <= len(row) - width <= 1 for row in rows) / len(rows) if rows and width > 1 else 0
     # Any line of words can be split by spaces.
     is_possible = header.sheet.separator != SPACES or share > 0.5 or header.n_found > 1
     return header.n_found if is_possible else -1, share, header.merit[1]
@@ -114,9 +117,10 @@ def _in_text(name: str, text: str, wanted: Collection[str]) -> Header:
     samples = (split(name, text[:_SAMPLED_CHARACTERS], each, MOST_TITLE_ROWS) for each in SEPARATORS)
     best = max((_best_row(sample, wanted) for sample in samples), key=_merit_of_separator)
     best = replace(best, sheet=split(name, text, str(best.sheet.separator)))
-    if (header := _above_row_names(best)) is not best:
-        require_clear_row_names(best.sheet, best.row)
-    return header
+    # With row names, the last column would be empty. If it is wanted, that cannot be.
+    if best.names and folded(best.names[-1]) not in map(folded, wanted):
+        require_no_row_names(best.sheet, best.row, len(best.names))
+    return _above_row_names(best)
 
 
 def _in_workbook(name: str, content: bytes, wanted: Collection[str], sheet: str | None) -> Header | None:

@@ -25,6 +25,15 @@ def require_filled_down(column: Column) -> None:
         raise column.error("", "as it is below most of its values. If the value above applies, fill it down.")
 
 
+def require_own_heading(column: Column, columns: list[Column]) -> None:
+    """Refuses a column whose heading also stands over the numbers to its right."""
+    for other in (each for each in columns if each.position == column.position + 1 and not each.name):
+        if np.isfinite(other.plain)[other.codes].mean() > 0.5:
+            problem = f"the numbers beside {column.name!r} have no heading. Give each column its own, all in one row."
+            remedy = "If they are tanks or times, then give --response for each, with --columns-are."
+            raise other.sheet.error(other.rows[other.is_filled.argmax()], other.position, f"{problem} {remedy}")
+
+
 def require_no_summary_word(columns: list[Column], known: set[str]) -> None:
     """Refuses a last row that calls itself a total or a mean, unless that is one of the `known` labels."""
     for column in columns:

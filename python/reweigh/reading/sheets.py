@@ -1,6 +1,6 @@
 """A grid of cells that knows how its owner would name each place in it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from xlsxwriter.utility import xl_col_to_name
@@ -26,6 +26,10 @@ class Sheet:
     """None in a workbook."""
     text: str = ""
     """What was split."""
+    merged: Collection[tuple[int, int]] = ()
+    """The lines and columns of the cells that took their value from a merged cell above."""
+    percentages: Collection[tuple[int, int]] = ()
+    """Those of the cells in a percent format, which show 25% for 0.25."""
 
     def place(self, row: int, column: int | None = None) -> str:
         if self.separator is not None:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice, product
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
@@ -18,7 +19,10 @@ _FORMULA = re.compile(
     rb"<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</[^>]*>)(?P<has_value><(?:\w+:)?v\b[^>]*>(?P<value>[^<]*))?"
 )
 _RECALCULATES = re.compile(rb'fullCalcOnLoad="(1|true)"')
+_BUILT_IN_FORMATS: dict[str | None, str] = {"9": "0%", "10": "0.00%"}
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+# More equal neighbours than this are a formatted margin, not data.
+_MOST_REPEATS = 10_000
 _VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 
 
@@ -31,6 +35,28 @@ class Survey:
     """The first and last cell of each range. It is filled only for ods."""
     uncomputed: list[Position] = field(default_factory=list)
     """The formulas that were saved without their values."""
+    percentages: list[Position] = field(default_factory=list)
+    """The cells in a percent format."""
+
+
+def is_percent_format(code: str) -> bool:
+    """A sign in quotation marks, or after a backslash, is mere text and does not scale the number."""
+    return "%" in re.sub(r'"[^"]*"|\\.', "", code)
+
+
+def _percentages(xml: bytes, archive: ZipFile) -> list[Position]:
+    if "xl/styles.xml" not in archive.namelist():
+        return []
+    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")}
+    formats = (
+        codes.get(each.get("numFmtId")) or _BUILT_IN_FORMATS.get(each.get("numFmtId"), "")
+        for each in styles.iterfind("{*}cellXfs/{*}xf")
+    )
+    if not (numbers := "|".join(str(at) for at, code in enumerate(formats) if is_percent_format(code))):
+        return []
+    pattern = rf'<(?:\w+:)?c\s(?=[^>]*\bs="(?:{numbers})")[^>]*?\br="([A-Z]{{1,3}}\d{{1,7}})"[^>]*(?<!/)>'
+    return [xl_cell_to_rowcol(each.decode()) for each in re.findall(pattern.encode(), xml)]
 
 
 def _uncomputed(xml: bytes, recalculates: bool) -> list[Position]:
@@ -60,7 +86,7 @@ def of_xlsx(archive: ZipFile, title: str) -> Survey:
     columns = {each: xl_cell_to_rowcol(f"{each.decode()}1")[1] for each in set(letters.values())}
     last_in_row = {int(line) - 1: columns[each] for line, each in letters.items()}
     recalculates = bool(_RECALCULATES.search(archive.read("xl/workbook.xml")))
-    return Survey(len(cells), last_in_row, uncomputed=_uncomputed(xml, recalculates))
+    return Survey(len(cells), last_in_row, [], _uncomputed(xml, recalculates), _percentages(xml, archive))
 
 
 def _add_ods_row(survey: Survey, row: int, n_rows: int, cells: ElementTree.Element) -> None:
@@ -73,6 +99,9 @@ def _add_ods_row(survey: Survey, row: int, n_rows: int, cells: ElementTree.Eleme
             survey.last_in_row[row] = survey.last_in_row[row + n_rows - 1] = column + n_columns - 1
         elif cell.get(f"{_TABLE}formula") and not len(cell):
             survey.uncomputed.append((row, column))
+        if cell.get(_VALUE_TYPE) == "percentage":
+            repeats = product(range(row, row + n_rows), range(column, column + n_columns))
+            survey.percentages += islice(repeats, _MOST_REPEATS)
         if (n_spanned := int(cell.get(f"{_TABLE}number-rows-spanned", 1))) > 1:
             survey.merged.append(((row, column), (row + n_spanned - 1, column)))
         column += n_columns

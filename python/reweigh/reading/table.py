@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reweigh.arrays import Mask
 from reweigh.errors import InputError, Place, naming_places, warn
 from reweigh.reading import conversion, layout
 from reweigh.reading.body import read_body
@@ -61,6 +62,18 @@ class UserTable:
         """Where a row of `frame`, or one of its values, stands in the file."""
         position = self.used[name].position if name in self.used else None
         return self.sheet.place(self.columns[0].rows[row], position)
+
+    def heading(self, name: str) -> str:
+        """With the unit below it, if that row was skipped."""
+        column = self.used[name]
+        below = self.sheet.rows[self.header.row + 1 : column.rows[0]]
+        return " ".join([column.name, *(str(row[column.position]) for row in below if len(row) > column.position)])
+
+    def among(self, name: str, cells: Collection[tuple[int, int]]) -> Mask:
+        """Which of a column's values are in some `cells` of the sheet, each given by its line and column."""
+        column = self.used[name]
+        lines = [line for line, position in cells if position == column.position]
+        return np.isin(np.array(self.sheet.lines)[column.rows], lines) if lines else np.zeros(len(column.rows), bool)
 
     def error_in_header(self, name: str, problem: str) -> InputError:
         return self.sheet.error(self.header.row, self.used[name].position, problem)
@@ -127,7 +140,9 @@ def converted(
     )
     values: dict[str, Any] = {}
     for name, column in used.items():
-        if name not in responses:
+        if name in responses:
+            layout.require_own_heading(column, columns)
+        else:
             layout.require_filled_down(column)
         if name in numeric:
             values[name] = conversion.as_numbers(column, roles[name], notation)

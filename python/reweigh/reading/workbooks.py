@@ -46,15 +46,23 @@ def _named(file: str, title: str) -> str:
     return f"{file}, sheet {title!r}"
 
 
-def _sheet(name: str, rows: dict[int, list[Cell]], merged: Iterable[tuple[Position, Position]]) -> Sheet:
+def _put(row: list[Cell], column: int, value: Cell) -> None:
+    row += [""] * (column + 1 - len(row))
+    row[column] = value
+
+
+def _sheet(
+    name: str, rows: dict[int, list[Cell]], merged: Iterable[tuple[Position, Position]], percentages: list[Position]
+) -> Sheet:
     """From the rows that have values. A cell that is merged down over several rows belongs to each of them."""
-    last = max(rows, default=0)
+    last, filled = max(rows, default=0), []
     for (top, left), (bottom, _) in merged:
-        for row in filter(None, map(rows.get, range(top + 1, min(bottom, last) + 1))):
-            if left < len(rows.get(top, ())):
-                row += [""] * (left + 1 - len(row))
-                row[left] = rows[top][left]
-    return Sheet(name, list(rows.values()), [row + 1 for row in rows])
+        for row in range(top + 1, min(bottom, last) + 1):
+            if row in rows and left < len(rows.get(top, ())):
+                _put(rows[row], left, rows[top][left])
+                filled.append((row + 1, left))
+    lines, in_percent = [row + 1 for row in rows], [(row + 1, column) for row, column in percentages]
+    return Sheet(name, list(rows.values()), lines, merged=filled, percentages=in_percent)
 
 
 def _require_compact(name: str, found: Survey) -> None:
@@ -90,11 +98,9 @@ def _of_zip(file: str, content: bytes, wanted: str | None) -> Iterator[Sheet]:
                 own = cells[: found.last_in_row.get(row, len(cells)) + 1]
                 rows[row] = [cell.value if isinstance(cell, CellError) else cell for cell in own]
         for row, column in found.uncomputed:
-            own = rows.setdefault(row, [])
-            own += [""] * (column + 1 - len(own))
-            own[column] = UNCOMPUTED
+            _put(rows.setdefault(row, []), column, UNCOMPUTED)
         merged = found.merged if is_ods else sheet.merged_cell_ranges
-        yield _sheet(_named(file, title), dict(sorted(rows.items())), merged)
+        yield _sheet(_named(file, title), dict(sorted(rows.items())), merged, found.percentages)
 
 
 def _xls_value(cell: xlrd.sheet.Cell, book: xlrd.Book) -> Cell:
@@ -111,12 +117,15 @@ def _xls_value(cell: xlrd.sheet.Cell, book: xlrd.Book) -> Cell:
 def _of_xls(file: str, content: bytes, wanted: str | None) -> Iterator[Sheet]:
     """Unlike calamine, xlrd spends nothing on empty cells."""
     book = xlrd.open_workbook(file_contents=content, ragged_rows=True, formatting_info=True, logfile=io.StringIO())
+    codes = (book.format_map[style.format_key].format_str or "" for style in book.xf_list)
+    in_percent = {at for at, code in enumerate(codes) if survey.is_percent_format(code)}
     for title in _chosen(wanted, {each.name: not each.visibility for each in book.sheets()}):
         sheet = book.sheet_by_name(title)
         filled = (row for row in range(sheet.nrows) if any(each != "" for each in sheet.row_values(row)))
         rows = {row: [_xls_value(cell, book) for cell in sheet.row(row)] for row in filled}
         merged = [((top, left), (below - 1, left)) for top, below, left, _ in sheet.merged_cells]
-        yield _sheet(_named(file, title), rows, merged)
+        cells = ((row, column) for row, own in rows.items() for column in range(len(own)))
+        yield _sheet(_named(file, title), rows, merged, [at for at in cells if sheet.cell_xf_index(*at) in in_percent])
 
 
 def worksheets(file: str, content: bytes, wanted: str | None) -> list[Sheet]:

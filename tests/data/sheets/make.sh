@@ -31,8 +31,16 @@ for name, stray in {"merged": "H2", "stray": "IV65536"}.items():
     book.active.merge_cells("A5:A6")
     book.active[stray] = "stray"
     book.save(f"{name}.xlsx")
+
+book = openpyxl.Workbook()
+book.active.append(["dose", "y"])
+for row in [[0.01, 0.1], [0.02, 0.2], [0.04, 0.5], [0.08, 0.8], [0.16, 1]]:
+    book.active.append(row)
+for dose, response in book.active["A2:B6"]:
+    dose.number_format, response.number_format = "0.0%", "0%"
+book.save("percent.xlsx")
 PYTHON
-for name in merged stray; do
+for name in merged stray percent; do
   for format in ods xls; do convert "$name.xlsx" "$format" "$name.$format"; done
 done
 rm -r converted source.csv merged.xlsx stray.xlsx

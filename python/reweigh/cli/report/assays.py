@@ -96,7 +96,10 @@ def assay_report(results: AssayResults, table: UserTable) -> Report:
         ranking = [_ranking(results)] if count > MOST_OVERLAID and results.has_estimate.sum() > 1 else []
         curves = _curves(results)
     by = f" by {listed(results.curves.by)}" if results.curves.by else ""
-    subjects = counted(int(results.summary["subjects"].sum()), "dosed subject")
+    n_counted = int(results.summary["subjects"].sum())
+    subjects = counted(round(n_counted / results.n_times), "dosed subject")
+    if results.n_times > 1:
+        subjects += f" at {results.n_times} times"
     return Report(
         "Dose-response report",
         table.sheet.name,

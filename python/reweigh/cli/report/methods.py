@@ -120,6 +120,8 @@ def of_assays(results: AssayResults) -> Iterator[str]:
         yield "counts were averaged by their marginal likelihoods."
     yield _priors(curves.priors)
     yield f"We report posterior medians with {_intervals(curves.level)}, from {model['draws']:,} draws of each curve."
+    if results.n_times > 1:
+        yield "The times share their subjects, but were fitted as if they were independent."
     if results.reference:
         yield f"Ratios to {results.reference_name} were computed draw by draw."
     yield _software(curves.seed)
