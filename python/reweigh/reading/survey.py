@@ -13,10 +13,10 @@ from xlsxwriter.utility import xl_cell_to_rowcol
 # A row and a column, each counted from 0.
 Position = tuple[int, int]
 
-_FILLED = re.compile(rb'<(?:\w+:)?c\s[^>]*?\br="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)><(?!/)')
+_FILLED = re.compile(rb'<(?:\w+:)?c\s[^>]*?\br="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>\s*<(?!/)')
 _FORMULA = re.compile(
     rb'<(?:\w+:)?c\s(?P<before>[^>]*?)\br="(?P<cell>[A-Z]{1,3}\d{1,7})"(?P<after>[^>]*)>'
-    rb"<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</[^>]*>)(?P<has_value><(?:\w+:)?v\b[^>]*>(?P<value>[^<]*))?"
+    rb"\s*<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*</[^>]*>)\s*(?P<has_value><(?:\w+:)?v\b[^>]*>(?P<value>[^<]*))?"
 )
 _RECALCULATES = re.compile(rb'fullCalcOnLoad="(1|true)"')
 _BUILT_IN_FORMATS: dict[str | None, str] = {"9": "0%", "10": "0.00%"}
@@ -80,7 +80,7 @@ def _part_of(archive: ZipFile, title: str) -> str:
 
 
 def of_xlsx(archive: ZipFile, title: str) -> Survey:
-    xml = re.sub(rb">\s+<", b"><", archive.read(_part_of(archive, title)))
+    xml = archive.read(_part_of(archive, title))
     cells = _FILLED.findall(xml)
     letters = {line: column for column, line in cells}
     columns = {each: xl_cell_to_rowcol(f"{each.decode()}1")[1] for each in set(letters.values())}
