@@ -150,6 +150,8 @@ def common_line(recipe: Recipe, weights: Floats) -> Floats:
 
 def cells_with_own_slopes(recipe: Recipe, weights: Floats) -> list[Ints]:
     """For each set of steps whose levels differ in the slope of some number: each row's combination of levels."""
+    if all(len(block.product) < 2 for block in recipe.design.blocks):
+        return []
     steps = _steps(_values(recipe), weights)
     margins = (margin for margin, numbers in _numbers_by_steps(recipe, steps).items() if margin and any(numbers))
     return [combine([steps[name].levels for name in sorted(margin)])[0] for margin in margins]
