@@ -127,6 +127,12 @@ def test_each_peaks_draws_get_their_own_effects():
     assert stats.kstest(scores, "norm").pvalue > 1e-4
 
 
+@pytest.mark.parametrize("number", [5, 422])
+def test_a_shoulder_that_is_no_peak_gets_its_share(number):
+    verdict = scales.run(np.random.default_rng([161803, 1, number]))
+    assert verdict.error <= 1, verdict
+
+
 @pytest.mark.parametrize("number", range(12))
 def test_random_outlying_groups_match_a_grid_over_the_scales(number):
     verdict = scales.run(np.random.default_rng(number))

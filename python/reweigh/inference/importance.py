@@ -162,7 +162,7 @@ def adaptive_importance(
     """
     dimension, goal = len(laplace.mean), working_goal(n_draws)
     # In many dimensions, heavy tails in all of them waste most points.
-    single = StudentT.standard(dimension, df=4.0 + dimension)
+    single = StudentT.standard(dimension, df=2 + dimension / 4 if target.has_walls else 4.0 + dimension)
     proposal = _Proposal("a Student t at the mode", Chart(laplace, target.skews, target.funnel), single)
     size = first_batch * goal + 10 * dimension
     standards = _standards(dimension, target.has_fallback)

@@ -15,6 +15,7 @@ from reweigh.inference.mode import WIDEST_HESSIAN, find_mode
 from reweigh.inference.options import Axes, Options, run_method
 from reweigh.inference.posterior import Estimate, Gaussian, Posterior, ess_goal
 from reweigh.inference.target import RouteError, Target
+from reweigh.inference.walls import may_have_walls
 from reweigh.model.model import Model
 
 _FIRST_NODES = {1: 5, 2: 3, 3: 3}
@@ -93,7 +94,8 @@ def integrated(
     def run(n_nodes: int, laplace: Gaussian) -> Posterior:
         laplace = proposal or laplace
         log_density = latent.confined(partial(quadrature.log_posterior, model, n_nodes))
-        target = Target(log_density, model.parameters, model.skews(), latent.funnel(laplace), has_fallback)
+        has_walls = not model.data.family.is_normal and may_have_walls(model, laplace)
+        target = Target(log_density, model.parameters, model.skews(), latent.funnel(laplace), has_fallback, has_walls)
         return run_method(target, laplace, options, axes, rng, steps)
 
     # Without a full Hessian, the search needs a better start.

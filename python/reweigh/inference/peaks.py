@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from reweigh.arrays import Floats, Ints
-from reweigh.inference import conflicts, scan
+from reweigh.inference import conflicts
 from reweigh.inference.latent import Latent
 from reweigh.inference.posterior import Gaussian, Posterior
+from reweigh.inference.scan import Scan
 from reweigh.model.model import Model
 
 # Two searches have found the same peak if they end within this many sds of each other.
@@ -53,10 +54,10 @@ def _heaviest(posterior: Posterior) -> list[Floats]:
     return [posterior.points[np.bincount(posterior.sources)[posterior.sources].argmax()]]
 
 
-def find_peaks(latent: Latent, posterior: Posterior) -> list[Peak]:
+def find_peaks(latent: Latent, posterior: Posterior, scan: Scan) -> list[Peak]:
     """The peak that the draws started from, and then the others. The list is empty if nothing hints at another."""
     model, centre = latent.model, posterior.laplace.mean
-    leads = [*scan.leads(latent, posterior.laplace), *conflicts.leads(model, posterior)]
+    leads = [*scan.leads, *conflicts.leads(model, posterior)]
     if len(model.names) > model.n_coefficients:
         leads += [*_strays(model, posterior), *_heaviest(posterior)]
     if not leads:
@@ -70,7 +71,7 @@ def find_peaks(latent: Latent, posterior: Posterior) -> list[Peak]:
             gaps = (max(peak.distance(each.normal.mean), each.distance(peak.normal.mean)) for each in found)
             if np.isfinite(peak.log_mass) and all(gap > _LEAST_DISTANCE for gap in gaps):
                 # Even a slight peak may lead on to a heavy one that differs from the first in two scales.
-                leads += scan.leads(climber, peak.normal) if found else []
+                leads += Scan(climber, peak.normal).leads if found else []
                 found.append(peak)
     return found
 

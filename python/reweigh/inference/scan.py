@@ -27,6 +27,13 @@ _MOST_RUNGS_UP = 25
 _TOP_ABOVE_START = math.log(36)
 # The likelihood has levelled off when what is left of its change is below this share of its fall so far, or below 1.
 _LEVELLED = 0.15
+# A shoulder is where the log density's fall from rung to rung lessens by this much. One with over this share of the
+# peak's mass must get this part of its due from the draws.
+_EASING = 0.5
+_LEAST_SHOULDER = 0.01
+_REACHED = 0.4
+# Far below a peak, the log density falls by about 1 a rung. Much less than that is a plateau.
+_PLATEAU = 0.6
 # In its posterior sds: the drops in one scale that are tried once another is free. The first shows whether any is
 # worthwhile. It gains if the best drop is over 1.5 sds, and a smaller one would hide no peak.
 _DROPS = 3 * 1.5 ** np.arange(12)
@@ -61,6 +68,15 @@ class _Ladder:
         if self.densities[rungs[-1]] > self.densities[rungs[-2]] and rungs[-1] < _MOST_RUNGS_UP:
             self.pending += [rungs[-1] + 1, rungs[-1] + 2]
 
+    def shoulder(self, side: int) -> float:
+        """The mass from the second rung outwards, over the peak's density; or 0 if the fall never eases there."""
+        falls = [self.densities[0] - self.densities[side * rung] for rung in range(5) if side * rung in self.densities]
+        eases = any(
+            far - middle < middle - near - _EASING
+            for near, middle, far in zip(falls, falls[1:], falls[2:], strict=False)
+        )
+        return sum(math.exp(-max(fall, 0)) for fall in falls[2:]) if eases else 0.0
+
     def leads(self) -> list[float]:
         """Where to start a search for another peak."""
         rungs, leads = self._rungs(), []
@@ -69,6 +85,9 @@ class _Ladder:
             if below < here > above:
                 # The top of the parabola through the three.
                 leads.append(rung + float(np.nan_to_num((above - below) / (2 * (2 * here - below - above)))))
+            elif abs(rung) > 1 and 0 < (below if rung > 0 else above) - here < _PLATEAU:
+                # A low peak may lie between two rungs that are nearly level.
+                leads.append(rung)
         return leads
 
 
@@ -144,8 +163,25 @@ def _after_handing_over(latent: Latent, normal: Gaussian, ladders: list[_Ladder]
             yield from _scanned(latent, normal.mean + drops(giver)[best], [again])
 
 
-def leads(latent: Latent, normal: Gaussian) -> list[Floats]:
-    """Points that may lie under other peaks than the one that `normal` approximates."""
-    ladders = _ladders(latent.model, normal.mean[latent.model.n_coefficients :])
-    found = _scanned(latent, normal.mean, ladders)
-    return [*found, *_after_handing_over(latent, normal, ladders)]
+class Scan:
+    """The density along each scale, through the peak that `normal` approximates."""
+
+    def __init__(self, latent: Latent, normal: Gaussian) -> None:
+        self._model = latent.model
+        self._normal = normal
+        self._ladders = _ladders(latent.model, normal.mean[latent.model.n_coefficients :])
+        self.leads = _scanned(latent, normal.mean, self._ladders)
+        """Points that may lie under other peaks."""
+        self.leads += _after_handing_over(latent, normal, self._ladders)
+
+    def missed_shoulder(self, points: Floats) -> str | None:
+        """A scale whose density levels off beside the peak, over a stretch that these draws hardly reach."""
+        for ladder in self._ladders:
+            at = self._model.n_coefficients + ladder.position
+            sd = float(np.linalg.norm(self._normal.root[at]))
+            for side in (-1, 1):
+                if (share := ladder.shoulder(side) / (math.sqrt(math.tau) * sd)) > _LEAST_SHOULDER:
+                    rungs = side * ladder.sign * (points[:, at] - self._normal.mean[at])
+                    if np.mean(rungs > 1.5) < _REACHED * share / (1 + share):
+                        return self._model.names[at]
+        return None

@@ -32,6 +32,8 @@ class Target:
     funnel: Funnel | None = None
     has_fallback: bool = False
     """Whether NUTS takes over if importance sampling gives up."""
+    has_walls: bool = False
+    """Whether some rows bound it on one side only. The other side then reaches further than the curvature says."""
 
 
 class Chart:

@@ -14,6 +14,7 @@ from reweigh.inference.mixing_peaks import Part, are_weighed_well, mixed, shares
 from reweigh.inference.options import Options, recorded
 from reweigh.inference.peaks import Peak, Regions, find_peaks
 from reweigh.inference.posterior import Estimate, Posterior
+from reweigh.inference.scan import Scan
 from reweigh.model.model import Model
 from reweigh.model.priors import StudentT
 
@@ -133,12 +134,20 @@ def _on_all_peaks(peaks: _Peaks, first: Posterior, options: Options, steps: list
 def on_every_peak(latent: Latent, options: Options, steps: list[str]) -> Posterior:
     """Looks for other peaks after each route, because one that fails may have failed on them."""
     for posterior in routes.attempts(latent, options, steps):
-        if len(found := find_peaks(latent, posterior)) > 1:
+        scan = Scan(latent, posterior.laplace)
+        if len(found := find_peaks(latent, posterior, scan)) > 1:
             peaks = _Peaks(latent.model, found)
             if not peaks.are_covered_by(posterior):
                 return _on_all_peaks(peaks, posterior, options, steps)
-        if routes.is_accepted(posterior, options):
+        if not routes.is_accepted(posterior, options):
+            continue
+        # No check of the draws can tell of a shoulder that they never reached.
+        if not (scale := scan.missed_shoulder(posterior.points)):
             break
+        problem = f"the draws miss a part of the range of {scale}"
+        if options.method != "auto":
+            return _with_problem(posterior, problem, options, steps)
+        steps.append(f"Left those draws, because {problem}.")
     return posterior
 
 
