@@ -38,6 +38,8 @@ def _widen(latent: Latent, recipe: Recipe, priors: Priors, steps: list[str]) -> 
             steps.append("Widened the coefficients' default prior, which would have overruled the data.")
             # A steeper line fits more of the far rows.
             latent = _for_near_rows(Latent(model, normal.mean), priors, steps)
+    if len(latent.model.names) == latent.model.n_coefficients:
+        return latent
     normal = _near_mode(latent)
     if (model := widen_scales(latent.model, normal)) is not latent.model:
         latent = Latent(model, normal.mean)
@@ -70,7 +72,7 @@ def infer_with_defaults(model: Model, recipe: Recipe, priors: Priors, options: O
             latent = _widened(latent, recipe, priors, steps)
     posterior = on_every_peak(latent, options, steps)
     # The first look had only a guess at the scales.
-    if len(model.names) > model.n_coefficients and _is_suspect(latent.model, posterior.laplace):
+    if model.prior.defaults and len(model.names) > model.n_coefficients and _is_suspect(latent.model, posterior.laplace):
         at_mode = routes.started(latent.model, steps, posterior.laplace.mean)
         if (wider := _widened(at_mode, recipe, priors, steps)) is not at_mode:
             latent, posterior = wider, on_every_peak(wider, options, steps)

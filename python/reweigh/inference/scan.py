@@ -115,15 +115,18 @@ def _evaluate(latent: Latent, centre: Floats, ladders: list[_Ladder]) -> None:
     """All pending rungs at once, so that threads can share them."""
     size = latent.model.n_coefficients
     asked = [(ladder, rung) for ladder in ladders for rung in ladder.pending]
-    points = np.tile(centre, (len(asked), 1))
-    for point, (ladder, rung) in zip(points, asked, strict=True):
-        point[size + ladder.position] += ladder.sign * rung
+    # All ladders share their rung 0.
+    moves = [(ladder.position, ladder.sign * rung) if rung else (0, 0) for ladder, rung in asked]
+    rows = {move: row for row, move in enumerate(dict.fromkeys(moves))}
+    points = np.tile(centre, (len(rows), 1))
+    for point, (position, step) in zip(points, rows, strict=True):
+        point[size + position] += step
     densities = np.fmax(latent.log_density(points[:, size:]), -math.inf)
     log_prior, log_jacobian, _ = latent.model.kernel.prior_table(points)
     likelihoods = np.fmax(densities - log_prior - log_jacobian, -math.inf)
-    for (ladder, rung), density, likelihood in zip(asked, densities.tolist(), likelihoods.tolist(), strict=True):
-        ladder.densities[rung] = density
-        ladder.likelihoods[rung] = likelihood
+    for (ladder, rung), move in zip(asked, moves, strict=True):
+        ladder.densities[rung] = float(densities[rows[move]])
+        ladder.likelihoods[rung] = float(likelihoods[rows[move]])
 
 
 def _scanned(latent: Latent, centre: Floats, ladders: list[_Ladder]) -> list[Floats]:
@@ -141,6 +144,8 @@ def _after_handing_over(latent: Latent, normal: Gaussian, ladders: list[_Ladder]
     At the top of its ladder, the other takes whatever it can explain. If the first then drops, the other is scanned
     again from there.
     """
+    if not (pairs := list(permutations(ladders, 2))):
+        return
     size = latent.model.n_coefficients
     axes = np.eye(len(normal.mean))[size:]
     sds = np.linalg.norm(normal.root[size:], axis=1)
@@ -153,8 +158,6 @@ def _after_handing_over(latent: Latent, normal: Gaussian, ladders: list[_Ladder]
         points: Floats = top + drops(giver)
         return points[:, size:]
 
-    if not (pairs := list(permutations(ladders, 2))):
-        return
     firsts = latent.log_density(np.array([trials(*pair)[0] for pair in pairs]))
     for (taker, giver), first in zip(pairs, firsts, strict=True):
         if first > taker.densities[max(taker.densities)]:
@@ -169,8 +172,9 @@ class Scan:
     def __init__(self, latent: Latent, normal: Gaussian) -> None:
         self._model = latent.model
         self._normal = normal
-        self._ladders = _ladders(latent.model, normal.mean[latent.model.n_coefficients :])
-        self.leads = _scanned(latent, normal.mean, self._ladders)
+        scales = normal.mean[latent.model.n_coefficients :]
+        self._ladders = _ladders(latent.model, scales) if len(scales) else []
+        self.leads = _scanned(latent, normal.mean, self._ladders) if len(scales) else []
         """Points that may lie under other peaks."""
         self.leads += _after_handing_over(latent, normal, self._ladders)
 

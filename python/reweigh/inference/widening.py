@@ -119,7 +119,9 @@ def may_overrule(model: Model, normal: Gaussian) -> bool:
         return False
     spread = defaults.rows @ normal.root[: model.n_coefficients]
     pull = np.linalg.norm(defaults.standardised(normal.mean) @ spread)
-    if pull > _SCREEN * _MOST_PULL or np.linalg.eigvalsh(spread @ spread.T)[-1] > _SCREEN * _MOST_VARIANCE_RATIO:
+    most = _SCREEN * _MOST_VARIANCE_RATIO
+    # The sum of the variances bounds the largest, and costs far less.
+    if pull > _SCREEN * _MOST_PULL or (np.vdot(spread, spread) > most and np.linalg.norm(spread, 2) ** 2 > most):
         return True
     return may_have_walls(model, normal)
 

@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass
+from functools import lru_cache
 
 from reweigh.errors import InputError
 from reweigh.model.expression import Expression
@@ -73,7 +74,12 @@ def sides_of(text: str) -> tuple[str, str]:
 
 
 def parse(text: str) -> Formula:
-    left, right = sides_of(text)
+    return _parsed(text, *sides_of(text))
+
+
+# `fit_each` and simulations fit one formula many times, and reading it is a twentieth of a small fit.
+@lru_cache(maxsize=32)
+def _parsed(text: str, left: str, right: str) -> Formula:
     response = Expression.parse(left)
     if isinstance(response.tree, ast.BinOp) and isinstance(response.tree.op, ast.Add | ast.BitOr):
         raise InputError(f"A model has one response, not {left!r}. For a sum, write I({left}); for trials, trials=.")

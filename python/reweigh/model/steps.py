@@ -170,9 +170,12 @@ def covariance_factor(
         return None
     level_spread = _LEVEL_SPREADS[recipe.family.link] / spread
     parts = []
-    for margin, numbers in _numbers_by_steps(recipe, steps).items():
-        columns = _orthonormal(numbers, variables, near if margin else weights) * (level_spread if margin else 1.0)
-        parts.append(_lines([steps[name] for name in sorted(margin)], columns))
+    by_steps = _numbers_by_steps(recipe, steps)
+    common = _orthonormal(by_steps[frozenset()], variables, weights)
+    for margin, numbers in by_steps.items():
+        is_common = not margin or (near is weights and numbers == by_steps[frozenset()])
+        columns = common if is_common else _orthonormal(numbers, variables, near)
+        parts.append(_lines([steps[name] for name in sorted(margin)], columns * (level_spread if margin else 1.0)))
     products = np.zeros((sum(map(len, parts)), len(design)))
     for rows in blocks(len(weights), len(products)):
         products += np.concatenate([part.at(rows) for part in parts]) @ (design[:, rows] * weights[rows]).T
