@@ -72,7 +72,11 @@ def infer_with_defaults(model: Model, recipe: Recipe, priors: Priors, options: O
             latent = _widened(latent, recipe, priors, steps)
     posterior = on_every_peak(latent, options, steps)
     # The first look had only a guess at the scales.
-    if model.prior.defaults and len(model.names) > model.n_coefficients and _is_suspect(latent.model, posterior.laplace):
+    if (
+        model.prior.defaults
+        and len(model.names) > model.n_coefficients
+        and _is_suspect(latent.model, posterior.laplace)
+    ):
         at_mode = routes.started(latent.model, steps, posterior.laplace.mean)
         if (wider := _widened(at_mode, recipe, priors, steps)) is not at_mode:
             latent, posterior = wider, on_every_peak(wider, options, steps)
