@@ -142,7 +142,9 @@ def on_every_peak(latent: Latent, options: Options, steps: list[str]) -> Posteri
         if not routes.is_accepted(posterior, options):
             continue
         # No check of the draws can tell of a shoulder that they never reached.
-        if not (scale := scan.missed_shoulder(posterior.points)):
+        # For other responses than normal ones, Laplace's method can also show one that is not there. Chains decide.
+        is_trusted = posterior.sources is None and not latent.model.data.family.is_normal
+        if is_trusted or not (scale := scan.missed_shoulder(posterior.points)):
             break
         problem = f"the draws miss a part of the range of {scale}"
         if options.method != "auto":
