@@ -62,8 +62,9 @@ class AssaySheet:
                 self.columns_are == "tanks" and self.replicate
             ),
         }
-        for message in (message for message, applies in conflicts.items() if applies):
-            raise InputError(message)
+        for message, applies in conflicts.items():
+            if applies:
+                raise InputError(message)
 
     @property
     def has_several_assays(self) -> bool:
@@ -95,8 +96,7 @@ class AssaySheet:
         doses = table.used[self.dose].codes
         for name in table.used.keys() & {*self.responses, self.trials, self.unaffected}:
             is_shared = table.among(name, table.sheet.merged) & (doses == np.append(-1, doses[:-1]))
-            for row in np.flatnonzero(is_shared)[:1].tolist():
-                raise table.error(row, name, "merged over several rows of one dose. Write each row's own number.")
+            table.refuse(name, is_shared, "merged over several rows of one dose. Write each row's own number.")
 
     def _doses(self, table: UserTable) -> "pd.Series[Any]":
         """As the sheet shows them, if their unit is the percent that its format adds."""
@@ -120,7 +120,7 @@ class AssaySheet:
     def _tanks(self, table: UserTable, labels: "pd.Series[Any]", rows: Any) -> "pd.Series[Any]":
         """A water control and a solvent control both have the dose 0, but tank 1 of each is another tank."""
         doses = table.used[self.dose]
-        is_control = (table.frame[self.dose].to_numpy(np.float64, na_value=np.nan) == 0)[rows]
+        is_control = (table.numbers(self.dose) == 0)[rows]
         spellings = pd.Series(doses.texts[doses.codes[rows]][is_control], np.flatnonzero(is_control)).map(folded)
         if spellings.nunique() < 2:
             return labels

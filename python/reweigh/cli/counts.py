@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from reweigh.arrays import Floats, Mask
-from reweigh.model.response import checked_trials, read_counts
+from reweigh.arrays import Floats
+from reweigh.model.response import OUTCOME_WORDS, checked_trials, read_counts
 from reweigh.model.table import Table
 from reweigh.reading.table import UserTable
 
@@ -21,18 +21,9 @@ _DECIMALS = re.compile(r"[^.,eE]*(?:[.,](\d*))?(?:[eE]([-+]?\d{1,3}))?")
 _ROUNDING_ERROR = 1e-9
 
 
-def _values(table: UserTable, name: str) -> Floats:
-    return table.frame[name].to_numpy(np.float64, na_value=np.nan)
-
-
-def _require(table: UserTable, name: str, is_wrong: Mask, problem: str) -> None:
-    if is_wrong.any():
-        raise table.error(int(is_wrong.argmax()), name, problem)
-
-
 def whole(table: UserTable, name: str) -> Floats:
     """A column of counts."""
-    values = _values(table, name)
+    values = table.numbers(name)
     rows = np.flatnonzero(~np.isnan(values))
     counts = np.full(len(values), np.nan)
     with table.locating_errors():
@@ -48,14 +39,14 @@ def trials(table: UserTable, given: str | int | None) -> Floats:
 def of_subjects(table: UserTable, name: str) -> Floats:
     """A column that counts the affected or the unaffected."""
     if table.frame[name].dtype == "category":
-        is_word = table.used[name].where(lambda text: text and text.casefold() not in ("yes", "no", "true", "false"))
-        _require(table, name, is_word, "but a response is a count, yes or no. Recode it, with 1 for the affected.")
+        is_word = table.used[name].where(lambda text: text and text.casefold() not in OUTCOME_WORDS)
+        table.refuse(name, is_word, "but a response is a count, yes or no. Recode it, with 1 for the affected.")
     if _SAYS_PERCENT.search(table.heading(name).strip()):
         raise table.error_in_header(name, f"{name!r} sounds like percentages. {_IF_PERCENT} Otherwise rename it.")
-    _require(table, name, table.among(name, table.sheet.percentages), f"in a percent format. {_IF_PERCENT}")
-    values = _values(table, name)
+    table.refuse(name, table.among(name, table.sheet.percentages), f"in a percent format. {_IF_PERCENT}")
+    values = table.numbers(name)
     is_fraction = np.abs(values - np.rint(values)) > _ROUNDING_ERROR
-    _require(table, name, is_fraction, f"but counts are whole numbers. {_IF_PERCENT}")
+    table.refuse(name, is_fraction, f"but counts are whole numbers. {_IF_PERCENT}")
     return whole(table, name)
 
 
@@ -77,8 +68,8 @@ def responses(table: UserTable, name: str, given: str | int | None, tested: Floa
     counts = of_subjects(table, name)
     if given is None:
         remedy = "Name the number tested with --trials, or the number of survivors with --unaffected."
-        _require(table, name, counts > 1, f"but without --trials each row is one subject. {remedy} {_IF_PERCENT}")
-    _require(table, name, counts > tested, f"which is more than were tested. {_IF_PERCENT} {IF_SURVIVORS}")
+        table.refuse(name, counts > 1, f"but without --trials each row is one subject. {remedy} {_IF_PERCENT}")
+    table.refuse(name, counts > tested, f"which is more than were tested. {_IF_PERCENT} {IF_SURVIVORS}")
     # Survivors fall as the response rises, so their sum is much steadier than either.
     are_survivors = _spread(tested) >= _TELLING_SPREAD and _spread(tested + counts) <= _spread(tested) / 4
     if isinstance(given, str) and (are_survivors or (_SAYS_ALIVE.fullmatch(given) and _spread(tested) > 0)):
@@ -112,7 +103,7 @@ def _narrowed(percentages: Floats, decimals: Floats, tested: Floats) -> tuple[Fl
 
 def from_percentages(table: UserTable, names: list[str], tested: Floats) -> Floats:
     """Rows x columns of the one count that rounds to each percentage, in the digits that it shows."""
-    values = np.column_stack([_values(table, name) for name in names])
+    values = np.column_stack([table.numbers(name) for name in names])
     decimals = np.column_stack([_decimals(table, name) for name in names])
     are_shares = np.column_stack([table.among(name, table.sheet.percentages) for name in names])
     values, decimals = np.where(are_shares, 100 * values, values), decimals - 2 * are_shares

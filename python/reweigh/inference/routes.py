@@ -154,14 +154,11 @@ def attempts(latent: Latent, options: Options, steps: list[str]) -> Iterator[Pos
     raise failure(steps, last, advice(latent.model))
 
 
-def first_accepted(latent: Latent, options: Options, steps: list[str]) -> Posterior:
-    return next(each for each in attempts(latent, options, steps) if is_accepted(each, options))
-
-
 # Far in a proposal's tails, numbers overflow. What matters of that is caught by the checks.
 @np.errstate(all="ignore")
 def infer(model: Model, options: Options) -> Posterior:
     """The posterior around the first peak that a search finds."""
     steps: list[str] = []
     require_posterior(model, options)
-    return recorded(first_accepted(started(model, steps), options, steps), options, steps)
+    tried = attempts(started(model, steps), options, steps)
+    return recorded(next(each for each in tried if is_accepted(each, options)), options, steps)

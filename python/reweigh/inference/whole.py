@@ -115,8 +115,9 @@ def _on_all_peaks(peaks: _Peaks, first: Posterior, options: Options, steps: list
         except FitError:
             if peaks.shares[index] > _SLIGHT_SHARE:
                 return _with_problem(runs[0], f"{finding}, and one could not be sampled", options, steps)
-    for run in filter(peaks.are_covered_by, runs.values()):
-        return run
+    for run in runs.values():
+        if peaks.are_covered_by(run):
+            return run
     for multiple in _BRIDGE_MULTIPLES:
         parts = [_part(peaks, index, run, options, multiple) for index, run in runs.items()]
         # A peak that could not be weighed may be left out only if Laplace's method finds it slight.

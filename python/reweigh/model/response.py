@@ -12,7 +12,7 @@ from reweigh.model.families import LARGEST_COUNT, Family, check_counts
 from reweigh.model.labels import Labels
 from reweigh.model.table import Table, finite_column
 
-_TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+OUTCOME_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
 def checked_trials(trials: str | int | None) -> str | int | None:
@@ -35,7 +35,7 @@ def read_counts(name: str, values: Any, table: Table) -> Floats:
 
 def _binary(name: str, labels: Labels, table: Table, remedy: str) -> Floats:
     """Which of two other words is the success cannot be guessed, and a wrong guess flips every sign."""
-    truths = Labels(labels.codes, [_TRUTH.get(str(level).strip().casefold(), level) for level in labels.levels])
+    truths = Labels(labels.codes, [OUTCOME_WORDS.get(str(level).strip().casefold(), level) for level in labels.levels])
     numbers = truths.numbers()
     table.require(name, labels, ~np.isnan(numbers), f"but a binary response is 0/1, True/False or yes/no. {remedy}")
     return numbers

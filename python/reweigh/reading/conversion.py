@@ -13,6 +13,7 @@ from reweigh.arrays import Floats, Ints, Mask
 from reweigh.errors import InputError, suggestion
 from reweigh.model.labels import TRUTHS
 from reweigh.model.numbers_as_text import CONTROL, MISSING
+from reweigh.model.response import OUTCOME_WORDS
 from reweigh.reading import numbers
 from reweigh.reading.column import Column, Objects
 from reweigh.reading.numbers import Convention
@@ -36,7 +37,7 @@ class Role(IntEnum):
     """Numbers, or a word for the controls' dose of 0."""
 
 
-_WORDS = {Role.OUTCOME: {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}, Role.DOSE: dict.fromkeys(CONTROL, 0.0)}
+_WORDS = {Role.OUTCOME: OUTCOME_WORDS, Role.DOSE: dict.fromkeys(CONTROL, 0.0)}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """R's `write.table` starts each row with its name, and gives that column no header."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from reweigh.reading.delimited import are_quoted
 from reweigh.reading.numbers import is_number
@@ -17,7 +18,7 @@ def _possible_names(sheet: Sheet, header: int, width: int) -> list[str]:
         return []
     firsts = [str(sheet.rows[row][0]) for row in _body(sheet, header)]
     are_names = all(each.lstrip("0") and (each.isdecimal() or not is_number(each)) for each in firsts)
-    is_quoted = are_quoted(sheet, list(_body(sheet, header))[:1], 0) == [True]
+    is_quoted = are_quoted(sheet, list(islice(_body(sheet, header), 1)), 0) == [True]
     return firsts if len(set(firsts)) == len(firsts) and (are_names or is_quoted) else []
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reweigh.arrays import Mask
+from reweigh.arrays import Floats, Mask
 from reweigh.errors import InputError, Place, naming_places, warn
 from reweigh.reading import conversion, layout
 from reweigh.reading.body import read_body
@@ -63,6 +63,10 @@ class UserTable:
         position = self.used[name].position if name in self.used else None
         return self.sheet.place(self.columns[0].rows[row], position)
 
+    def numbers(self, name: str) -> Floats:
+        """A column of numbers, with NaN where one is missing."""
+        return self.frame[name].to_numpy(np.float64, na_value=np.nan)
+
     def heading(self, name: str) -> str:
         """With the unit below it, if that row was skipped."""
         column = self.used[name]
@@ -81,6 +85,11 @@ class UserTable:
     def error(self, row: int, name: str, problem: str) -> InputError:
         column = self.used[name]
         return self.sheet.error(column.rows[row], column.position, f"{name!r} is {column.text_at(row)}, {problem}")
+
+    def refuse(self, name: str, is_wrong: Mask, problem: str) -> None:
+        """Raises an error about the first cell that is wrong, if any is."""
+        if is_wrong.any():
+            raise self.error(int(is_wrong.argmax()), name, problem)
 
     @contextmanager
     def locating_errors(self, n_copies: int = 1) -> Iterator[None]:

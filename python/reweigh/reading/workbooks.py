@@ -24,7 +24,7 @@ SIGNATURES = (_ZIP, _COMPOUND_FILE)
 # calamine takes 32 bytes for every cell up to the last row and column, filled or not. A sheet may span this many
 # cells, or this many for each that is filled.
 _MOST_SPANNED, _MOST_SPANNED_EACH = 5_000_000, 10
-# The ways in which these libraries meet a damaged file.
+# The ways in which these libraries meet a damaged file. zipfile raises NotImplementedError for an unknown compression.
 _DAMAGE = (
     *(CalamineError, XLRDError, CompDocError, BadZipFile, ParseError, zlib.error, struct.error),
     *(LookupError, ValueError, AssertionError, EOFError, NotImplementedError, ArithmeticError),
