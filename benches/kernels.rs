@@ -8,18 +8,25 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use criterion::{Criterion, Throughput};
-use reweigh::conditional::{ROUGH_DECREMENT, Rule};
-use reweigh::effects::{Wanted, effects};
+use reweigh::draws::psis;
+use reweigh::draws::resample::{Scheme, resample};
+use reweigh::draws::summary;
 use reweigh::family::{Family, Rows};
-use reweigh::lanes::*;
+use reweigh::laplace::mode;
+use reweigh::laplace::pattern::Pattern;
+use reweigh::model::points::Points;
+use reweigh::model::prior::{CoefficientPrior, Prior};
+use reweigh::model::scales::{Block, Scales};
 use reweigh::model::{Data, Factor, Model, Priors};
-use reweigh::pattern::Pattern;
-use reweigh::points::Points;
-use reweigh::prior::{CoefficientPrior, Prior};
-use reweigh::resample::{Scheme, resample};
-use reweigh::scales::{Block, Scales};
-use reweigh::whitening::{Funnel, Normal, Whitening};
-use reweigh::{grid, laplace, marginal, parallel, psis, random, summary, whitened};
+use reweigh::numeric::lanes::*;
+use reweigh::numeric::parallel;
+use reweigh::numeric::random;
+use reweigh::nuts::coordinates::{Funnel, Normal, Whitening};
+use reweigh::nuts::density;
+use reweigh::quadrature::conditional::{ROUGH_DECREMENT, Rule};
+use reweigh::quadrature::effects::{Wanted, effects};
+use reweigh::quadrature::grid;
+use reweigh::quadrature::marginal;
 
 const N_ROWS: usize = 2000;
 const N_COLUMNS: usize = 5;
@@ -123,11 +130,11 @@ fn crossed() -> [Loop; 2] {
     let positions = normals(9, N_POINTS * whitening.dimension(), 1.0);
     let mut gradients = positions.clone();
     let gradient = move || {
-        let (points, wanted) = (Points::Scattered { values: &positions, count: N_POINTS }, whitened::Wanted::Gradients);
-        dispatch!(level(), simd => whitened::at_positions(simd, &whitening, points, wanted, &mut gradients)).unwrap();
+        let (points, wanted) = (Points::Scattered { values: &positions, count: N_POINTS }, density::Wanted::Gradients);
+        dispatch!(level(), simd => density::at_positions(simd, &whitening, points, wanted, &mut gradients)).unwrap();
     };
-    let start = laplace::approximate(&model, &pattern, &[-1.0; 2], &start).expect("a mode").mode;
-    let newton = move || drop(black_box(laplace::approximate(&model, &pattern, &[-1.0; 2], &start)));
+    let start = mode::approximate(&model, &pattern, &[-1.0; 2], &start).expect("a mode").mode;
+    let newton = move || drop(black_box(mode::approximate(&model, &pattern, &[-1.0; 2], &start)));
     let assembly = 3 * N_COLUMNS + N_COLUMNS * N_COLUMNS / 2 + 9 + (GROUP_LEN + N_COLUMNS).pow(2) / 2 / GROUP_LEN;
     [
         ("NUTS gradient".into(), N_ROWS * N_POINTS * (a_row - LN + 2), Box::new(gradient)),

@@ -8,14 +8,14 @@ from reweigh import forking as forking
 
 if TYPE_CHECKING:
     from reweigh import datasets as datasets
+    from reweigh.api import approximate as approximate
+    from reweigh.api import fit as fit
+    from reweigh.api import log_likelihood_grid as log_likelihood_grid
+    from reweigh.batch.each import fit_each as fit_each
     from reweigh.dose import dose_response as dose_response
     from reweigh.errors import DataWarning as DataWarning
     from reweigh.errors import FitError as FitError
     from reweigh.errors import InputError as InputError
-    from reweigh.fitting import approximate as approximate
-    from reweigh.fitting import fit as fit
-    from reweigh.fitting import log_likelihood_grid as log_likelihood_grid
-    from reweigh.fitting_each import fit_each as fit_each
     from reweigh.model.priors import LKJ as LKJ
     from reweigh.model.priors import PC as PC
     from reweigh.model.priors import Exponential as Exponential
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from reweigh.results.comparison import compare as compare
     from reweigh.results.fit import Fit as Fit
     from reweigh.results.fit import load as load
-    from reweigh.results.loo import loo as loo
+    from reweigh.results.loo.estimate import loo as loo
     from reweigh.results.plots.draws import plot_histogram as plot_histogram
     from reweigh.threads import set_threads as set_threads
     from reweigh.weights import psis as psis
@@ -41,13 +41,13 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "dose": ["dose_response"],
     "errors": ["DataWarning", "FitError", "InputError"],
-    "fitting": ["approximate", "fit", "log_likelihood_grid"],
-    "fitting_each": ["fit_each"],
+    "api": ["approximate", "fit", "log_likelihood_grid"],
+    "batch.each": ["fit_each"],
     "model.priors": ["LKJ", "PC", "Exponential", "Flat", "Gamma", "HalfNormal", "Normal", "Priors", "StudentT"],
     "reading.frames": ["read"],
     "results.comparison": ["compare"],
     "results.fit": ["Fit", "load"],
-    "results.loo": ["loo"],
+    "results.loo.estimate": ["loo"],
     "results.plots.draws": ["plot_histogram"],
     "threads": ["set_threads"],
     "weights": ["psis", "resample"],

@@ -7,7 +7,7 @@ use numpy::{
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::points::Points;
+use crate::model::points::Points;
 
 pub type Vector<'py, T = f64> = PyReadonlyArray1<'py, T>;
 pub type Matrix<'py> = PyReadonlyArray2<'py, f64>;

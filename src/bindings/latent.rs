@@ -9,11 +9,14 @@ use pyo3::prelude::*;
 use super::arrays::{Matrix, Output, Vector, filled, require, rows_of};
 use super::model::Model;
 use super::sampler::Whitened;
-use crate::lanes::{add_scaled, dispatch, level};
-use crate::laplace::{self, Laplace};
-use crate::pattern::Pattern;
-use crate::whitening::{Funnel, Normal, Whitening};
-use crate::{model, parallel, random, whitened};
+use crate::laplace::mode::{self, Laplace};
+use crate::laplace::pattern::Pattern;
+use crate::model;
+use crate::numeric::lanes::{add_scaled, dispatch, level};
+use crate::numeric::parallel;
+use crate::numeric::random;
+use crate::nuts::coordinates::{Funnel, Normal, Whitening};
+use crate::nuts::density;
 
 type Nested = Vec<Vec<f64>>;
 
@@ -36,7 +39,7 @@ impl Latent {
     }
 
     fn at(&self, coordinates: &[f64], start: &[f64]) -> Option<Laplace<'_>> {
-        laplace::approximate(&self.model, &self.pattern, coordinates, start)
+        mode::approximate(&self.model, &self.pattern, coordinates, start)
     }
 
     /// A rough guess at the nanoseconds that one approximation takes.
@@ -59,7 +62,7 @@ impl Latent {
 
     #[getter]
     fn is_exact(&self) -> bool {
-        laplace::is_exact(&self.model, &self.pattern)
+        mode::is_exact(&self.model, &self.pattern)
     }
 
     #[getter]
@@ -137,7 +140,7 @@ impl Latent {
             (Normal { mean, root_columns }, Funnel { rotation_columns, shares }, start.as_slice()?);
         let whitening = py.detach(|| {
             let whitening = Whitening::new(self.model.clone(), &self.pattern, scales, funnel, start)?;
-            Some(dispatch!(level(), simd => whitened::with_drifts(simd, whitening, seed)))
+            Some(dispatch!(level(), simd => density::with_drifts(simd, whitening, seed)))
         });
         Ok(Whitened(Arc::new(whitening.ok_or_else(no_mode)?)))
     }

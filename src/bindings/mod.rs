@@ -9,8 +9,8 @@ mod weights;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::lanes;
-use crate::parallel::{self, Interrupted};
+use crate::numeric::lanes;
+use crate::numeric::parallel::{self, Interrupted};
 
 /// Leaves the signal handler's exception pending, for the conversion below to collect.
 fn signal_is_pending() -> bool {
@@ -67,7 +67,7 @@ mod _core {
 
     #[pymodule_init]
     fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
-        crate::parallel::set_interrupt_check(super::signal_is_pending);
+        crate::numeric::parallel::set_interrupt_check(super::signal_is_pending);
         Ok(())
     }
 }

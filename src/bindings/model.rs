@@ -7,15 +7,18 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{Matrix, Output, Vector, by_rows, filled, points, require, require_memory, rows_of};
-use crate::conditional::{Rule, WIDEST};
-use crate::effects::{Wanted, effects};
 use crate::family::{Family, Rows};
-use crate::lanes::{dispatch, level};
+use crate::model;
+use crate::model::points::Points;
+use crate::model::prior::{CoefficientPrior, Prior};
+use crate::model::scales::{self, Block, Scales};
 use crate::model::{Data, Factor, Priors};
-use crate::points::Points;
-use crate::prior::{CoefficientPrior, Prior};
-use crate::scales::{self, Block, Scales};
-use crate::{grid, marginal, model, pointwise};
+use crate::numeric::lanes::{dispatch, level};
+use crate::quadrature::conditional::{Rule, WIDEST};
+use crate::quadrature::effects::{Wanted, effects};
+use crate::quadrature::grid;
+use crate::quadrature::marginal;
+use crate::quadrature::pointwise;
 
 type PriorSpec = (String, Vec<f64>);
 type RuleSpec<'py> = (Matrix<'py>, Vector<'py>, f64);

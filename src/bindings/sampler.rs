@@ -7,10 +7,10 @@ use pyo3::exceptions::PyArithmeticError;
 use pyo3::prelude::*;
 
 use super::arrays::{Matrix, Output, Vector, filled, points, require};
-use crate::chains::{self, N_CHAINS, Settings};
-use crate::lanes::{dispatch, level};
-use crate::whitened::{Wanted, at_positions};
-use crate::whitening::Whitening;
+use crate::numeric::lanes::{dispatch, level};
+use crate::nuts::chains::{self, N_CHAINS, Settings};
+use crate::nuts::coordinates::Whitening;
+use crate::nuts::density::{Wanted, at_positions};
 
 #[pyclass(frozen)]
 pub struct Whitened(pub Arc<Whitening>);

@@ -5,9 +5,11 @@ use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 use super::arrays::{Matrix, Output, Vector, by_rows, filled, require};
-use crate::psis::{Order, WeightError, smooth_columns};
-use crate::resample::{ResampleError, Scheme};
-use crate::{random, summary, tails};
+use crate::draws::psis::{Order, WeightError, smooth_columns};
+use crate::draws::resample::{ResampleError, Scheme};
+use crate::draws::summary;
+use crate::draws::tails;
+use crate::numeric::random;
 
 impl From<WeightError> for PyErr {
     fn from(error: WeightError) -> Self {
@@ -55,7 +57,10 @@ pub fn resample<'py>(
 ) -> PyResult<Output<'py, 1, i64>> {
     let (log_weights, scheme) =
         (log_weights.as_slice()?, if systematic { Scheme::Systematic } else { Scheme::Multinomial });
-    Ok(filled(py, size, |picks| crate::resample::resample(log_weights, scheme, &mut random::stream(seed, 0), picks))?.0)
+    Ok(filled(py, size, |picks| {
+        crate::draws::resample::resample(log_weights, scheme, &mut random::stream(seed, 0), picks)
+    })?
+    .0)
 }
 
 #[pyfunction]

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 
 use super::links::{Link, Logit};
 use super::{Digest, Expansion, LARGEST_FACTORED_SHIFT, Likelihood, Row, Rows, Shift, Traits, ln_factorial};
-use crate::lanes::*;
-use crate::math::{exp, ln, ln_1p, logistic};
+use crate::numeric::lanes::*;
+use crate::numeric::math::{exp, ln, ln_1p, logistic};
 
 fn ln_choose(successes: f64, trials: f64) -> f64 {
     ln_factorial(trials) - ln_factorial(successes) - ln_factorial(trials - successes)

@@ -1,8 +1,8 @@
 //! Measurements with mean eta and standard deviation sigma. A row may stand for several, which its trials count.
 
 use super::{Digest, Expansion, Likelihood, Row, Rows, Shift, Traits};
-use crate::lanes::*;
-use crate::math::{HALF_LN_2PI, ln};
+use crate::numeric::lanes::*;
+use crate::numeric::math::{HALF_LN_2PI, ln};
 
 pub struct Gaussian;
 

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::{Digest, Expansion, Likelihood, Row, SMALLEST_DIGESTED, Shift, Traits};
-use crate::lanes::*;
-use crate::math::exp;
+use crate::numeric::lanes::*;
+use crate::numeric::math::exp;
 
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {

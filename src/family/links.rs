@@ -1,8 +1,8 @@
 //! Inverse links of the binomial family. Both tails are kept as logarithms, so neither rounds to 0 or 1.
 
 use super::Expansion;
-use crate::lanes::*;
-use crate::math::{HALF_LN_2PI, exp, exp_m1, ln, ln_1p, logistic, scaled_normal_tail};
+use crate::numeric::lanes::*;
+use crate::numeric::math::{HALF_LN_2PI, exp, exp_m1, ln, ln_1p, logistic, scaled_normal_tail};
 
 /// The probability F(eta), its complement, and the expansions of their logarithms.
 pub struct Tails<S: Simd> {

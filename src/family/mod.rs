@@ -9,7 +9,7 @@ mod poisson;
 
 pub use kernel::{Cell, Group, GroupAt, Kernel, Loaded, Rows};
 
-use crate::lanes::*;
+use crate::numeric::lanes::*;
 
 /// Lists every family once: the name that Python uses, and the type that implements it.
 macro_rules! families {

@@ -1,8 +1,8 @@
 //! Counts with mean mu = exp(eta) and variance mu + mu^2 / shape.
 
 use super::{Expansion, Likelihood, Row, Traits, ln_factorial};
-use crate::lanes::*;
-use crate::math::{ln, ln_1p, logistic, polynomial};
+use crate::numeric::lanes::*;
+use crate::numeric::math::{ln, ln_1p, logistic, polynomial};
 
 /// The gamma function's argument is raised by this much, to where Stirling's series is exact to rounding.
 const LIFT: usize = 10;

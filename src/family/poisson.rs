@@ -1,8 +1,8 @@
 //! Counts with mean and variance exp(eta).
 
 use super::{Digest, Expansion, LARGEST_FACTORED_SHIFT, Likelihood, Row, Rows, Shift, ln_factorial};
-use crate::lanes::*;
-use crate::math::exp;
+use crate::numeric::lanes::*;
+use crate::numeric::math::exp;
 
 pub struct Poisson;
 

@@ -11,7 +11,7 @@ from cli.lines import COLUMNS, FIT, LD50
 from reweigh.cli import main
 from reweigh.inference.options import METHODS
 from reweigh.model.families import FAMILIES
-from reweigh.results.prediction import GROUPS, SCALES
+from reweigh.results.predict.prediction import GROUPS, SCALES
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["ld50", "--help"]])

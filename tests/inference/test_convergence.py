@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from reweigh.inference.chains import Chains
-from reweigh.inference.convergence import Mixing
+from reweigh.inference.nuts.chains import Chains
+from reweigh.inference.nuts.convergence import Mixing
 
 LENGTH = 250
 

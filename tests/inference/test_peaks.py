@@ -7,7 +7,7 @@ from scipy import special, stats
 from truths import scales
 
 import reweigh as rw
-from reweigh.inference import peaks
+from reweigh.inference.peaks import search
 
 
 def standardised(count):
@@ -159,5 +159,5 @@ def test_a_tight_prior_on_an_sd_may_hand_the_groups_spread_to_sigma(rate):
 
 @pytest.mark.parametrize("name", ["seeds", "cbpp", "sleepstudy"])
 def test_wide_priors_cost_no_search(name, monkeypatch):
-    monkeypatch.setattr(peaks, "_climbed", lambda *_: pytest.fail("searched for a second peak"))
+    monkeypatch.setattr(search, "_climbed", lambda *_: pytest.fail("searched for a second peak"))
     rw.fit(**case(name), seed=1)

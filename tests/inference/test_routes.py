@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import reweigh as rw
-from reweigh.inference import chains, integrated, nuts, quadrature, routes
+from reweigh.inference import routes
+from reweigh.inference.nuts import chains, runs
+from reweigh.inference.quadrature import route, rules
 
 NORMAL_PRIORS = rw.Priors(
     intercept=rw.Normal(1, 2), coefficients=rw.Normal(0, 3), sd=rw.Exponential(1), sigma=rw.Exponential(1)
@@ -117,24 +119,22 @@ def test_conditional_effects_are_exact_where_they_are_far_from_normal():
 
 
 def test_too_few_nodes_trip_the_quadrature_check(monkeypatch):
-    monkeypatch.setitem(quadrature.MOST_NODES, 1, 7)
+    monkeypatch.setitem(rules.MOST_NODES, 1, 7)
     diagnostics = rw.fit(**case("toenail"), method="importance", seed=1).diagnostics
     assert diagnostics.pareto_k < 0.7
     assert any("quadrature" in problem for problem in diagnostics.problems)
 
 
 def test_auto_changes_route_where_quadrature_cannot_cope(monkeypatch):
-    monkeypatch.setitem(quadrature.MOST_NODES, 1, 4)
+    monkeypatch.setitem(rules.MOST_NODES, 1, 4)
     diagnostics = rw.fit(**case("toenail"), draws=400, seed=1).diagnostics
     assert (diagnostics.ok, diagnostics.method) == (True, "nuts")
     assert "quadrature nodes leave an error" in diagnostics.steps[0]
 
 
 def test_nodes_are_added_when_the_draws_need_them(monkeypatch):
-    first_choice = integrated._nodes_and_peak
-    monkeypatch.setattr(
-        integrated, "_nodes_and_peak", lambda *each: (quadrature.Choice(7, 0, 0), first_choice(*each)[1])
-    )
+    first_choice = route._nodes_and_peak
+    monkeypatch.setattr(route, "_nodes_and_peak", lambda *each: (rules.Choice(7, 0, 0), first_choice(*each)[1]))
     diagnostics = rw.fit(**case("toenail"), seed=1).diagnostics
     assert "At those draws, more nodes changed the density." in diagnostics.steps
     assert diagnostics.quadrature_error < 0.02
@@ -201,7 +201,7 @@ def test_a_grid_refuses_effects_that_it_cannot_integrate(terms):
 def test_one_effect_on_which_the_chains_disagree_trips_rhat(monkeypatch):
     move_the_last_chains(monkeypatch, lambda coordinates: coordinates == 0, 4)
     monkeypatch.setattr(routes, "TUNINGS", chains.TUNINGS[:1])
-    monkeypatch.setattr(nuts, "MOST_RHAT", np.inf)
+    monkeypatch.setattr(runs, "MOST_RHAT", np.inf)
     problems = rw.fit(**case("cbpp"), method="nuts", seed=1).diagnostics.problems
     assert any("R-hat" in problem for problem in problems)
 
@@ -243,7 +243,7 @@ def test_chains_hold_no_more_than_the_limit_on_a_matrix(monkeypatch):
 def test_a_bridge_on_divergent_chains_states_no_error(monkeypatch):
     data = {"y": [0, 0, 0, 9], "x": [0, 0, 0, 1]}
     fit = rw.fit("y ~ x", data, family="poisson", method="nuts", seed=1)
-    monkeypatch.setattr("reweigh.inference.bridge.TUNINGS", [chains.Tuning(100, 0.05, np.pi, 0.001, 200)] * 2)
+    monkeypatch.setattr("reweigh.inference.nuts.bridge.TUNINGS", [chains.Tuning(100, 0.05, np.pi, 0.001, 200)] * 2)
     assert fit.log_marginal_likelihood_mcse == np.inf
 
 

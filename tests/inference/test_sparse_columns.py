@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import reweigh as rw
-from reweigh.inference import quadrature
 from reweigh.inference.latent import Latent
+from reweigh.inference.quadrature import rules
 from reweigh.model import basis
 from reweigh.model.default_priors import complete
 from reweigh.model.families import family_named
@@ -37,7 +37,7 @@ def test_the_posterior_density_is_that_of_dense_columns(terms, priors, monkeypat
     for model in (sparse, dense):
         own = points.copy()
         own[:, :size] = np.linalg.solve(model.prior.basis, dense.parameters(points)[:size]).T
-        densities.append(quadrature.log_likelihood(model, 7, own, smooth=True) + model.log_prior(own))
+        densities.append(rules.log_likelihood(model, 7, own, smooth=True) + model.log_prior(own))
     assert_allclose(*densities, rtol=1e-10)
 
 

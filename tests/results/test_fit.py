@@ -88,7 +88,7 @@ def test_one_seed_gives_the_same_results_in_any_process(tmp_path):
 def test_large_results_work_in_blocks(tmp_path, monkeypatch):
     # Each thread holds its own blocks.
     monkeypatch.setattr("reweigh._core.threads", lambda: 2)
-    monkeypatch.setattr("reweigh.results.predictor._BLOCKS_A_THREAD", 8)
+    monkeypatch.setattr("reweigh.results.predict.linear._BLOCKS_A_THREAD", 8)
     rng, n_rows, n_draws = np.random.default_rng(0), 8000, 1000
     groups = np.arange(n_rows) // 2
     data = {"g": groups, "y": rng.normal(size=n_rows // 2)[groups] + rng.normal(size=n_rows)}

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import reweigh as rw
 from reweigh import _core, arrays
 from reweigh.results.effects import Effects
-from reweigh.results.predictor import Predictor
+from reweigh.results.predict.linear import Predictor
 
 N_ROWS, N_DRAWS, ROWS_A_BLOCK, BLOCKS_A_THREAD = 240, 200, 4, 8
 MODELS = {
@@ -38,7 +38,7 @@ def fits():
 def _small_blocks_on_five_threads(monkeypatch):
     usual = _core.threads()
     monkeypatch.setattr(arrays, "BLOCK_CELLS", ROWS_A_BLOCK * N_DRAWS)
-    monkeypatch.setattr("reweigh.results.predictor._BLOCKS_A_THREAD", BLOCKS_A_THREAD)
+    monkeypatch.setattr("reweigh.results.predict.linear._BLOCKS_A_THREAD", BLOCKS_A_THREAD)
     rw.set_threads(5)
     with threadpool_limits(2, user_api="blas"):
         yield

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from reweigh.arrays import Floats
+from reweigh.data.table import Table
 from reweigh.model.response import OUTCOME_WORDS, checked_trials, read_counts
-from reweigh.model.table import Table
 from reweigh.reading.table import UserTable
 
 IF_SURVIVORS = "For a column of survivors, give --unaffected in place of --trials."

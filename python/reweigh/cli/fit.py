@@ -15,7 +15,7 @@ from reweigh.cli.roles import predictor_uses, response_uses, strongest
 from reweigh.cli.values import parse_axes, parse_priors
 from reweigh.cli.writing import write_table
 from reweigh.errors import InputError
-from reweigh.model.formula import parse
+from reweigh.formula.parsing import parse
 from reweigh.reading.conversion import Role
 from reweigh.reading.table import Source, UserTable, read_table
 from reweigh.results.fit import Fit

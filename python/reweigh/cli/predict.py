@@ -10,7 +10,7 @@ from reweigh.cli.messages import say
 from reweigh.cli.outputs import require_writable
 from reweigh.cli.roles import predictor_uses, strongest
 from reweigh.cli.writing import write_table
-from reweigh.model.formula import columns_of, parse
+from reweigh.formula.parsing import columns_of, parse
 from reweigh.reading.conversion import Role
 from reweigh.reading.table import Source, UserTable, read_table
 from reweigh.results.fit import Fit, load

@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from reweigh.model.formula import Formula
-from reweigh.model.functions import function_name
+from reweigh.formula.functions import function_name
+from reweigh.formula.parsing import Formula
 from reweigh.reading.conversion import Role
 
 

@@ -18,7 +18,7 @@ from reweigh.dose import all_or_none
 from reweigh.dose.assay import Assay, as_data, row_factor
 from reweigh.dose.draws import Settings
 from reweigh.dose.prior import MORTALITY, POSITION, CurvePrior, log_shape, mortality_priors, quick_sinh
-from reweigh.inference import quadrature
+from reweigh.inference.quadrature import rules
 from reweigh.model.data import Data, Factor
 from reweigh.model.model import Model
 
@@ -92,15 +92,15 @@ class Density:
         """Of the model with row effects or of that without, at the kernel's points that each mask marks."""
         values = np.full(len(at), -math.inf)
         if self.split and (is_split := has_rows & self.is_split(at)).any():
-            values[is_split] = quadrature.log_likelihood(self.split.others, n_nodes, at[is_split])
+            values[is_split] = rules.log_likelihood(self.split.others, n_nodes, at[is_split])
             values[is_split] += self.split.extremes.log_likelihood(at[is_split])
             has_rows = has_rows & ~is_split
         # Taken by coordinate, which is how `kernel_points` stores them.
         if len(picks := has_rows.nonzero()[0]):
-            values[picks] = quadrature.log_likelihood(self.scattered, n_nodes, at.T.take(picks, axis=1).T)
+            values[picks] = rules.log_likelihood(self.scattered, n_nodes, at.T.take(picks, axis=1).T)
         if not self.has_tanks and len(picks := has_none.nonzero()[0]):
             without_sd = at.T[[0, 1, *range(3, at.shape[1])]]
-            values[picks] = quadrature.log_likelihood(self.plain, 1, without_sd.take(picks, axis=1).T)
+            values[picks] = rules.log_likelihood(self.plain, 1, without_sd.take(picks, axis=1).T)
         return values
 
     def __call__(self, n_nodes: int, points: Floats) -> Floats:

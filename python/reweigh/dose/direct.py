@@ -13,11 +13,11 @@ from reweigh.dose.assay import Assay
 from reweigh.dose.density import Density
 from reweigh.dose.draws import Draws, Settings
 from reweigh.dose.prior import MORTALITY, POSITION
-from reweigh.inference import quadrature
-from reweigh.inference.importance import adaptive_importance
+from reweigh.inference.importance.adaptive import adaptive_importance
+from reweigh.inference.importance.target import RouteError, Target
 from reweigh.inference.mode import find_mode
 from reweigh.inference.posterior import Gaussian, Posterior
-from reweigh.inference.target import RouteError, Target
+from reweigh.inference.quadrature import rules
 from reweigh.model.families import INVERSE_LINKS
 
 _FIRST_NODES, _N_CHECKS = 4, 48
@@ -136,7 +136,7 @@ def _nodes_needed(density: Density, posterior: Posterior, n_nodes: int, n_draws:
         parts = [(density.scattered, checks[~is_split]), (density.split.others, checks[is_split])]
     for model, points in parts:
         if len(points):
-            choice = quadrature.Probes(model, points).fewest_nodes(allowed, n_nodes)
+            choice = rules.Probes(model, points).fewest_nodes(allowed, n_nodes)
             if not choice.spread <= allowed:
                 raise RouteError(f"more quadrature nodes change the log density by {choice.spread:.2g}")
             n_nodes = choice.n_nodes
@@ -153,7 +153,7 @@ def _posterior(density: Density, guess: Gaussian, settings: Settings, rng: np.ra
             raise RouteError("; ".join(posterior.diagnostics.problems))
         if (needed := _nodes_needed(density, posterior, n_nodes, settings.n_draws)) == n_nodes:
             return posterior
-        n_nodes = min(quadrature.finer(needed, 1), quadrature.MOST_NODES[1])
+        n_nodes = min(rules.finer(needed, 1), rules.MOST_NODES[1])
 
 
 def sample(assay: Assay, settings: Settings, seed: int) -> Draws | None:

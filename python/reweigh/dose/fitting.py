@@ -10,14 +10,14 @@ import numpy as np
 
 from reweigh import seeds
 from reweigh.arrays import require_room
+from reweigh.batch.by import by_columns
+from reweigh.batch.executors import LOST, require_executor, run_each
 from reweigh.dose.curves import Curves, fit_curve
 from reweigh.dose.draws import Settings
-from reweigh.dose.parallel import require_few, share_slope
 from reweigh.dose.reading import Layout, read_assays
 from reweigh.dose.result import HEADINGS, DoseResponse
+from reweigh.dose.shared_slope import require_few, share_slope
 from reweigh.errors import InputError, require_choice, whole_number
-from reweigh.many import LOST, require_executor, run_each
-from reweigh.model.by import by_columns
 from reweigh.model.families import Binomial
 from reweigh.model.response import checked_trials
 from reweigh.results.summary import interval_ends

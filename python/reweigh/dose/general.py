@@ -15,12 +15,13 @@ from reweigh.dose.assay import Assay, as_data, block_factor, row_factor
 from reweigh.dose.draws import Draws, Settings
 from reweigh.dose.prior import POSITION, CurvePrior, log_shape, mortality_priors
 from reweigh.errors import FitError
-from reweigh.inference import bridge, quadrature
+from reweigh.inference.importance.target import RouteError, checked
 from reweigh.inference.latent import Latent
+from reweigh.inference.nuts import bridge
 from reweigh.inference.options import Options
 from reweigh.inference.posterior import Posterior
+from reweigh.inference.quadrature import rules
 from reweigh.inference.routes import infer
-from reweigh.inference.target import RouteError, checked
 from reweigh.model.data import Data, Factor
 from reweigh.model.model import Model
 from reweigh.model.priors import Prior, StudentT
@@ -53,11 +54,11 @@ def _log_odds_of_rows(models: list[Model], posteriors: list[Posterior], prior: C
     (scattered, plain), (with_sd, without_sd) = models, (each.points for each in posteriors)
     at, rng = plain.n_coefficients, seeds.generator(seed, "jumps")
     sds = prior.row_sd.scale * np.abs(rng.standard_t(prior.row_sd.df, len(without_sd)))
-    n_nodes = quadrature.Probes(scattered, with_sd[:: len(with_sd) // _N_CHECKS]).fewest_nodes(_NODE_ERROR).n_nodes
+    n_nodes = rules.Probes(scattered, with_sd[:: len(with_sd) // _N_CHECKS]).fewest_nodes(_NODE_ERROR).n_nodes
 
     def log_gains(points: Floats) -> Floats:
-        without = quadrature.log_likelihood(plain, 1, np.delete(points, at, axis=1))
-        return quadrature.log_likelihood(scattered, n_nodes, points) - without
+        without = rules.log_likelihood(plain, 1, np.delete(points, at, axis=1))
+        return rules.log_likelihood(scattered, n_nodes, points) - without
 
     jumps = log_gains(np.insert(without_sd, at, np.log(sds), axis=1)), -log_gains(with_sd)
     adding, dropping = (np.logaddexp.reduce(checked(gains).clip(max=0)) for gains in jumps)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from reweigh.arrays import Floats, Ints
 from reweigh.dose.curves import Curves
-from reweigh.dose.parallel import Parallelism
 from reweigh.dose.reading import Assays, Layout
+from reweigh.dose.shared_slope import Parallelism
 from reweigh.results.display import MOST_ROWS_SHOWN, Part, number
 
 _MOST_NAMED = 5

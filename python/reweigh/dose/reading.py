@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from reweigh.arrays import Floats, Ints, Mask
+from reweigh.batch.by import Groups
 from reweigh.caching import cached_property
+from reweigh.data.labels import Labels
+from reweigh.data.table import LARGEST_NUMBER, Table, finite_column, rows_to_fit
 from reweigh.dose.assay import Assay
 from reweigh.dose.far_doses import near_ranges
 from reweigh.dose.likeliest import Counts
 from reweigh.errors import InputError, Message, Place, warn
-from reweigh.model.by import Groups
+from reweigh.formula.grouping import combine
 from reweigh.model.families import Binomial
-from reweigh.model.grouping import combine
-from reweigh.model.labels import Labels
 from reweigh.model.response import read_counts, read_response
-from reweigh.model.table import LARGEST_NUMBER, Table, finite_column, rows_to_fit
 
 _RECODE = "Recode it, with 1 for the affected."
 

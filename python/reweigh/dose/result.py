@@ -13,11 +13,11 @@ from reweigh.arrays import Floats, blocks, require_room
 from reweigh.dose import report
 from reweigh.dose.curves import Curves
 from reweigh.dose.estimates import EXTRAPOLATED, OK, Doses, crossings, effect_statuses, ld_statuses, responses
-from reweigh.dose.parallel import Parallelism
 from reweigh.dose.plot import Plot
 from reweigh.dose.printing import printout, prior_unit
 from reweigh.dose.prior import in_words
 from reweigh.dose.reading import Assays, Layout
+from reweigh.dose.shared_slope import Parallelism
 from reweigh.errors import InputError
 from reweigh.results.display import Part, Printable
 from reweigh.weights import as_floats

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from reweigh.arrays import Floats, require_room
-from reweigh.inference import normal
-from reweigh.inference.importance import Weighted, adaptive_importance
+from reweigh.inference.importance import normal
+from reweigh.inference.importance.adaptive import Weighted, adaptive_importance
+from reweigh.inference.importance.target import Target, checked
 from reweigh.inference.latent import Latent
 from reweigh.inference.options import Options
 from reweigh.inference.posterior import Posterior, effective_size, ess_goal
-from reweigh.inference.target import Target, checked
 
 
 def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps: list[str]) -> Posterior:

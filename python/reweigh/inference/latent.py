@@ -9,10 +9,10 @@ import numpy as np
 from reweigh import _core
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.caching import cached_property
-from reweigh.inference.funnel import Funnel
+from reweigh.inference.importance.funnel import Funnel
+from reweigh.inference.importance.target import LogDensity
 from reweigh.inference.mode import find_mode
 from reweigh.inference.posterior import Gaussian
-from reweigh.inference.target import LogDensity
 from reweigh.model import propriety
 from reweigh.model.model import Model
 

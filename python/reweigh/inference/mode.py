@@ -11,8 +11,8 @@ from functools import cache
 import numpy as np
 
 from reweigh.arrays import Floats
+from reweigh.inference.importance.target import LogDensity, RouteError
 from reweigh.inference.posterior import Gaussian
-from reweigh.inference.target import LogDensity, RouteError
 
 MOST_STEPS = 100
 # A full Hessian needs d^2 / 2 points. Beyond this dimension the differences run along the axes alone.

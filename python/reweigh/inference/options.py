@@ -9,10 +9,10 @@ import numpy as np
 from reweigh import seeds
 from reweigh.arrays import Floats
 from reweigh.errors import InputError, require_choice, whole_number
-from reweigh.inference import grid, normal
-from reweigh.inference.importance import adaptive_importance
+from reweigh.inference.importance import grid, normal
+from reweigh.inference.importance.adaptive import adaptive_importance
+from reweigh.inference.importance.target import Target
 from reweigh.inference.posterior import Gaussian, Posterior
-from reweigh.inference.target import Target
 
 METHODS = ("auto", "grid", "normal", "importance", "nuts")
 FEWEST_DRAWS, MOST_DRAWS = 20, 10_000_000

@@ -10,14 +10,14 @@ import numpy as np
 from reweigh import seeds
 from reweigh.arrays import Floats, require_room
 from reweigh.errors import FitError, InputError
-from reweigh.inference import quadrature
-from reweigh.inference.chains import TUNINGS
-from reweigh.inference.integrated import integrated, lacks_scatter
 from reweigh.inference.joint import collapsed, joint_normal
 from reweigh.inference.latent import Latent, Region
-from reweigh.inference.nuts import Nuts
+from reweigh.inference.nuts.chains import TUNINGS
+from reweigh.inference.nuts.runs import Nuts
 from reweigh.inference.options import Options, recorded
 from reweigh.inference.posterior import Diagnostics, Gaussian, Posterior
+from reweigh.inference.quadrature import rules
+from reweigh.inference.quadrature.route import integrated, lacks_scatter
 from reweigh.inference.walls import walls_at, without_walls
 from reweigh.model import propriety
 from reweigh.model.model import Model
@@ -50,15 +50,15 @@ def _can_integrate(latent: Latent, options: Options) -> bool:
     data = latent.model.data
     is_saturated = data.family.is_normal and latent.kernel.size >= data.n_rows + len(data.factors)
     has_other_route = options.method == "auto" or (options.method == "importance" and latent.kernel.is_exact)
-    return quadrature.is_integrable(data) and not (is_saturated and has_other_route and not options.uses_normal)
+    return rules.is_integrable(data) and not (is_saturated and has_other_route and not options.uses_normal)
 
 
 def _starts_with_nuts(latent: Latent, options: Options) -> bool:
     """Whether a short run of NUTS comes first. Unless it meets trouble, it is faster than costly integration."""
     if options.method != "auto":
         return False
-    if quadrature.is_integrable(latent.model.data):
-        return quadrature.is_costly(latent.model) and latent.can_hold_effects(options.n_draws)
+    if rules.is_integrable(latent.model.data):
+        return rules.is_costly(latent.model) and latent.can_hold_effects(options.n_draws)
     return True
 
 
@@ -73,7 +73,7 @@ def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tupl
     arguments = latent, options, seeds.generator(options.seed, "inference"), steps
     nuts = Nuts(latent, options.n_draws, options.seed, steps)
     if options.method == "grid":
-        quadrature.require_for_grid(latent.model.data)
+        rules.require_for_grid(latent.model.data)
     if _starts_with_nuts(latent, options):
         yield "a short run of NUTS", partial(_given_scatter, latent, partial(nuts.run, TUNINGS[:1]))
     if options.method != "nuts":

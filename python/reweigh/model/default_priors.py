@@ -12,10 +12,10 @@ from reweigh.arrays import Floats
 from reweigh.errors import InputError, suggestion, warn
 from reweigh.model.basis import Basis, keeping_sparsity
 from reweigh.model.data import Data, Factor
+from reweigh.model.indicators import covariance_factor, standardiser
 from reweigh.model.joint_prior import BlockPrior, JointPrior
 from reweigh.model.priors import LKJ, Exponential, Normal, Priors
 from reweigh.model.recipe import Recipe
-from reweigh.model.steps import covariance_factor, standardiser
 
 # In the family's units: the prior sd of the change in the linear predictor for one sd of an orthonormal column.
 COEFFICIENT_SPREAD = 5.0

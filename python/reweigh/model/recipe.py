@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from reweigh.arrays import Codes, Floats
+from reweigh.data.labels import Label, Labels
+from reweigh.data.outline import Outline
+from reweigh.data.table import LARGEST_NUMBER, Table, rows_to_fit
 from reweigh.errors import InputError, warn
+from reweigh.formula.algebra import GroupTerm
+from reweigh.formula.design import Design
+from reweigh.formula.expression import Expression
+from reweigh.formula.grouping import Grouping
+from reweigh.formula.learned import Learned
+from reweigh.formula.parsing import Formula, columns_of, parse
 from reweigh.model.data import Data, Factor, Observations
-from reweigh.model.design import Design
-from reweigh.model.expression import Expression
 from reweigh.model.families import Family
-from reweigh.model.formula import Formula, columns_of, parse
-from reweigh.model.grouping import Grouping
-from reweigh.model.labels import Label, Labels
-from reweigh.model.learned import Learned
-from reweigh.model.outline import Outline
 from reweigh.model.response import checked_trials, read_counts, read_response
-from reweigh.model.table import LARGEST_NUMBER, Table, rows_to_fit
-from reweigh.model.terms import GroupTerm
 
 WIDEST_FACTOR = 20
 MOST_FACTORS = 50

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from reweigh.arrays import Floats
+from reweigh.data.labels import Labels
+from reweigh.data.table import Table, finite_column
 from reweigh.errors import whole_number
 from reweigh.model.families import LARGEST_COUNT, Family, check_counts
-from reweigh.model.labels import Labels
-from reweigh.model.table import Table, finite_column
 
 OUTCOME_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 

@@ -8,8 +8,8 @@ from itertools import chain
 import numpy as np
 
 from reweigh.arrays import Ints, Mask
+from reweigh.data.numbers_as_text import MISSING
 from reweigh.errors import InputError, warn
-from reweigh.model.numbers_as_text import MISSING
 from reweigh.reading.column import Column, Objects
 from reweigh.reading.delimited import MARKS, SPACES
 from reweigh.reading.header import Header

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from reweigh.arrays import Floats, Ints, Mask
+from reweigh.data.labels import TRUTHS
+from reweigh.data.numbers_as_text import CONTROL, MISSING
 from reweigh.errors import InputError, suggestion
-from reweigh.model.labels import TRUTHS
-from reweigh.model.numbers_as_text import CONTROL, MISSING
 from reweigh.model.response import OUTCOME_WORDS
 from reweigh.reading import numbers
 from reweigh.reading.column import Column, Objects

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from reweigh.data.numbers_as_text import MISSING
 from reweigh.errors import InputError, require_choice
-from reweigh.model.numbers_as_text import MISSING
 from reweigh.reading import conversion
 from reweigh.reading.column import Column
 from reweigh.reading.conversion import Role

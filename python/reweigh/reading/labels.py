@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from reweigh.model.labels import TRUTHS
-from reweigh.model.numbers_as_text import MISSING
+from reweigh.data.labels import TRUTHS
+from reweigh.data.numbers_as_text import MISSING
 from reweigh.reading import numbers
 from reweigh.reading.column import Column
 from reweigh.reading.delimited import are_quoted

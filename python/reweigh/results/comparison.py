@@ -8,7 +8,7 @@ import pandas as pd
 
 from reweigh.errors import InputError, warn
 from reweigh.results.fit import Fit
-from reweigh.results.loo import Loo, Rows, error_of_sum
+from reweigh.results.loo.estimate import Loo, Rows, error_of_sum
 
 # In elpd. Taking densities for probabilities may cost this much, which is far below any difference that matters.
 _HARMLESS_ERROR = 0.5

@@ -14,8 +14,8 @@ from reweigh import _core, progress, seeds
 from reweigh.arrays import Floats, Ints, blocks, require_room
 from reweigh.caching import cached_property
 from reweigh.errors import FitError
-from reweigh.inference import quadrature
 from reweigh.inference.posterior import Posterior
+from reweigh.inference.quadrature import rules
 from reweigh.model.model import Model
 from reweigh.results.moments import linear_tail, withheld
 from reweigh.results.summary import describe, gathered
@@ -54,7 +54,7 @@ class Effects:
         return effects if (basis == np.eye(len(basis))).all() else basis @ effects
 
     def _conditional(self, levels: Ints, n_nodes: int, seed: int | None) -> Floats:
-        rule = quadrature.rule(n_nodes, quadrature.width_of(self.model.data))
+        rule = rules.rule(n_nodes, rules.width_of(self.model.data))
         effects = self.model.kernel.effects(self.posterior.points, rule, levels.astype(np.uint32), seed)
         # The core's rejection sampler gives NaN where it accepts no candidate.
         if np.isnan(effects).any():
@@ -80,8 +80,8 @@ class Effects:
         """Means given each draw of the parameters, by quadrature. Where effects were sampled, their draws."""
         if self.posterior.effects is not None:
             return self.fitted(factor, levels)
-        n_nodes, width = self.posterior.n_nodes, quadrature.width_of(self.model.data)
-        finer = n_nodes if n_nodes == 1 else quadrature.finer(n_nodes, width)
+        n_nodes, width = self.posterior.n_nodes, rules.width_of(self.model.data)
+        finer = n_nodes if n_nodes == 1 else rules.finer(n_nodes, width)
         return self._named(factor, self._conditional(levels, finer, None))
 
     def means(self, factor: int) -> Floats:

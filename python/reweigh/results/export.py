@@ -12,8 +12,8 @@ from reweigh.errors import warn
 from reweigh.inference.posterior import N_CHAINS, Diagnostics, Posterior
 from reweigh.model.recipe import Recipe
 from reweigh.results.effects import Effects
-from reweigh.results.prediction import Prediction
-from reweigh.results.predictor import Predictor
+from reweigh.results.predict.linear import Predictor
+from reweigh.results.predict.prediction import Prediction
 from reweigh.results.summary import gathered
 
 if TYPE_CHECKING:

@@ -9,26 +9,26 @@ import pandas as pd
 
 from reweigh.caching import cached_property
 from reweigh.errors import InputError, suggestion
-from reweigh.inference import bridge
+from reweigh.inference.nuts import bridge
 from reweigh.inference.posterior import Estimate, Posterior
 from reweigh.model.model import Model
 from reweigh.model.recipe import Recipe
-from reweigh.results import storage
 from reweigh.results.approximation import Approximation, Laplace
-from reweigh.results.contrast import Contrast
 from reweigh.results.display import Part
 from reweigh.results.effects import Effects, StoredEffects
 from reweigh.results.export import to_data_tree
-from reweigh.results.leave_out import MOST_REFITS, leave_one_out
-from reweigh.results.loo import Loo, Rows
+from reweigh.results.loo.estimate import Loo, Rows
+from reweigh.results.loo.strategy import MOST_REFITS, leave_one_out
 from reweigh.results.moments import Tail, parameter_tails
 from reweigh.results.plots import checks, style
 from reweigh.results.plots import draws as plots
-from reweigh.results.prediction import Prediction
-from reweigh.results.predictor import Predictor
+from reweigh.results.predict.contrast import Contrast
+from reweigh.results.predict.linear import Predictor
+from reweigh.results.predict.prediction import Prediction
 from reweigh.results.prior_text import describe_priors
-from reweigh.results.records.fit import Parts
 from reweigh.results.sensitivity import sensitivity
+from reweigh.results.storage import archive
+from reweigh.results.storage.fit import Parts
 from reweigh.results.summary import QUANTILES, as_table, reasons_for_gaps
 
 if TYPE_CHECKING:
@@ -304,10 +304,10 @@ class Fit(Approximation):
             marginal = vars(self).get("_marginal", self._posterior.log_marginal_likelihood)
             posterior = replace(self._posterior, log_marginal_likelihood=marginal)
             parts = Parts(self._recipe, self._model, posterior, self._effects.stored())
-        storage.write(path, parts, with_rows=data)
+        archive.write(path, parts, with_rows=data)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Opens a file that `Fit.save` wrote. No file can make it run code."""
-    parts = storage.read(path)
+    parts = archive.read(path)
     return Fit(parts.recipe, parts.model, parts.posterior, parts.stored_effects)

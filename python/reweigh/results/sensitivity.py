@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from reweigh.arrays import Floats, blocks
-from reweigh.inference import quadrature
+from reweigh.inference.quadrature import rules
 from reweigh.results.effects import Effects
-from reweigh.results.predictor import Predictor
+from reweigh.results.predict.linear import Predictor
 from reweigh.threads import single_threaded_blas
 
 SENSITIVE = 0.05
@@ -23,15 +23,15 @@ def _log_factors(effects: Effects) -> Floats:
     """The log prior and log likelihood of each draw. A single factor's effects are integrated out, on any route."""
     model, posterior = effects.model, effects.posterior
     log_prior, log_jacobian, _ = model.kernel.prior_table(posterior.points)
-    if not quadrature.is_integrable(model.data):
+    if not rules.is_integrable(model.data):
         log_likelihood = Predictor.of_fitted_rows(effects).total_log_likelihood()
     elif posterior.log_density is not None:
         log_likelihood = posterior.log_density - log_prior - log_jacobian
     else:
         n_nodes = 1
-        if not quadrature.is_exact(model.data):
-            n_nodes = quadrature.Probes(model, posterior.points[:: effects.n_draws // 20]).fewest_nodes(0.05).n_nodes
-        log_likelihood = quadrature.log_likelihood(model, n_nodes, posterior.points)
+        if not rules.is_exact(model.data):
+            n_nodes = rules.Probes(model, posterior.points[:: effects.n_draws // 20]).fewest_nodes(0.05).n_nodes
+        log_likelihood = rules.log_likelihood(model, n_nodes, posterior.points)
     return np.array([log_prior, log_likelihood])
 
 

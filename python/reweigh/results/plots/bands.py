@@ -8,8 +8,8 @@ import pandas as pd
 
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.errors import InputError, suggestion
-from reweigh.results.observed import Observed
 from reweigh.results.plots import style
+from reweigh.results.predict.observed import Observed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

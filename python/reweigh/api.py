@@ -1,0 +1,141 @@
+"""The entry points that take a model, or a density, through all the layers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from reweigh.arrays import Floats
+from reweigh.errors import FitError, InputError, warn
+from reweigh.inference.custom import infer_custom
+from reweigh.inference.importance.grid import read_axes
+from reweigh.inference.options import Options
+from reweigh.inference.posterior import Posterior
+from reweigh.inference.quadrature import rules
+from reweigh.inference.quadrature.route import scale_coordinates
+from reweigh.inference.widening.sequence import infer_with_defaults
+from reweigh.model.default_priors import complete
+from reweigh.model.families import family_named
+from reweigh.model.model import Model
+from reweigh.model.priors import Priors
+from reweigh.model.recipe import bind
+from reweigh.results.approximation import Approximation
+from reweigh.results.fit import Fit
+from reweigh.threads import single_threaded_blas
+from reweigh.weights import as_floats
+
+MOST_OWN_PARAMETERS = 200
+_GRID_QUADRATURE_ERROR, _MOST_GRID_NODES = 1e-6, 30_000
+
+
+def _warned(posterior: Posterior) -> Posterior:
+    """Only a method chosen by name returns draws that failed their checks."""
+    if not posterior.diagnostics.ok:
+        warn(f"These draws are {posterior.diagnostics}. The default, method='auto', works on until its checks pass.")
+    return posterior
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    family: str,
+    link: str | None = None,
+    trials: str | int | None = None,
+    priors: Priors | None = None,
+    method: str = "auto",
+    draws: int = 4000,
+    seed: int | None = None,
+    axes: Mapping[str, ArrayLike] | None = None,
+    proposal: str = "adaptive",
+) -> Fit:
+    """Fits a Bayesian regression or mixed model.
+
+    Args:
+        formula: Such as "y ~ x + (1 | plate)", with lme4's grouping terms and `offset(...)`.
+        data: A pandas or Polars DataFrame, an Arrow table, or a dict of columns.
+        family: "binomial", "poisson", "negative_binomial" or "gaussian".
+        link: For the binomial: "logit" (the default), "probit" or "cloglog".
+        trials: The column of a binomial's totals, or one number for all rows. Without it, or
+            `cbind(successes, failures) ~ ...`, the response is binary.
+        priors: Whatever is left out gets a weak default.
+        method: "auto" takes the cheapest route that passes its checks. "grid", "normal", "importance" and "nuts"
+            return what they got, and `diagnostics.ok` tells whether to trust it.
+        draws: The number of equally weighted draws. Every parameter's ESS is at least a quarter of it.
+        seed: One seed gives the same draws on the same machine, whatever the number of threads.
+        axes: For the grid, each parameter's values. By default it finds its own.
+        proposal: For importance sampling, "normal" is the plain normal approximation.
+
+    Raises:
+        InputError: The data, formula or options cannot be used, or the posterior is improper.
+        FitError: No route gave a posterior that passes its checks.
+    """
+    options = Options.checked(method, draws, seed, proposal, axes)
+    if not isinstance(priors, Priors | None):
+        raise InputError(f"priors must be given as reweigh.Priors(...), not as {type(priors).__name__}.")
+    with single_threaded_blas():
+        recipe, numbers = bind(formula, data, family_named(family, link), trials)
+        priors = priors or Priors()
+        model = Model(numbers, complete(priors, numbers, recipe))
+        model, posterior = infer_with_defaults(model, recipe, priors, options)
+    return Fit(recipe, model, _warned(posterior))
+
+
+def approximate(
+    log_density: Callable[[Floats], ArrayLike],
+    start: ArrayLike | Mapping[str, float],
+    method: str = "auto",
+    *,
+    draws: int = 4000,
+    seed: int | None = None,
+    axes: Mapping[str, ArrayLike] | None = None,
+    proposal: str = "adaptive",
+) -> Approximation:
+    """Runs the methods of `fit`, all but NUTS, on your own log density.
+
+    `log_density` takes points x parameters and returns one value a point, or -inf where the density is zero. `start` is
+    a point where it is positive: a sequence, whose parameters are named x0, x1, ..., or a dict by name.
+    """
+    options = Options.checked(method, draws, seed, proposal, axes)
+    if not callable(log_density):
+        raise InputError(f"log_density must be a function of points x parameters, not {type(log_density).__name__}.")
+    point = np.atleast_1d(as_floats(list(start.values()) if isinstance(start, Mapping) else start, "start"))
+    if point.ndim != 1 or not 0 < len(point) <= MOST_OWN_PARAMETERS or not np.isfinite(point).all():
+        raise InputError(f"start must be one point: 1 to {MOST_OWN_PARAMETERS} finite numbers.")
+    names = [str(name) for name in start] if isinstance(start, Mapping) else [f"x{at}" for at in range(len(point))]
+    return Approximation(names, _warned(infer_custom(log_density, point, names, options)))
+
+
+def log_likelihood_grid(
+    formula: str,
+    data: Any,
+    *,
+    axes: Mapping[str, ArrayLike],
+    family: str,
+    link: str | None = None,
+    trials: str | int | None = None,
+) -> Floats:
+    """The log likelihood, with its constants, at every combination of the values in `axes`.
+
+    The result has one axis for each parameter, in the order of `axes`. One factor's effects are integrated out.
+    """
+    numbers = bind(formula, data, family_named(family, link), trials)[1]
+    rules.require_for_grid(numbers)
+    with single_threaded_blas():
+        # The grid's axes are the coefficients themselves, so they must not be rotated.
+        prior = replace(complete(Priors(), numbers), basis=np.eye(len(numbers.coefficient_names)), aliased=[])
+    model, width = Model(numbers, prior), rules.width_of(numbers)
+    values, size = read_axes(axes, model.names, ordered=False), model.n_coefficients
+    coordinates = values[:size] + scale_coordinates(model, values[size:])
+    order, previous = [model.names.index(name) for name in axes], None
+    ladder = [count for count in rules.LADDER[4::2] if count**width < _MOST_GRID_NODES]
+    for n_nodes in [1] if rules.is_exact(numbers) else ladder:
+        grid = model.kernel.log_likelihood_grid(coordinates, rules.rule(n_nodes, width))
+        if n_nodes == 1 or (
+            previous is not None and np.allclose(grid, previous, _GRID_QUADRATURE_ERROR, _GRID_QUADRATURE_ERROR)
+        ):
+            return grid.reshape([len(axis) for axis in values]).transpose(order)
+        previous = grid
+    raise FitError("Quadrature does not settle at some of these points. Shorten the axes of the sds.")

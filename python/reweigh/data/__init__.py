@@ -1,0 +1,1 @@
+"""The user's table, as plain columns of numbers or labels."""

@@ -1,0 +1,1 @@
+"""The No-U-Turn sampler, its checks, and the marginal likelihood after it."""

@@ -1,0 +1,1 @@
+"""Finding and covering all of a posterior's peaks."""

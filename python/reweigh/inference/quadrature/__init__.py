@@ -1,0 +1,1 @@
+"""Integrating one term's effects out."""

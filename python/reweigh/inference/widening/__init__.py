@@ -1,0 +1,1 @@
+"""Widening the default priors where they would overrule the data."""

@@ -1,0 +1,83 @@
+"""The posterior under default priors, which widen first if they would overrule the data."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from reweigh.inference import routes
+from reweigh.inference.latent import Latent
+from reweigh.inference.options import Options, recorded
+from reweigh.inference.peaks.covering import on_every_peak
+from reweigh.inference.posterior import Gaussian, Posterior
+from reweigh.inference.widening.coefficients import may_overrule, widen_coefficients
+from reweigh.inference.widening.scales import may_overrule_scales, widen_scales, without_far_rows
+from reweigh.model.model import Model
+from reweigh.model.priors import Priors
+from reweigh.model.recipe import Recipe
+
+
+def _near_mode(latent: Latent) -> Gaussian:
+    """A search for the scales can fail where a route that needs none would not."""
+    with suppress(ArithmeticError, np.linalg.LinAlgError):
+        return latent.approximation()
+    return latent.first_guess()
+
+
+def _for_near_rows(latent: Latent, priors: Priors, steps: list[str]) -> Latent:
+    if (model := without_far_rows(latent, priors)) is latent.model:
+        return latent
+    steps.append("Widened the default prior of the groups' slopes, which far values had narrowed.")
+    return Latent(model)
+
+
+def _widen(latent: Latent, recipe: Recipe, priors: Priors, steps: list[str]) -> Latent:
+    normal = _near_mode(latent)
+    if may_overrule(latent.model, normal):
+        model = widen_coefficients(latent.model, recipe, priors, normal.mean)
+        if model is not latent.model:
+            steps.append("Widened the coefficients' default prior, which would have overruled the data.")
+            # A steeper line fits more of the far rows.
+            latent = _for_near_rows(Latent(model, normal.mean), priors, steps)
+    if len(latent.model.names) == latent.model.n_coefficients:
+        return latent
+    normal = _near_mode(latent)
+    if (model := widen_scales(latent.model, normal)) is not latent.model:
+        latent = Latent(model, normal.mean)
+        steps.append("Widened the default prior of a scale, which would have overruled the data.")
+    return latent
+
+
+def _widened(latent: Latent, recipe: Recipe, priors: Priors, steps: list[str]) -> Latent:
+    """The one that was given, if its defaults can stay. No random number goes into the result."""
+    try:
+        return _widen(latent, recipe, priors, steps)
+    except (ArithmeticError, np.linalg.LinAlgError) as error:
+        steps.append(f"Could not check the default priors against the data: {error}.")
+        raise routes.failure(steps, None, routes.advice(latent.model)) from None
+
+
+def _is_suspect(model: Model, normal: Gaussian) -> bool:
+    return may_overrule(model, normal) or may_overrule_scales(model, normal)
+
+
+@np.errstate(all="ignore")
+def infer_with_defaults(model: Model, recipe: Recipe, priors: Priors, options: Options) -> tuple[Model, Posterior]:
+    """Also returns the model with the priors that were used. `priors` are those that the user stated."""
+    steps: list[str] = []
+    routes.require_posterior(model, options)
+    latent = routes.started(model, steps)
+    with suppress(ArithmeticError):
+        latent = _for_near_rows(latent, priors, steps)
+        if model.prior.defaults and _is_suspect(latent.model, routes.first_normal(latent, options)):
+            latent = _widened(latent, recipe, priors, steps)
+    posterior = on_every_peak(latent, options, steps)
+    # The first look had only a guess at the scales.
+    if (
+        model.prior.defaults
+        and len(model.names) > model.n_coefficients
+        and _is_suspect(latent.model, posterior.laplace)
+    ):
+        at_mode = routes.started(latent.model, steps, posterior.laplace.mean)
+        if (wider := _widened(at_mode, recipe, priors, steps)) is not at_mode:
+            latent, posterior = wider, on_every_peak(wider, options, steps)
+    return latent.model, recorded(posterior, options, steps)

@@ -1,0 +1,94 @@
+"""A row's likelihood given the other rows of its group, with that group's effects integrated out.
+
+It is p(y_group | rest) / p(y_group without the row | rest), where the rest is the parameters and all other effects.
+Its reciprocal is the importance ratio for leaving the row out. The row's pull on its own group is what makes the
+plain ratio heavy-tailed, and it is gone from this one (Vehtari et al. 2016; Merkle, Furr and Rabe-Hesketh 2019).
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from reweigh import arrays
+from reweigh.arrays import Floats, Ints
+from reweigh.inference.quadrature import rules
+from reweigh.model.model import Model
+from reweigh.results.effects import Effects
+from reweigh.results.predict.linear import Predictor
+
+# A group's rows x draws must fit in memory, twice over.
+MOST_GROUP_CELLS = 20_000_000
+_N_PROBES = 16
+# In the log likelihood of a row: what more nodes may change, and beyond what the result is not used.
+_TOLERANCE, _WORST_ERROR = 0.0005, 0.03
+
+
+class OwnGroups:
+    """For the factor at position `factor`."""
+
+    def __init__(self, effects: Effects, factor: int) -> None:
+        data = effects.model.data
+        self._effects, self._data, self._factor = effects, data, factor
+        self._predictor, self._codes = Predictor.of_fitted_rows(effects), data.factors[factor].codes.astype(int)
+        self._sizes = np.bincount(self._codes)
+        self._by_level, self._starts = np.argsort(self._codes, kind="stable"), self._sizes.cumsum() - self._sizes
+        model, points = effects.model, effects.posterior.points
+        scales = [points[:, run] for index, _, _, run in model.blocks() if index == factor]
+        self._points = np.hstack([*scales, points[:, len(model.names) - len(data.auxiliary_names) :]])
+        self._width = len(data.factors[factor].columns)
+
+    def _members(self, levels: Ints) -> tuple[Ints, Ints]:
+        """The rows of each level in turn, and for each row, its level's position in `levels`."""
+        sizes = self._sizes[levels]
+        owners = np.repeat(np.arange(len(levels)), sizes)
+        within = np.arange(len(owners)) - (sizes.cumsum() - sizes)[owners]
+        return self._by_level[self._starts[levels][owners] + within], owners
+
+    def _model(self, members: Ints, groups: Ints, n_groups: int) -> Model:
+        """This factor alone, without coefficients, for rows that are dealt into new groups."""
+        taken, prior, nothing = self._data.take(members), self._effects.model.prior, np.empty((0, 0))
+        factor = replace(taken.factors[self._factor], codes=groups.astype(np.uint32), n_levels=n_groups)
+        data = replace(taken, coefficient_names=[], design=taken.design[:0], factors=[factor])
+        blocks = [prior.blocks[self._factor]]
+        return Model(
+            data, replace(prior, basis=nothing, combinations=nothing, aliased=[], coefficients=[], blocks=blocks)
+        )
+
+    def _of_block(self, rows: Ints) -> tuple[Ints, Floats]:
+        levels, whole_of = np.unique(self._codes[rows], return_inverse=True)
+        (whole, whole_groups), (reduced, reduced_groups) = self._members(levels), self._members(self._codes[rows])
+        is_other = reduced != rows[reduced_groups]
+        members = np.concatenate([reduced[is_other], whole])
+        groups = np.concatenate([reduced_groups[is_other], len(rows) + whole_groups])
+        kernel = self._model(members, groups, len(rows) + len(levels)).kernel_by_rows()
+        distinct, copies = np.unique(members, return_inverse=True)
+        eta = self._predictor.eta(distinct, without=self._factor)[copies]
+
+        def with_nodes(n_nodes: int, draws: slice) -> Floats:
+            at, rule = np.ascontiguousarray(self._points[draws]), rules.rule(n_nodes, self._width)
+            values = kernel.group_log_likelihoods(at, rule, np.ascontiguousarray(eta[:, draws]))
+            ratios: Floats = values[len(rows) + whole_of] - values[: len(rows)]
+            return ratios
+
+        n_nodes, errors = 1, np.zeros(len(rows))
+        if not rules.is_exact(self._data):
+            probes = slice(None, None, max(self._effects.n_draws // _N_PROBES, 1))
+            for n_nodes in (count for count in rules.LADDER if count <= rules.MOST_NODES[self._width]):
+                finer = with_nodes(rules.finer(n_nodes, self._width), probes)
+                errors = np.abs(finer - with_nodes(n_nodes, probes)).mean(axis=1)
+                if errors.max() <= _TOLERANCE:
+                    break
+        values = with_nodes(n_nodes, slice(None))
+        is_sound = (errors <= _WORST_ERROR) & np.isfinite(values).all(axis=1)
+        return rows[is_sound], values[is_sound]
+
+    def log_likelihoods(self, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
+        """Blocks of rows with their rows x draws. Rows that cannot be integrated accurately are passed over."""
+        rows = rows[self._sizes[self._codes[rows]] * self._effects.n_draws <= MOST_GROUP_CELLS]
+        rows = rows[np.argsort(self._codes[rows], kind="stable")]
+        block_of = self._sizes[self._codes[rows]].cumsum() * self._effects.n_draws // arrays.BLOCK_CELLS
+        for block in np.split(rows, np.flatnonzero(np.diff(block_of)) + 1) if len(rows) else ():
+            sound, values = self._of_block(block)
+            if len(sound):
+                yield sound, values

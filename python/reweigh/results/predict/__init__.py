@@ -1,0 +1,1 @@
+"""Predictions and contrasts, for old and new groups."""

@@ -1,0 +1,62 @@
+"""The fitted responses in the units of a prediction, so that a plot can show the two together."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reweigh.arrays import Floats
+from reweigh.data.labels import Labels
+from reweigh.data.table import Table
+from reweigh.formula.parsing import columns_of
+from reweigh.model.data import Data
+from reweigh.model.recipe import Recipe
+
+# With fewer trials than this in the typical row, the rows' own shares take too few values to follow a curve.
+_FEWEST_TRIALS_ALONE = 3
+
+
+@dataclass(frozen=True)
+class Observed:
+    values: Floats
+    footing: str
+    """What the values were rescaled to, if anything, as the end of an axis label."""
+    pooled_trials: Floats | None = None
+    """Each row's trials, where rows should be pooled before they are drawn."""
+
+
+def _fixed_exposures(recipe: Recipe, predicted: Table) -> dict[str, object]:
+    """The columns of the offsets that have one value in all predicted rows, with that value."""
+    levels = {name: Labels.of(predicted.columns[name]).levels for name in columns_of(recipe.formula.offsets)}
+    return {name: values[0] for name, values in levels.items() if len(values) == 1}
+
+
+def observed_beside(recipe: Recipe, data: Data, predicted: Table, scale: str, trials: Floats | None) -> Observed | None:
+    """None where the data cannot be put in those units. `trials` are those of predicted outcomes."""
+    family = recipe.family
+    if scale == "link" and not family.is_normal:
+        return None
+    exposures = _fixed_exposures(recipe, predicted)
+    first_row = np.zeros(data.n_rows, np.int64)
+    columns = recipe.table.columns | {name: predicted.columns[name][first_row] for name in exposures}
+    shift = recipe.offset(replace(recipe.table, columns=columns)) - data.offset
+    if family.has_trials:
+        # A share cannot be moved to another offset: one of 0 or 1 would stay where it is.
+        return None if shift.any() else _successes(data, trials)
+    response = data.observations.response
+    settings = ", ".join(
+        f"{name} = {value:g}" if isinstance(value, float) else f"{name} = {value}" for name, value in exposures.items()
+    )
+    footing = f" at {settings}" if shift.any() else ""
+    return Observed(response + shift if family.is_normal else response * np.exp(shift), footing)
+
+
+def _successes(data: Data, predicted_trials: Floats | None) -> Observed:
+    """As shares, or beside outcomes that all have the same number of trials, as counts out of that many."""
+    response = data.observations.response
+    trials = data.observations.trials
+    if predicted_trials is not None and np.ptp(predicted_trials) > 0:
+        return Observed(response, "")
+    total = 1.0 if predicted_trials is None else predicted_trials[0]
+    footing = f" out of {total:,.0f}" if predicted_trials is not None and (trials != total).any() else ""
+    pooled_trials = trials if np.median(trials) < _FEWEST_TRIALS_ALONE else None
+    return Observed(response * total / np.where(trials > 0, trials, np.nan), footing, pooled_trials)

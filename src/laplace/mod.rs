@@ -1,0 +1,6 @@
+//! Laplace's approximation to all effects and coefficients, at one value of the scales.
+
+pub mod layout;
+pub mod mode;
+pub mod pattern;
+pub mod precision;

@@ -1,0 +1,50 @@
+//! Random streams named by a seed and a key, so that any piece of work can be redone alone.
+
+use rand::{Rng, RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+
+use crate::numeric::lanes::*;
+use crate::numeric::parallel::{self, Interrupted};
+
+pub type Stream = rand_xoshiro::Xoshiro256PlusPlus;
+
+pub fn stream(seed: u64, key: u64) -> Stream {
+    // Scramble the seed first, or (seed, key) and (key, seed) would be one stream.
+    Stream::seed_from_u64(Stream::seed_from_u64(seed).next_u64() ^ key)
+}
+
+/// Uniform on (0, 1), without either end.
+#[inline(always)]
+pub fn open_uniform(stream: &mut Stream) -> f64 {
+    f64::from_bits(1f64.to_bits() | (stream.next_u64() >> 12)) - (1.0 - f64::EPSILON / 2.0)
+}
+
+#[inline(always)]
+pub fn fill_normal(stream: &mut Stream, out: &mut [f64]) {
+    for value in out {
+        *value = stream.sample(StandardNormal);
+    }
+}
+
+#[inline(always)]
+pub fn uniform<S: Simd>(simd: S, stream: &mut Stream) -> Lanes<S> {
+    let mut values = [0.0; LANES];
+    for value in &mut values {
+        *value = open_uniform(stream);
+    }
+    Lanes::load_array(simd, values)
+}
+
+#[inline(always)]
+pub fn fill_normal_lanes<S: Simd>(stream: &mut Stream, out: &mut [Lanes<S>]) {
+    for lanes in out {
+        fill_normal(stream, lanes.as_mut_slice());
+    }
+}
+
+/// Fills one equal share of `out` for each key with standard normal draws from that key's stream.
+pub fn keyed_normals(seed: u64, keys: &[u64], out: &mut [f64]) -> Result<(), Interrupted> {
+    let (cost, share) = (2 * out.len(), out.len() / keys.len().max(1));
+    let tasks = keys.iter().zip(out.chunks_mut(share.max(1)));
+    parallel::for_each(tasks, cost, |(&key, out)| fill_normal(&mut stream(seed, key), out))
+}

@@ -1,0 +1,286 @@
+//! The distribution of one group's effects given the parameters, with a draw of the parameters in each lane.
+//!
+//! Effects are u = root v, where v is standard normal a priori. Newton's method finds the mode of v and the curvature
+//! there, which define standard coordinates x: v = mode + L^-T x. Quadrature and sampling both work in x.
+
+#![allow(clippy::needless_range_loop, reason = "small fixed-size matrices read best with indices")]
+
+use crate::family::{Group, GroupAt, Kernel, Loaded};
+use crate::model::points::Draw;
+use crate::numeric::cholesky;
+use crate::numeric::lanes::*;
+use crate::numeric::math::{exp, ln};
+
+/// Product rules grow too fast beyond this many effects for each level.
+pub const WIDEST: usize = 3;
+/// Enough for sampling: Newton's last step is shorter than a tenth of an sd, and leaves an error near its square.
+pub const ROUGH_DECREMENT: f64 = 0.01;
+const MOST_NEWTON_STEPS: usize = 200;
+
+/// Evaluates an expression with the constant `Q` set to a width of at most [`WIDEST`].
+macro_rules! with_width {
+    ($width:expr, $q:ident => $body:expr) => {
+        match $width {
+            1 => {
+                const $q: usize = 1;
+                $body
+            }
+            2 => {
+                const $q: usize = 2;
+                $body
+            }
+            _ => {
+                const $q: usize = $crate::quadrature::conditional::WIDEST;
+                $body
+            }
+        }
+    };
+}
+pub(crate) use with_width;
+
+/// A quadrature rule for the standard normal distribution.
+#[derive(Clone, Copy)]
+pub struct Rule<'a> {
+    /// Nodes x width.
+    pub nodes: &'a [f64],
+    /// ln(weight) + |node|^2 / 2.
+    pub log_weights: &'a [f64],
+    /// The squared length of Newton's last step. Where the search began shows through in the result, in proportion to
+    /// that length and to the rule's own error, so finite differences need a shorter one than sampling does.
+    pub decrement: f64,
+}
+
+pub type Vector<S, const Q: usize> = [Lanes<S>; Q];
+type Matrix<S, const Q: usize> = [[Lanes<S>; Q]; Q];
+
+/// The gradient and the negated Hessian of a group's log likelihood in u.
+#[derive(Clone, Copy)]
+struct Quadratic<S: Simd, const Q: usize> {
+    gradient: Vector<S, Q>,
+    hessian: Matrix<S, Q>,
+}
+
+/// L, as [`cholesky::factor`] writes it.
+#[derive(Clone, Copy)]
+struct Factor<S: Simd, const Q: usize>(Matrix<S, Q>);
+
+impl<S: Simd, const Q: usize> Factor<S, Q> {
+    #[inline(always)]
+    fn new(simd: S, root: &Matrix<S, Q>, hessian: &Matrix<S, Q>) -> Self {
+        let mut lower = [[splat(simd, 0.0); Q]; Q];
+        cholesky::factor(simd, Q, root.as_flattened(), hessian.as_flattened(), lower.as_flattened_mut());
+        Self(lower)
+    }
+
+    #[inline(always)]
+    fn solve_transposed(&self, mut x: Vector<S, Q>) -> Vector<S, Q> {
+        cholesky::solve_transposed(self.0.as_flattened(), &mut x);
+        x
+    }
+}
+
+#[inline(always)]
+fn times<S: Simd, const Q: usize>(root: &Matrix<S, Q>, mut v: Vector<S, Q>) -> Vector<S, Q> {
+    cholesky::times(root.as_flattened(), &mut v);
+    v
+}
+
+#[inline(always)]
+fn plus<S: Simd, const Q: usize>(mut left: Vector<S, Q>, right: Vector<S, Q>) -> Vector<S, Q> {
+    for a in 0..Q {
+        left[a] += right[a];
+    }
+    left
+}
+
+#[inline(always)]
+fn squared_length<S: Simd, const Q: usize>(v: &Vector<S, Q>) -> Lanes<S> {
+    let mut sum = v[0] * v[0];
+    for a in 1..Q {
+        sum = v[a].mul_add(v[a], sum);
+    }
+    sum
+}
+
+pub struct Conditional<S: Simd, const Q: usize> {
+    simd: S,
+    kernel: &'static dyn Kernel<S>,
+    pub is_normal: bool,
+    /// Fill its `eta` before [`Self::locate`].
+    pub loaded: Loaded<S>,
+    root: Matrix<S, Q>,
+    mode: Vector<S, Q>,
+    factor: Factor<S, Q>,
+    normaliser: Lanes<S>,
+    /// The log density at the mode, on the scale of `log_densities`.
+    pub peak: Lanes<S>,
+    /// How much of that Newton's last step gained.
+    climb: Lanes<S>,
+    /// The last draw's log likelihood, as a quadratic about u = 0. It gives the next draw's first guess.
+    previous: Quadratic<S, Q>,
+    /// The points added by [`Self::push`]: their effects, and their log densities once evaluated.
+    pub effects: Vec<Vector<S, Q>>,
+    pub log_densities: Vec<Lanes<S>>,
+    likelihoods: Vec<Lanes<S>>,
+}
+
+impl<S: Simd, const Q: usize> Conditional<S, Q> {
+    #[inline(always)]
+    pub fn new(simd: S, kernel: &'static dyn Kernel<S>) -> Self {
+        let zero = splat(simd, 0.0);
+        Self {
+            simd,
+            kernel,
+            is_normal: kernel.traits().quadratic,
+            loaded: Loaded::default(),
+            root: [[zero; Q]; Q],
+            mode: [zero; Q],
+            factor: Factor([[zero; Q]; Q]),
+            normaliser: zero,
+            peak: zero,
+            climb: zero,
+            previous: Quadratic { gradient: [zero; Q], hessian: [[zero; Q]; Q] },
+            effects: Vec::new(),
+            log_densities: Vec::new(),
+            likelihoods: Vec::new(),
+        }
+    }
+
+    /// Call this on moving to another group.
+    #[inline(always)]
+    pub fn forget(&mut self) {
+        let zero = splat(self.simd, 0.0);
+        self.previous = Quadratic { gradient: [zero; Q], hessian: [[zero; Q]; Q] };
+    }
+
+    /// Newton's step from `v`, the factor that it used, and its squared length in standard coordinates.
+    #[inline(always)]
+    fn newton(&self, v: &Vector<S, Q>, local: &Quadratic<S, Q>) -> (Vector<S, Q>, Factor<S, Q>, Lanes<S>) {
+        let factor = Factor::new(self.simd, &self.root, &local.hessian);
+        let mut standard = local.gradient;
+        cholesky::times_transposed(self.root.as_flattened(), &mut standard);
+        for a in 0..Q {
+            standard[a] -= v[a];
+        }
+        cholesky::solve(factor.0.as_flattened(), &mut standard);
+        (factor.solve_transposed(standard), factor, squared_length(&standard))
+    }
+
+    /// The log density of `v` up to a constant, and the likelihood's derivatives, which it also remembers.
+    #[inline(always)]
+    fn expand(&mut self, group: &Group, draw: Draw<S>, v: Vector<S, Q>) -> (Lanes<S>, Quadratic<S, Q>) {
+        let (u, mut out) = (times(&self.root, v), [splat(self.simd, 0.0); WIDEST * (WIDEST + 1)]);
+        let at = GroupAt { group, loaded: &self.loaded, prepared: draw.prepared };
+        let value = self.kernel.expand(self.simd, &at, &u, &mut out[..Q * (Q + 1)]);
+        let mut local = self.previous;
+        for a in 0..Q {
+            (local.gradient[a], self.previous.gradient[a]) = (out[a], out[a]);
+            for b in 0..Q {
+                local.hessian[a][b] = out[(a + 1) * Q + b];
+                self.previous.gradient[a] += local.hessian[a][b] * u[b];
+            }
+        }
+        self.previous.hessian = local.hessian;
+        (value - squared_length(&v) * 0.5, local)
+    }
+
+    /// Finds the standard coordinates for a group under a draw. Each lane backtracks on its own.
+    #[inline(always)]
+    pub fn locate(&mut self, group: &Group, draw: Draw<S>, converged_decrement: f64) {
+        let (simd, zero) = (self.simd, splat(self.simd, 0.0));
+        self.normaliser = self.kernel.load(simd, group, &mut self.loaded, draw.prepared);
+        self.root.as_flattened_mut().copy_from_slice(&draw.roots[..Q * Q]);
+        self.mode = [zero; Q];
+        let mut step = [zero; Q];
+        if !self.is_normal {
+            (step, _, _) = self.newton(&self.mode, &self.previous);
+            for part in &mut step {
+                *part = part.abs().simd_lt(30.0).select(*part, zero);
+            }
+        }
+        let (mut best, mut promised, mut settled) = (splat(simd, f64::MIN), zero, zero.simd_ne(zero));
+        for _ in 0..MOST_NEWTON_STEPS {
+            let trial = plus(self.mode, step);
+            let (value, local) = self.expand(group, draw, trial);
+            let (next, factor, decrement) = self.newton(&trial, &local);
+            let accepted = value.simd_ge(promised.mul_add(0.1, best)) & decrement.is_finite();
+            for a in 0..Q {
+                self.mode[a] = accepted.select(trial[a], self.mode[a]);
+                step[a] = accepted.select(next[a], step[a] * 0.25);
+                for b in 0..=a {
+                    self.factor.0[a][b] = accepted.select(factor.0[a][b], self.factor.0[a][b]);
+                }
+            }
+            best = accepted.select(value, best);
+            promised = accepted.select(decrement, promised * 0.25);
+            settled |= promised.simd_lt(converged_decrement) & best.simd_gt(f64::MIN);
+            if self.is_normal || settled.all_true() {
+                break;
+            }
+        }
+        self.mode = plus(self.mode, step);
+        self.climb = promised * 0.5;
+        self.peak = best + self.climb;
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        self.effects.clear();
+        self.log_densities.clear();
+    }
+
+    /// Adds a point in standard coordinates, with a log weight to add to its log density.
+    #[inline(always)]
+    pub fn push(&mut self, x: Vector<S, Q>, log_weight: f64) {
+        let v = plus(self.mode, self.factor.solve_transposed(x));
+        self.effects.push(times(&self.root, v));
+        self.log_densities.push(squared_length(&v).mul_add(-0.5, log_weight));
+    }
+
+    /// Completes the log densities of the points added, and returns the largest.
+    #[inline(always)]
+    pub fn evaluate(&mut self, group: &Group, draw: Draw<S>) -> Lanes<S> {
+        let mut peak = splat(self.simd, f64::MIN);
+        self.likelihoods.resize(self.effects.len(), peak);
+        let at = GroupAt { group, loaded: &self.loaded, prepared: draw.prepared };
+        self.kernel.at_nodes(self.simd, &at, self.effects.as_flattened(), &mut self.likelihoods);
+        for (density, &likelihood) in self.log_densities.iter_mut().zip(&self.likelihoods) {
+            *density += likelihood;
+            peak = peak.max(*density);
+        }
+        peak
+    }
+
+    /// The logarithm of the group's likelihood with its effects integrated out, by adaptive quadrature.
+    #[inline(always)]
+    pub fn integrate(&mut self, group: &Group, draw: Draw<S>, rule: Rule) -> Lanes<S> {
+        self.locate(group, draw, rule.decrement);
+        // A normal target's peak is known without evaluating it, unless the climb to it was long enough to cancel.
+        let is_known = self.is_normal && self.climb.simd_lt(1e6).all_true();
+        let (peak, mut mass) =
+            if is_known { (self.peak, splat(self.simd, 1.0)) } else { self.weigh(group, draw, rule) };
+        for a in 0..Q {
+            mass *= self.factor.0[a][a];
+        }
+        self.normaliser + peak + ln(mass)
+    }
+
+    /// Evaluates a rule's nodes after [`Self::locate`]. Returns the largest log weight, and the weights' sum relative to it.
+    #[inline(always)]
+    pub fn weigh(&mut self, group: &Group, draw: Draw<S>, rule: Rule) -> (Lanes<S>, Lanes<S>) {
+        self.clear();
+        for (node, &log_weight) in rule.nodes.as_chunks::<Q>().0.iter().zip(rule.log_weights) {
+            let mut x = self.mode;
+            for a in 0..Q {
+                x[a] = splat(self.simd, node[a]);
+            }
+            self.push(x, log_weight);
+        }
+        let peak = self.evaluate(group, draw);
+        let mut mass = splat(self.simd, 0.0);
+        for &density in &self.log_densities {
+            mass += exp(density - peak);
+        }
+        (peak, mass)
+    }
+}
