@@ -68,8 +68,8 @@ def _mutated_formula(rng):
 
 def _read(formula, table):
     numbers = bind(formula, table, family_named("binomial" if "y ~" not in formula else "poisson", None), None)[1]
-    assert numbers.design.shape == (len(numbers.coefficient_names), numbers.n_rows)
-    assert np.isfinite(numbers.design).all()
+    assert numbers.main.design.shape == (len(numbers.main.coefficient_names), numbers.n_rows)
+    assert np.isfinite(numbers.main.design).all()
 
 
 def fuzz_formulas(seed, count):

@@ -125,9 +125,10 @@ def log_likelihood_grid(
     rules.require_for_grid(numbers)
     with single_threaded_blas():
         # The grid's axes are the coefficients themselves, so they must not be rotated.
-        prior = replace(complete(Priors(), numbers), basis=np.eye(len(numbers.coefficient_names)), aliased=[])
-    model, width = Model(numbers, prior), rules.width_of(numbers)
-    values, size = read_axes(axes, model.names, ordered=False), model.n_coefficients
+        parameters = complete(Priors(), numbers)
+        unrotated = replace(parameters.main, basis=np.eye(parameters.n_coefficients), aliased=[])
+    model, width = Model(numbers, parameters.with_main(unrotated)), rules.width_of(numbers)
+    values, size = read_axes(axes, model.names, ordered=False), model.parameters.n_coefficients
     coordinates = values[:size] + scale_coordinates(model, values[size:])
     order, previous = [model.names.index(name) for name in axes], None
     ladder = [count for count in rules.LADDER[4::2] if count**width < _MOST_GRID_NODES]

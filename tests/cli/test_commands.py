@@ -10,7 +10,7 @@ from cli.lines import COLUMNS, FIT, LD50
 
 from reweigh.cli import main
 from reweigh.inference.options import METHODS
-from reweigh.model.families import FAMILIES
+from reweigh.model.families import FAMILIES, family_named
 from reweigh.results.predict.prediction import GROUPS, SCALES
 
 
@@ -29,7 +29,7 @@ def test_choices_are_the_librarys():
         return set(next(each for each in main.commands[command].params if each.name == name).type.choices)
 
     assert choices("fit", "family") == set(FAMILIES)
-    assert choices("fit", "link") == {link for family in FAMILIES.values() for link in family.links}
+    assert choices("fit", "link") == {link for name in FAMILIES for link in family_named(name, None).links}
     assert choices("fit", "method") == set(METHODS)
     assert (choices("predict", "scale"), choices("predict", "groups")) == (set(SCALES), set(GROUPS))
 

@@ -11,6 +11,7 @@ from reweigh.inference.quadrature import rules
 from reweigh.model import basis
 from reweigh.model.default_priors import complete
 from reweigh.model.families import family_named
+from reweigh.model.kernel import rotated_design
 from reweigh.model.model import Model
 from reweigh.model.recipe import bind
 
@@ -24,7 +25,7 @@ def sparse_and_dense(formula, priors, monkeypatch):
     sparse = Model(data, complete(priors, data))
     monkeypatch.setattr(basis, "_LEAST_SPARSE", 10**6)
     dense = Model(data, complete(priors, data))
-    assert np.count_nonzero(sparse.rotated_design()[-1]) <= N_ROWS / 30
+    assert np.count_nonzero(rotated_design(sparse.data.main.design, sparse.parameters.main)[-1]) <= N_ROWS / 30
     return sparse, dense
 
 
@@ -32,11 +33,11 @@ def sparse_and_dense(formula, priors, monkeypatch):
 @pytest.mark.parametrize("terms", ["x + f", "f * z + (1 + z | a)"])
 def test_the_posterior_density_is_that_of_dense_columns(terms, priors, monkeypatch):
     sparse, dense = sparse_and_dense(f"y ~ {terms}", priors, monkeypatch)
-    size, densities = dense.n_coefficients, []
+    size, densities = dense.parameters.n_coefficients, []
     points = Latent(dense).approximation().mean + np.random.default_rng(2).normal(0, 0.02, (5, len(dense.names)))
     for model in (sparse, dense):
         own = points.copy()
-        own[:, :size] = np.linalg.solve(model.prior.basis, dense.parameters(points)[:size]).T
+        own[:, :size] = np.linalg.solve(model.parameters.main.basis, dense.named_values(points)[:size]).T
         densities.append(rules.log_likelihood(model, 7, own, smooth=True) + model.log_prior(own))
     assert_allclose(*densities, rtol=1e-10)
 
@@ -45,8 +46,8 @@ def test_the_posterior_density_is_that_of_dense_columns(terms, priors, monkeypat
 def test_laplaces_approximation_and_the_whitened_density_are_those_of_dense_columns(terms, monkeypatch):
     found = []
     for model in sparse_and_dense(f"y ~ {terms}", rw.Priors(), monkeypatch):
-        latent, size = Latent(model), model.n_coefficients
-        guess, change = latent.first_guess(), model.prior.basis
+        latent, size = Latent(model), model.parameters.n_coefficients
+        guess, change = latent.first_guess(), model.parameters.main.basis
         sds = np.sqrt((change @ guess.covariance[:size, :size] @ change.T).diagonal())
         found.append([*(change @ guess.mean[:size]), *sds, *latent.log_density(guess.mean[None, size:])])
         whitened = latent.whitened(1)

@@ -9,7 +9,8 @@ import reweigh as rw
 from reweigh import _core
 from reweigh.inference.latent import Latent
 from reweigh.model.default_priors import complete
-from reweigh.model.families import BinomialWithMortality, family_named
+from reweigh.model.families import family_named
+from reweigh.model.families.binomial import BinomialWithMortality
 from reweigh.model.model import Model
 from reweigh.model.recipe import bind
 
@@ -57,7 +58,7 @@ def test_the_density_with_its_jacobian():
     def named(positions):
         rows = target.parameters(positions)
         effects = [each.reshape(-1, len(rows)) for each in latent.effects(lambda at: rows.T[at])]
-        return np.vstack([latent.model.parameters(latent.points(rows)), *effects]).T
+        return np.vstack([latent.model.named_values(latent.points(rows)), *effects]).T
 
     position = np.random.default_rng(3).standard_normal(target.dimension)
     (intercept, slope, sd_1, sd_x, cor, sd_b), a, b = np.split(named(position[None])[0], [6, 20])

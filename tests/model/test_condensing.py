@@ -25,8 +25,8 @@ def table(seed):
 
 
 def sum_of_squares(data, coefficients, effects):
-    eta = data.offset + coefficients @ data.design
-    for factor, values in zip(data.factors, effects, strict=True):
+    eta = data.main.offset + coefficients @ data.main.design
+    for factor, values in zip(data.terms, effects, strict=True):
         eta = eta + (values[factor.codes].T * factor.design).sum(axis=0)
     return np.square(data.observations.response - eta).sum()
 
@@ -38,8 +38,8 @@ def test_any_parameters_leave_the_same_sum_of_squares(terms, fixed, seed):
     few, rng = condensed(data), np.random.default_rng(seed)
     assert few.n_rows < N_ROWS / 2
     assert_allclose(few.observations.trials.sum(), N_ROWS)
-    coefficients = rng.standard_normal(len(data.design))
-    effects = [rng.standard_normal((factor.n_levels, len(factor.columns))) for factor in data.factors]
+    coefficients = rng.standard_normal(len(data.main.design))
+    effects = [rng.standard_normal((factor.n_levels, len(factor.columns))) for factor in data.terms]
     assert_allclose(sum_of_squares(few, coefficients, effects), sum_of_squares(data, coefficients, effects), rtol=1e-12)
 
 
@@ -68,7 +68,7 @@ def test_a_regression_has_its_exact_posterior(method):
 
 def test_rows_that_cannot_be_condensed_are_kept():
     crossed = bind("y ~ (1 + x + z | a) + (1 | b)", table(3), family_named("gaussian", None), None)[1]
-    counts = replace(crossed, family=family_named("poisson", None), factors=[])
+    counts = replace(crossed, family=family_named("poisson", None), terms=[])
     assert condensed(counts) is counts
-    many = replace(crossed, factors=[replace(crossed.factors[1], codes=np.arange(N_ROWS), n_levels=N_ROWS)])
+    many = replace(crossed, terms=[replace(crossed.terms[1], codes=np.arange(N_ROWS), n_levels=N_ROWS)])
     assert condensed(many) is many

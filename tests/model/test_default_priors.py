@@ -39,12 +39,14 @@ def implied_by_prior(model):
 
     The covariance of correlated effects is split into the parts that have independent scales.
     """
-    prior, data = model.prior, model.data
-    moves = data.design.T @ prior.basis @ np.linalg.inv(prior.combinations)
-    means, sds = np.array([(each.mean, each.sd) for each in prior.coefficients]).T
+    prior, data = model.parameters.main, model.data
+    moves = data.main.design.T @ prior.basis @ np.linalg.inv(prior.combinations)
+    means, sds = np.array([(each.mean, each.sd) for each in prior.priors]).T
     parts = [moves @ means, moves * sds**2 @ moves.T]
-    for factor, columns, block, _ in model.blocks():
-        for column, sd in zip(block.basis.T @ data.factors[factor].design[columns], block.sds, strict=True):
+    for block in model.parameters.covariances:
+        for column, sd in zip(
+            block.basis.T @ data.terms[block.term].design[block.columns], block.sd_priors, strict=True
+        ):
             parts.append(np.outer(column, column) / sd.rate**2)
     return np.concatenate([part.ravel() for part in parts])
 
@@ -85,7 +87,9 @@ def test_predictions_follow_a_normal_responses_units(formula, factor, shift, fit
 
 
 def test_the_prior_of_a_rate_follows_the_exposures_units(build):
-    hours, seconds = (build("y ~ z + offset(log(x))", DATA.assign(x=DATA.x * factor)).prior for factor in (1, 3600))
+    hours, seconds = (
+        build("y ~ z + offset(log(x))", DATA.assign(x=DATA.x * factor)).parameters.main for factor in (1, 3600)
+    )
     np.testing.assert_allclose(hours.centre - seconds.centre, [np.log(3600), 0], atol=1e-12)
 
 
@@ -95,7 +99,7 @@ def test_counts_and_their_single_trials_get_one_prior(build):
     formula = "y ~ x + offset(z) + (x | g)"
     first, second = build(formula, counts, "binomial", trials="n"), build(formula, singles, "binomial")
     points = rng.normal(size=(5, 5))
-    np.testing.assert_allclose(first.parameters(points), second.parameters(points))
+    np.testing.assert_allclose(first.named_values(points), second.named_values(points))
     np.testing.assert_allclose(first.log_prior(points), second.log_prior(points))
 
 
@@ -110,4 +114,4 @@ def test_years_give_the_same_growth_in_any_units(factor, fit):
 def test_the_defaults_are_those_left_unstated(build):
     priors = rw.Priors(intercept=rw.Flat(), named={"sd(g)": rw.Flat(), "cor(x,z|g)": rw.LKJ(1)})
     model = build("y ~ x + (x + z | g)", DATA, "gaussian", priors=priors)
-    assert set(model.prior.defaults) == {"x", "sd(x|g)", "sd(z|g)", "sigma"}
+    assert set(model.parameters.defaults) == {"x", "sd(x|g)", "sd(z|g)", "sigma"}

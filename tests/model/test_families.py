@@ -3,9 +3,14 @@ import pytest
 from scipy import integrate, stats
 
 import reweigh as rw
-from reweigh.model.families import FAMILIES, BinomialWithMortality, family_named
+from reweigh.model.families import FAMILIES, family_named
+from reweigh.model.families.binomial import BinomialWithMortality
 
-ALL = [family(link) for family in (*FAMILIES.values(), BinomialWithMortality) for link in family.links]
+ALL = [
+    family(link)
+    for family in (*(type(family_named(name, None)) for name in FAMILIES), BinomialWithMortality)
+    for link in family.links
+]
 CDFS = {"logit": stats.logistic.cdf, "probit": stats.norm.cdf, "cloglog": stats.gumbel_l.cdf}
 
 

@@ -1,16 +1,10 @@
 """Each prior's normalised density, as the model applies it to the named parameters."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import special, stats
 
 import reweigh as rw
-from reweigh.model.default_priors import complete
-from reweigh.model.families import BinomialWithMortality
-from reweigh.model.model import Model
-from reweigh.model.priors import Beta
 
 FLAT = {"intercept": rw.Flat(), "coefficients": rw.Flat()}
 REAL = [
@@ -31,7 +25,7 @@ POSITIVE = [
 def at_random_points(model, count=9):
     """Points, and their named parameters."""
     points = np.random.default_rng(1).normal(0, 0.7, (count, len(model.names)))
-    return points, model.parameters(points)
+    return points, model.named_values(points)
 
 
 def log_jacobian(function, point, step=1e-5):
@@ -84,13 +78,6 @@ def test_the_default_for_shape_is_exponential_in_its_inverse_root(frame, build):
     np.testing.assert_allclose(model.log_prior(points), stats.invweibull(0.5).logpdf(named[-1]))
 
 
-def test_mortality_has_a_beta_prior(frame, build):
-    data = replace(build("y ~ 1", frame, "binomial", trials=20).data, family=BinomialWithMortality("logit"))
-    model = Model(data, complete(rw.Priors(**FLAT, named={"mortality": Beta(2, 5)}), data))
-    points, named = at_random_points(model)
-    np.testing.assert_allclose(model.log_prior(points), stats.beta(2, 5).logpdf(named[-1]))
-
-
 @pytest.mark.parametrize("eta", [0.6, 1, 3.5])
 @pytest.mark.parametrize(("effects", "size"), [("x", 2), ("x + z", 3), ("x + z + w", 4)])
 def test_lkj_is_normalised(eta, effects, size, slopes, build):
@@ -114,7 +101,7 @@ def orthonormal_root(columns):
 def test_the_default_for_correlated_effects_is_as_documented(effects, size, slopes, build):
     """Exponential sds and LKJ(2) for orthonormal columns, carried to the named parameters by a numerical Jacobian."""
     model = build(f"y ~ 0 + ({effects} | g)", slopes)
-    root, lower = orthonormal_root(model.data.factors[0].design), np.tril_indices(size, -1)
+    root, lower = orthonormal_root(model.data.terms[0].design), np.tril_indices(size, -1)
 
     def for_orthonormal_columns(named):
         correlations = np.zeros((size, size))
@@ -145,7 +132,7 @@ def test_the_default_for_correlated_effects_is_as_documented(effects, size, slop
 def test_the_default_for_coefficients_is_as_documented(family, link, centre, unit, frame, build):
     formula = "y ~ x * f" if family == "gaussian" else "y ~ x + I(x**2) + log(x) + sin(x) + cos(x)"
     model = build(formula, frame, family, link=link, trials=20 if link else None)
-    (points, named), design = at_random_points(model), model.data.design
+    (points, named), design = at_random_points(model), model.data.main.design
     covariance = (5 * unit(frame.y)) ** 2 * np.linalg.inv(design @ design.T / 12)
     expected = stats.multivariate_normal(np.eye(6)[0] * centre(frame.y), covariance).logpdf(named[:6].T)
     expected += stats.expon(scale=unit(frame.y)).logpdf(named[6:]).sum(0)
@@ -158,7 +145,7 @@ def test_the_default_for_steps_is_as_documented(link, unit, spread, frame, build
     points, named = at_random_points(model)
     line = np.array([np.ones(12), stats.zscore(frame.x)])
     own_lines = np.vstack([line * (frame.f == level).to_numpy() for level in ("lo", "mid", "hi")])
-    as_coefficients = np.linalg.lstsq(model.data.design.T, np.vstack([5 * unit * line, spread * own_lines]).T)[0]
+    as_coefficients = np.linalg.lstsq(model.data.main.design.T, np.vstack([5 * unit * line, spread * own_lines]).T)[0]
     expected = stats.multivariate_normal(np.zeros(6), as_coefficients @ as_coefficients.T).logpdf(named.T)
     np.testing.assert_allclose(model.log_prior(points), expected)
 
@@ -174,7 +161,7 @@ def test_the_default_for_steps_is_as_documented(link, unit, spread, frame, build
 def test_the_density_that_is_sampled_is_that_of_the_named_parameters(priors, slopes, build):
     model = build("y ~ x + z + (x + z | g) + (0 + w | g) + (w | f)", slopes, "negative_binomial", priors=priors)
     points = at_random_points(model)[0]
-    jacobians = [log_jacobian(model.parameters, point) for point in points]
+    jacobians = [log_jacobian(model.named_values, point) for point in points]
     np.testing.assert_allclose(
         sum(model.kernel.prior_table(points)[:2]), model.log_prior(points) + jacobians, atol=1e-5
     )

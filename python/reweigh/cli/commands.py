@@ -7,6 +7,7 @@ import click
 from reweigh import __version__
 from reweigh.cli import options
 from reweigh.cli.messages import Command
+from reweigh.model.families import FAMILIES
 
 if TYPE_CHECKING:
     from reweigh.reading.table import Source
@@ -93,7 +94,7 @@ def ld50(**given: Any) -> None:
 @main.command(cls=Command)
 @click.argument("file", type=options.INPUT)
 @click.argument("formula")
-@options.choice("--family", "binomial poisson negative_binomial gaussian", "The response's kind.", required=True)
+@options.choice("--family", " ".join(FAMILIES), "The response's kind.", required=True)
 @options.choice("--link", "logit probit cloglog log identity", "By default, the family's usual one.", default=False)
 @options.trials
 @click.option(

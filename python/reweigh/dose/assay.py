@@ -7,8 +7,9 @@ import numpy as np
 
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.caching import cached_property
-from reweigh.model.data import Data, Factor, Observations
-from reweigh.model.families import Binomial, BinomialWithMortality
+from reweigh.model.data import Data, LinearPredictor, Observations
+from reweigh.model.families.binomial import Binomial, BinomialWithMortality
+from reweigh.model.terms import Term
 
 # Under every link this predictor gives a probability below 1e-17, which leaves a control with natural mortality alone.
 _CONTROL_OFFSET = -40.0
@@ -92,25 +93,29 @@ def as_data(assays: list[Assay], spread: float, link: str) -> Data:
     return Data(
         (BinomialWithMortality if has_controls else Binomial)(link),
         observations,
-        np.where(is_treated, 0, _CONTROL_OFFSET),
-        [f"Intercept[{index}]" for index in range(len(assays))] + ["slope"],
-        design,
+        [
+            LinearPredictor(
+                [f"Intercept[{index}]" for index in range(len(assays))] + ["slope"],
+                design,
+                np.where(is_treated, 0, _CONTROL_OFFSET),
+            )
+        ],
         [],
         len(assays) if has_controls else 1,
     )
 
 
-def _factor(name: str, codes: Ints, data: Data) -> Factor:
+def _factor(name: str, codes: Ints, data: Data) -> Term:
     """Effects shift the dose's action, so controls have none."""
-    is_treated = (data.offset == 0).astype(np.float64)
-    return Factor(name, int(codes.max()) + 1, codes.astype(np.uint32), ["Intercept"], is_treated[None], [slice(0, 1)])
+    is_treated = (data.main.offset == 0).astype(np.float64)
+    return Term(name, int(codes.max()) + 1, codes.astype(np.uint32), ["Intercept"], is_treated[None], [slice(0, 1)])
 
 
-def row_factor(data: Data) -> Factor:
+def row_factor(data: Data) -> Term:
     return _factor("row", np.arange(data.n_rows), data)
 
 
-def block_factor(assays: list[Assay], data: Data) -> Factor:
+def block_factor(assays: list[Assay], data: Data) -> Term:
     """One assay's block 1 is not another's."""
     keys = np.concatenate([assay.blocks * len(assays) + index for index, assay in enumerate(assays)])
     return _factor("block", np.unique(keys, return_inverse=True)[1], data)

@@ -19,8 +19,9 @@ from reweigh.dose.assay import Assay, as_data, row_factor
 from reweigh.dose.draws import Settings
 from reweigh.dose.prior import MORTALITY, POSITION, CurvePrior, log_shape, mortality_priors, quick_sinh
 from reweigh.inference.quadrature import rules
-from reweigh.model.data import Data, Factor
+from reweigh.model.data import Data
 from reweigh.model.model import Model
+from reweigh.model.terms import Term
 
 # Beyond this, in any coordinate under a sinh, the prior has a mass below 1e-10 and the predictor would lose its digits.
 _FARTHEST = 12
@@ -57,8 +58,8 @@ class Density:
         data = as_data([assay], assay.spread, settings.link)
         mortality = mortality_priors([assay])
 
-        def model(rows: Data, factors: list[Factor]) -> Model:
-            return prior.stand_in(replace(rows, factors=factors), [prior.slope], prior.slope, mortality)
+        def model(rows: Data, factors: list[Term]) -> Model:
+            return prior.stand_in(replace(rows, terms=factors), [prior.slope], prior.slope, mortality)
 
         effects = [row_factor(data)]
         split = None

@@ -18,7 +18,7 @@ from reweigh.inference.importance.target import RouteError, Target
 from reweigh.inference.mode import find_mode
 from reweigh.inference.posterior import Gaussian, Posterior
 from reweigh.inference.quadrature import rules
-from reweigh.model.families import INVERSE_LINKS
+from reweigh.model.families.links import INVERSE_LINKS
 
 _FIRST_NODES, _N_CHECKS = 4, 48
 _TRIAL_SCATTERS = np.outer([-1, 1], np.geomspace(0.01, 3.5, 16)).ravel()

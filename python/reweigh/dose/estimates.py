@@ -10,7 +10,7 @@ from reweigh.arrays import Floats, Ints, Mask, blocks
 from reweigh.dose.curves import Curves
 from reweigh.dose.draws import SURE, is_undecided
 from reweigh.dose.links import LINKS
-from reweigh.model.families import BinomialWithMortality
+from reweigh.model.families.binomial import BinomialWithMortality
 from reweigh.results.summary import interval_ends
 
 OK, EXTRAPOLATED, UNCLEAR = "ok", "extrapolated", "no clear effect"

@@ -18,7 +18,7 @@ from reweigh.dose.reading import Layout, read_assays
 from reweigh.dose.result import HEADINGS, DoseResponse
 from reweigh.dose.shared_slope import require_few, share_slope
 from reweigh.errors import InputError, require_choice, whole_number
-from reweigh.model.families import Binomial
+from reweigh.model.families.binomial import Binomial
 from reweigh.model.response import checked_trials
 from reweigh.results.summary import interval_ends
 from reweigh.threads import single_threaded_blas

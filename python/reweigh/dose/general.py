@@ -22,9 +22,10 @@ from reweigh.inference.options import Options
 from reweigh.inference.posterior import Posterior
 from reweigh.inference.quadrature import rules
 from reweigh.inference.routes import infer
-from reweigh.model.data import Data, Factor
+from reweigh.model.data import Data
 from reweigh.model.model import Model
 from reweigh.model.priors import Prior, StudentT
+from reweigh.model.terms import Term
 from reweigh.weights import psis, resample
 
 # Reweighting costs effective draws. Where it leaves under half of those wanted, the engine is asked for more.
@@ -35,7 +36,7 @@ _NODE_ERROR, _N_CHECKS = 0.02, 40
 
 def _stand_ins(prior: CurvePrior, data: Data, mortality: list[Prior]) -> tuple[list[StudentT], StudentT]:
     """Independent priors on the intercepts and the slope that are near the curves' prior where the posterior is."""
-    count, own = len(data.coefficient_names) - 1, prior.slope
+    count, own = len(data.main.coefficient_names) - 1, prior.slope
     rough = Latent(prior.stand_in(data, [own] * count, own, mortality)).first_guess()
     square = rough.mean[count] ** 2 + rough.covariance[count, count]
     scales = 1.5 * POSITION.scale * math.sqrt(prior.bend**2 + square) + np.abs(rough.mean[:count])
@@ -52,7 +53,7 @@ def _log_odds_of_rows(models: list[Model], posteriors: list[Posterior], prior: C
     curves, and drops the sd or draws one from its prior. Unlike bridge sampling, that needs no new chains.
     """
     (scattered, plain), (with_sd, without_sd) = models, (each.points for each in posteriors)
-    at, rng = plain.n_coefficients, seeds.generator(seed, "jumps")
+    at, rng = plain.parameters.n_coefficients, seeds.generator(seed, "jumps")
     sds = prior.row_sd.scale * np.abs(rng.standard_t(prior.row_sd.df, len(without_sd)))
     n_nodes = rules.Probes(scattered, with_sd[:: len(with_sd) // _N_CHECKS]).fewest_nodes(_NODE_ERROR).n_nodes
 
@@ -70,7 +71,7 @@ def _log_evidence(models: list[Model], posteriors: list[Posterior], prior: Curve
     if len(models) == 1:
         return [0]
     known = [each.log_marginal_likelihood for each in posteriors]
-    if not all(known) and not models[1].data.factors:
+    if not all(known) and not models[1].data.terms:
         return [_log_odds_of_rows(models, posteriors, prior, seed), 0]
     count = len(posteriors[0].points)
     return [
@@ -113,7 +114,7 @@ def _averaged(
     raise RouteError(f"the ESS is only {ess:.0f}")
 
 
-def _choices_of_effects(assays: list[Assay], data: Data, has_tanks: bool) -> list[list[Factor]]:
+def _choices_of_effects(assays: list[Assay], data: Data, has_tanks: bool) -> list[list[Term]]:
     """The factors of each model to average, the fullest first."""
     blocks = [block_factor(assays, data)] if any(assay.has_blocks for assay in assays) else []
     if has_tanks:
@@ -131,7 +132,7 @@ def sample(assays: list[Assay], spread: float, settings: Settings, seed: int) ->
     try:
         intercepts, slope = _stand_ins(prior, data, mortality)
         models = [
-            prior.stand_in(replace(data, factors=factors), intercepts, slope, mortality)
+            prior.stand_in(replace(data, terms=factors), intercepts, slope, mortality)
             for factors in _choices_of_effects(assays, data, settings.has_tanks)
         ]
         named, ess = _averaged(models, prior, [*intercepts, slope], settings, seed)
@@ -140,7 +141,7 @@ def sample(assays: list[Assay], spread: float, settings: Settings, seed: int) ->
     zeros = np.zeros(settings.n_sampled)
     return [
         Draws(
-            *prior.coordinates(named[data.coefficient_names[at]], named["slope"]),
+            *prior.coordinates(named[data.main.coefficient_names[at]], named["slope"]),
             mortality=named[data.auxiliary_names[at]] if assay.has_controls else zeros,
             row_sd=named.get("sd(row)", zeros),
             block_sd=named.get("sd(block)", zeros),

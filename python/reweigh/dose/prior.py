@@ -22,9 +22,10 @@ from reweigh.caching import cached_property
 from reweigh.dose.assay import Assay
 from reweigh.dose.draws import Settings
 from reweigh.dose.links import LINKS
+from reweigh.model.blocks import AuxiliaryBlock, Coefficients, Covariance
 from reweigh.model.data import Data
-from reweigh.model.joint_prior import BlockPrior, JointPrior
 from reweigh.model.model import Model
+from reweigh.model.parameters import Parameters
 from reweigh.model.priors import LKJ, Beta, Prior, StudentT
 
 _BEND = 1.5
@@ -105,19 +106,17 @@ class CurvePrior:
     def stand_in(self, data: Data, intercepts: list[StudentT], slope: StudentT, mortality: list[Prior]) -> Model:
         """The model with independent priors on the coefficients, which is the kind that the engine's kernels know."""
         size, start = len(intercepts) + 1, [math.log(self.unit / 2)]
-        sds = [self.row_sd if factor.name == "row" else self.block_sd for factor in data.factors]
-        prior = JointPrior(
-            basis=np.eye(size),
-            aliased=[],
-            combinations=np.eye(size),
-            coefficients=[*intercepts, slope],
-            blocks=[[BlockPrior([sd], LKJ(1), np.eye(1), start)] for sd in sds],
-            auxiliary=mortality,
-            unit=self.unit,
-            centre=np.zeros(size),
-            defaults=[],
+        sds = [self.row_sd if factor.name == "row" else self.block_sd for factor in data.terms]
+        main = Coefficients(
+            data.main.coefficient_names, np.eye(size), np.eye(size), [*intercepts, slope], np.zeros(size), []
         )
-        return Model(data, prior)
+        covariances = [
+            Covariance(at, slice(0, 1), [f"sd({term.name})"], [], [sd], LKJ(1), np.eye(1), start)
+            for at, (term, sd) in enumerate(zip(data.terms, sds, strict=True))
+        ]
+        kinds = data.family.auxiliary * data.n_strata
+        auxiliaries = [AuxiliaryBlock(*each, -2.0) for each in zip(data.auxiliary_names, kinds, mortality, strict=True)]
+        return Model(data, Parameters([main], covariances, auxiliaries, self.unit, []))
 
     def log_density(self, intercepts: Floats, slope: Floats) -> Floats:
         """Of assays x draws of intercepts, and the slope that they share; less its constant."""

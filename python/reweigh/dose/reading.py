@@ -16,7 +16,7 @@ from reweigh.dose.far_doses import near_ranges
 from reweigh.dose.likeliest import Counts
 from reweigh.errors import InputError, Message, Place, warn
 from reweigh.formula.grouping import combine
-from reweigh.model.families import Binomial
+from reweigh.model.families.binomial import Binomial
 from reweigh.model.response import read_counts, read_response
 
 _RECODE = "Recode it, with 1 for the affected."

@@ -15,14 +15,14 @@ from reweigh.inference.posterior import Posterior, effective_size, ess_goal
 
 def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps: list[str]) -> Posterior:
     """For a model whose coefficients and effects are exactly normal given the scales: sample the scales alone."""
-    model, size = latent.model, latent.model.n_coefficients
+    model, size = latent.model, latent.model.parameters.n_coefficients
     require_room(options.n_draws, latent.kernel.size, "The draws of the effects", "Ask for fewer draws.")
 
     def named(scales: Floats) -> Floats:
-        return model.parameters(np.hstack([np.zeros((len(scales), size)), scales]))[size:]
+        return model.named_values(np.hstack([np.zeros((len(scales), size)), scales]))[size:]
 
     steps.append("Integrated out the coefficients and effects exactly.")
-    target = Target(latent.confined(latent.log_density), named, model.skews()[size:])
+    target = Target(latent.confined(latent.log_density), named, model.parameters.skews()[size:])
     scales = adaptive_importance(target, latent.scales, options.n_draws, rng, steps)
     assert scales.sources is not None
     # Sorted, so that copies of one proposal share a factorisation.
@@ -30,7 +30,7 @@ def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps:
     rows = latent.kernel.sample(scales.points[order], latent.mode, rng.bit_generator.random_raw())
     picks = np.argsort(order)
     points = np.hstack([latent.points(rows)[picks], scales.points])
-    parameters = model.parameters(points)
+    parameters = model.named_values(points)
     ess = float(effective_size(parameters, scales.sources).min())
     problems = scales.diagnostics.problems or (
         () if ess >= ess_goal(options.n_draws) else ("the coefficients' ESS is too low",)
@@ -56,7 +56,7 @@ def joint_normal(latent: Latent, options: Options, rng: np.random.Generator, ste
     weighted = Weighted(
         whitened.parameters(standard), log_density, log_density - normal.standard_normal_log_density(standard)
     )
-    target = Target(latent.log_density, lambda rows: model.parameters(latent.points(rows)), np.zeros(0))
+    target = Target(latent.log_density, lambda rows: model.named_values(latent.points(rows)), np.zeros(0))
     finish = normal.unweighted if options.method == "normal" else normal.reweighted
     posterior = finish(weighted, target, latent.approximation(), rng, steps)
     return replace(

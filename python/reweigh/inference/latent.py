@@ -32,7 +32,7 @@ def _root(covariance: Floats) -> Floats:
 
 def log_likelihoods(model: Model, point: Floats, predictors: Floats) -> Floats:
     """Overwrites rows x alternative predictors with their log likelihoods, under a point's auxiliary parameters."""
-    auxiliary = np.tile(model.scales(point[None])[1].T, (predictors.shape[1], 1))
+    auxiliary = np.tile(model.scale_values(point[None]).auxiliary.T, (predictors.shape[1], 1))
     _core.row_log_likelihoods(model.data.family.kernel, model.data.observations, auxiliary, predictors)
     return predictors
 
@@ -43,8 +43,8 @@ class Latent:
     def __init__(self, model: Model, point: Floats | None = None, is_inside: Region | None = None) -> None:
         """Searches start from the model's own guess, or else from `point`. They keep to the region `is_inside`."""
         self._is_inside = is_inside
-        self.model, self.kernel, size = model, _core.Latent(model.kernel), model.n_coefficients
-        point = np.concatenate([model.prior.centre, model.scale_start()]) if point is None else point
+        self.model, self.kernel, size = model, _core.Latent(model.kernel), model.parameters.n_coefficients
+        point = model.parameters.start() if point is None else point
         self.n_effects, self._scale_start = self.kernel.size - size, point[size:]
         covariance = None
         try:
@@ -58,10 +58,11 @@ class Latent:
     def _first_mode(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """Coefficients that large effects had balanced can be a hopeless start without them."""
         scales, effects = self._scale_start.tolist(), np.zeros(self.n_effects)
-        if self.n_effects and not np.array_equal(coefficients, self.model.prior.centre):
+        centre = self.model.parameters.start()[self.model.parameters.coefficient_run]
+        if self.n_effects and not np.array_equal(coefficients, centre):
             with suppress(ArithmeticError):
                 return self.kernel.mode(scales, np.concatenate([effects, coefficients]))
-            coefficients = self.model.prior.centre
+            coefficients = centre
         return self.kernel.mode(scales, np.concatenate([effects, coefficients]))
 
     @property
@@ -72,8 +73,11 @@ class Latent:
     def predictors(self) -> Floats:
         """Each row's linear predictor at the mode."""
         data, effects = self.model.data, self.effects(lambda positions: self.mode[positions])
-        total: Floats = data.offset + self.model.prior.basis @ self.mode[self.n_effects :] @ data.design
-        for factor, basis, own in zip(data.factors, self.model.effect_bases, effects, strict=True):
+        total: Floats = (
+            data.main.offset + self.model.parameters.main.basis @ self.mode[self.n_effects :] @ data.main.design
+        )
+        for index, (factor, own) in enumerate(zip(data.terms, effects, strict=True)):
+            basis = self.model.parameters.effect_basis(index)
             total += np.einsum("an,an->n", (basis @ own[..., 0].T)[:, factor.codes], factor.design)
         return total
 
@@ -127,7 +131,7 @@ class Latent:
 
     def funnel(self, normal: Gaussian) -> Funnel:
         """About the mean of a normal approximation to all parameters."""
-        spreads = np.sqrt(normal.covariance.diagonal()[self.model.n_coefficients :])
+        spreads = np.sqrt(normal.covariance.diagonal()[self.model.parameters.n_coefficients :])
         return Funnel.measure(lambda scales: self.kernel.mode(scales.tolist(), self.mode)[1], normal.mean, spreads)
 
     def whitened(self, seed: int, scales: Gaussian | None = None) -> _core.Whitened:
@@ -144,6 +148,6 @@ class Latent:
 
     def effects(self, take: Callable[[Ints], Floats]) -> list[Floats]:
         """For each factor, levels x width x draws. `take` gives the draws at some positions in the latent vector."""
-        shapes = [(factor.n_levels, len(factor.columns)) for factor in self.model.data.factors]
+        shapes = [(factor.n_levels, len(factor.columns)) for factor in self.model.data.terms]
         runs = (first + np.arange(math.prod(shapes[factor])) for factor, first in sorted(self.kernel.spans))
         return [take(run).reshape(*shape, -1) for run, shape in zip(runs, shapes, strict=True)]

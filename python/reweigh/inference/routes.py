@@ -40,7 +40,7 @@ def _require_scatter(latent: Latent) -> None:
 
 
 def _given_scatter(latent: Latent, route: Route) -> Posterior:
-    if latent.model.data.family.is_normal:
+    if latent.model.data.family.is_quadratic:
         _require_scatter(latent)
     return route()
 
@@ -48,7 +48,7 @@ def _given_scatter(latent: Latent, route: Route) -> Posterior:
 def _can_integrate(latent: Latent, options: Options) -> bool:
     """Where the coefficients and effects can fit every row, their joint density with sigma has no peak."""
     data = latent.model.data
-    is_saturated = data.family.is_normal and latent.kernel.size >= data.n_rows + len(data.factors)
+    is_saturated = data.family.is_quadratic and latent.kernel.size >= data.n_rows + len(data.terms)
     has_other_route = options.method == "auto" or (options.method == "importance" and latent.kernel.is_exact)
     return rules.is_integrable(data) and not (is_saturated and has_other_route and not options.uses_normal)
 
@@ -90,15 +90,15 @@ def _routes(latent: Latent, options: Options, steps: list[str]) -> Iterator[tupl
 
 def advice(model: Model) -> str:
     data = model.data
-    if any(isinstance(each, Flat) for each in model.stated_priors().values()):
+    if any(isinstance(each.prior, Flat) for each in model.parameters.stated):
         return "Flat priors may leave the posterior improper, or nearly so. Leave them out, or state proper ones."
-    for name, column in zip(data.coefficient_names, data.design, strict=True):
+    for name, column in zip(data.main.coefficient_names, data.main.design, strict=True):
         low, middle, high = np.quantile(column, [0.25, 0.5, 0.75])
         if 0 < _FAR * (high - low) < abs((farthest := column[np.abs(column - middle).argmax()]) - middle):
             return f"{name!r} reaches {farthest:g}, far beyond its other values. Drop such rows, or take a logarithm."
     if len(model.names) > data.n_rows / 3:
         return "The data say little about so many parameters. Drop some terms, or state tighter priors."
-    if data.factors:
+    if data.terms:
         return "The data may be too sparse for these grouping terms. Drop slopes or factors, or tighten sd's prior."
     return "The data may be separated, or have extreme values. Check them, or state tighter priors."
 
@@ -149,7 +149,7 @@ def attempts(latent: Latent, options: Options, steps: list[str]) -> Iterator[Pos
                 steps.append(f"Left {name}: some draws overflow.")
         if options.method != "auto":
             break
-    if latent.model.data.family.is_normal:
+    if latent.model.data.family.is_quadratic:
         _require_scatter(latent)
     raise failure(steps, last, advice(latent.model))
 

@@ -33,8 +33,8 @@ def find_walls(data: Data, columns: Floats, root: Floats, least_variance: float 
 
 
 def walls_at(model: Model, normal: Gaussian, least_variance: float = _WALL_VARIANCE) -> Mask:
-    root = model.prior.basis @ normal.root[: model.n_coefficients]
-    return find_walls(model.data, model.data.design, root, least_variance)
+    root = model.parameters.main.basis @ normal.root[model.parameters.run_of(model.parameters.main)]
+    return find_walls(model.data, model.data.main.design, root, least_variance)
 
 
 def may_have_walls(model: Model, normal: Gaussian) -> bool:
@@ -68,4 +68,4 @@ def without_walls(latent: Latent) -> Gaussian:
     """The normal approximation to what the other rows say. Walls only cut pieces off it, so it makes a proposal."""
     model = latent.model
     is_wall = walls_at(model, latent.first_guess())
-    return Latent(Model(model.data.take(~is_wall), model.prior), latent.point).approximation()
+    return Latent(Model(model.data.take(~is_wall), model.parameters), latent.point).approximation()

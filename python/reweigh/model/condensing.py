@@ -11,7 +11,7 @@ import numpy as np
 
 from reweigh.arrays import Floats, Ints
 from reweigh.model.basis import row_runs, triangular_root
-from reweigh.model.data import Data, Observations
+from reweigh.model.data import Data, LinearPredictor, Observations
 
 # With fewer rows than this, condensing them takes longer than it saves.
 _LEAST_ROWS = 1000
@@ -20,7 +20,7 @@ _LEAST_ROWS = 1000
 def _cells(data: Data) -> Ints:
     """Numbers each row's combination of levels."""
     cells = np.zeros(data.n_rows, np.int64)
-    for index, factor in enumerate(data.factors):
+    for index, factor in enumerate(data.terms):
         cells = cells * factor.n_levels + factor.codes
         if index:
             cells = np.unique(cells, return_inverse=True)[1]
@@ -48,13 +48,13 @@ def _reduce_cells(columns: Floats, n_pivots: int, cells: Ints) -> Floats:
 
 def condensed(data: Data) -> Data:
     """The data as it is, if it cannot be condensed to half its rows."""
-    if not data.family.is_normal or data.n_strata > 1 or data.n_rows < _LEAST_ROWS:
+    if not data.family.is_condensable or data.n_strata > 1 or data.n_rows < _LEAST_ROWS:
         return data
-    cells, (pivots, places) = _cells(data), _distinct([column for each in data.factors for column in each.design])
+    cells, (pivots, places) = _cells(data), _distinct([column for each in data.terms for column in each.design])
     n_cells = int(cells.max()) + 1
-    if 2 * (n_cells * len(pivots) + len(data.design) + 1) > data.n_rows:
+    if 2 * (n_cells * len(pivots) + len(data.main.design) + 1) > data.n_rows:
         return data
-    columns = np.vstack([*pivots, data.design, data.observations.response - data.offset])
+    columns = np.vstack([*pivots, data.main.design, data.observations.response - data.main.offset])
     by_cell = _reduce_cells(columns, len(pivots), cells).reshape(len(columns), -1)
     rest = triangular_root(columns[len(pivots) :].T[run] for run in row_runs(data.n_rows, len(columns)))
     rows = np.hstack([by_cell, np.vstack([np.zeros((len(pivots), len(rest))), rest.T])])
@@ -62,10 +62,9 @@ def condensed(data: Data) -> Data:
     examples = np.zeros(n_cells, np.int64)
     examples[cells] = np.arange(data.n_rows)
     examples = np.resize(examples, rows.shape[1])
-    designs = np.split(rows[places], np.cumsum([len(factor.columns) for factor in data.factors]))
-    factors = [replace(each, codes=each.codes[examples], design=designs[at]) for at, each in enumerate(data.factors)]
+    designs = np.split(rows[places], np.cumsum([len(factor.columns) for factor in data.terms]))
+    factors = [replace(each, codes=each.codes[examples], design=designs[at]) for at, each in enumerate(data.terms)]
     counts = np.full(len(examples), data.n_rows / len(examples))
     observations = Observations(rows[-1], counts, np.zeros(len(examples), np.uint32))
-    return replace(
-        data, observations=observations, offset=np.zeros(len(examples)), design=rows[len(pivots) : -1], factors=factors
-    )
+    main = LinearPredictor(data.main.coefficient_names, rows[len(pivots) : -1], np.zeros(len(examples)))
+    return replace(data, observations=observations, predictors=[main], terms=factors)

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, replace
 
 from reweigh.arrays import Codes, Floats, Ints, Mask
-from reweigh.model.families import Family
+from reweigh.model.families.base import Family
+from reweigh.model.terms import Term
 
 
 @dataclass(frozen=True)
 class Observations:
+    """What the likelihood reads of each row, beside its predictors."""
+
     response: Floats
     trials: Floats
     """All 1 for a family without trials."""
@@ -19,46 +22,35 @@ class Observations:
 
 
 @dataclass(frozen=True)
-class Factor:
-    """A grouping factor, each of whose levels has one effect for each of `columns`."""
+class LinearPredictor:
+    """An offset plus columns times coefficients. Terms add their effects to it."""
 
-    name: str
-    n_levels: int
-    codes: Codes
-    columns: list[str]
+    coefficient_names: list[str]
     design: Floats
-    """Columns x rows."""
-    blocks: list[slice]
-    """Runs of columns whose effects are correlated."""
+    """Coefficients x rows."""
+    offset: Floats
 
-    @property
-    def effect_names(self) -> list[str]:
-        return [self.name if column == "Intercept" else f"{column}|{self.name}" for column in self.columns]
-
-    def scale_names(self, block: slice) -> list[str]:
-        """A block's sds, and then its correlations, row by row of the lower triangle."""
-        columns = self.columns[block]
-        pairs = [f"{early},{late}" for at, late in enumerate(columns) for early in columns[:at]]
-        return [f"sd({name})" for name in self.effect_names[block]] + [f"cor({pair}|{self.name})" for pair in pairs]
-
-    def take(self, rows: Ints | Mask | slice) -> "Factor":
-        return replace(self, codes=self.codes[rows], design=self.design[:, rows])
+    def take(self, rows: Ints | Mask | slice) -> "LinearPredictor":
+        return LinearPredictor(self.coefficient_names, self.design[:, rows], self.offset[rows])
 
 
 @dataclass(frozen=True)
 class Data:
     family: Family
     observations: Observations
-    offset: Floats
-    coefficient_names: list[str]
-    design: Floats
-    """Coefficients x rows."""
-    factors: list[Factor]
+    predictors: list[LinearPredictor]
+    """As many as the family has. The main one comes first."""
+    terms: list[Term]
     n_strata: int = 1
 
     @property
+    def main(self) -> LinearPredictor:
+        """The predictor that the link turns into the mean, and that a formula's right side describes."""
+        return self.predictors[0]
+
+    @property
     def n_rows(self) -> int:
-        return len(self.offset)
+        return len(self.observations.response)
 
     @property
     def auxiliary_names(self) -> list[str]:
@@ -67,16 +59,18 @@ class Data:
 
     @property
     def parameter_names(self) -> list[str]:
-        scales = [name for factor in self.factors for block in factor.blocks for name in factor.scale_names(block)]
-        return self.coefficient_names + scales + self.auxiliary_names
+        """The names of all parameters that a model of these data has."""
+        names = [name for predictor in self.predictors for name in predictor.coefficient_names]
+        for term in self.terms:
+            for columns in term.correlated:
+                names += term.sd_names(columns) + term.correlation_names(columns)
+        return names + self.auxiliary_names
 
     def take(self, rows: Ints | Mask | slice) -> "Data":
         """Some of the rows. Every level stays, even if no row is left in it."""
-        factors = [factor.take(rows) for factor in self.factors]
         return replace(
             self,
             observations=self.observations.take(rows),
-            offset=self.offset[rows],
-            design=self.design[:, rows],
-            factors=factors,
+            predictors=[predictor.take(rows) for predictor in self.predictors],
+            terms=[term.take(rows) for term in self.terms],
         )

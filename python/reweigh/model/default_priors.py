@@ -11,9 +11,10 @@ import numpy as np
 from reweigh.arrays import Floats
 from reweigh.errors import InputError, suggestion, warn
 from reweigh.model.basis import Basis, keeping_sparsity
-from reweigh.model.data import Data, Factor
+from reweigh.model.blocks import AuxiliaryBlock, Coefficients, Covariance
+from reweigh.model.data import Data
 from reweigh.model.indicators import covariance_factor, standardiser
-from reweigh.model.joint_prior import BlockPrior, JointPrior
+from reweigh.model.parameters import Parameters
 from reweigh.model.priors import LKJ, Exponential, Normal, Priors
 from reweigh.model.recipe import Recipe
 
@@ -48,35 +49,40 @@ def _most_unit(column: Floats, unit: float) -> float:
     return _MOST_STEP_UNITS * unit / float(high - low) if is_step else math.inf
 
 
-def block_prior(
-    factor: Factor, block: slice, weights: Floats, priors: Priors, unit: float
-) -> tuple[BlockPrior, list[str]]:
-    """Also returns the names of the parameters that get defaults."""
-    columns, names = factor.design[block], factor.scale_names(block)
-    size = len(columns)
-    sds = [priors.given(name, "sd", "positive") for name in names[:size]]
-    correlation = _stated_correlation(priors, names[size:])
-    stated = sds + [correlation] * (len(names) - size)
-    defaults = [name for name, prior in zip(names, stated, strict=True) if prior is None]
-    if size > 1 and defaults == names:
-        orthonormal = _constant_first(columns, weights, factor.columns[block])
-        for name in (factor.effect_names[block][index] for index in orthonormal.aliased):
+def covariance_block(
+    data: Data, index: int, columns: slice, weights: Floats, priors: Priors, unit: float
+) -> tuple[Covariance, list[str]]:
+    """The block for some correlated columns of the term at `index`, and the names in it that get defaults."""
+    term = data.terms[index]
+    design = term.design[columns]
+    size = len(design)
+    sd_names = term.sd_names(columns)
+    correlation_names = term.correlation_names(columns)
+    sds = [priors.given(name, "sd", "positive") for name in sd_names]
+    correlation = _stated_correlation(priors, correlation_names)
+    defaults = [name for name, prior in zip(sd_names, sds, strict=True) if prior is None]
+    if correlation is None:
+        defaults += correlation_names
+    if size > 1 and defaults == sd_names + correlation_names:
+        orthonormal = _constant_first(design, weights, term.columns[columns])
+        for name in (term.effect_names[columns][at] for at in orthonormal.aliased):
             warn(f"The data cannot tell {name!r} from the factor's other effects, so its sd is up to the prior.")
         basis, units = orthonormal.to_coefficients, [unit] * size
     else:
-        basis, units = np.eye(size), [unit / (math.sqrt(column**2 @ weights) or 1) for column in columns]
-    units = [min(each, _most_unit(column, unit)) for each, column in zip(units, basis.T @ columns, strict=True)]
+        basis, units = np.eye(size), [unit / (math.sqrt(column**2 @ weights) or 1) for column in design]
+    units = [min(each, _most_unit(column, unit)) for each, column in zip(units, basis.T @ design, strict=True)]
     completed = [prior or Exponential(1 / each) for prior, each in zip(sds, units, strict=True)]
     start = [math.log(each / 3) for each in units]
-    return BlockPrior(completed, correlation or DEFAULT_CORRELATION, basis, start), defaults
+    correlation = correlation or DEFAULT_CORRELATION
+    return Covariance(index, columns, sd_names, correlation_names, completed, correlation, basis, start), defaults
 
 
-def complete(priors: Priors, data: Data, recipe: Recipe | None = None, near: Floats | None = None) -> JointPrior:
+def complete(priors: Priors, data: Data, recipe: Recipe | None = None, near: Floats | None = None) -> Parameters:
     """Without a `recipe`, every column counts as a number.
 
     `near` holds weights that leave out far rows. The levels' own slopes are then stated for the other rows.
     """
-    names, observations = data.coefficient_names, data.observations
+    names, observations = data.main.coefficient_names, data.observations
     known = data.parameter_names if priors.named else []
     for name in (name for name in priors.named if name not in known):
         raise InputError(f"There is a prior for {name!r}, but no such parameter. {suggestion(name, known)}")
@@ -87,34 +93,39 @@ def complete(priors: Priors, data: Data, recipe: Recipe | None = None, near: Flo
     weights = observations.trials / observations.trials.sum()
     # The intercept comes first, so that the other columns are centred. Columns with stated priors come last.
     order = sorted(range(len(names)), key=lambda index: (names[index] != "Intercept", not is_default[index]))
-    basis = Basis.of(data.design, weights, order)
-    centre, unit = data.family.centre_and_unit(observations.response, data.offset, weights, basis.spans_constant)
+    basis = Basis.of(data.main.design, weights, order)
+    centre, unit = data.family.anchor(observations.response, data.main.offset, weights, basis.spans_constant)
     means = centre * basis.constant
     spread = COEFFICIENT_SPREAD * unit
     standard = np.eye(len(names))
     # A normal response's likelihood has a peak for even one row, so a wide prior invents nothing there.
-    if recipe is not None and is_default.any() and not data.family.is_normal:
-        factor = covariance_factor(recipe, data.design, basis, weights, spread, weights if near is None else near)
+    if recipe is not None and is_default.any() and not data.family.is_quadratic:
+        factor = covariance_factor(recipe, data.main.design, basis, weights, spread, weights if near is None else near)
         standard = standard if factor is None else standardiser(factor, is_default, np.array(names) == "Intercept")
     coefficients = [given[name] or Normal(mean, spread) for name, mean in zip(names, standard @ means, strict=True)]
 
-    blocks = [[block_prior(each, block, weights, priors, unit) for block in each.blocks] for each in data.factors]
-    auxiliaries = list(zip(data.auxiliary_names, data.family.auxiliary * data.n_strata, strict=True))
-    given |= {name: priors.given(name, each.name, each.support) for name, each in auxiliaries}
+    covariances = [
+        covariance_block(data, index, columns, weights, priors, unit)
+        for index, term in enumerate(data.terms)
+        for columns in term.correlated
+    ]
+    given |= {each.name: priors.given(each.name, each.name, "positive") for each in data.family.auxiliary}
     defaults = [name for name, prior in given.items() if prior is None]
-    defaults += [name for factor in blocks for _, block_defaults in factor for name in block_defaults]
+    defaults += [name for _, block_defaults in covariances for name in block_defaults]
     # A normal response is condensed instead, which leaves no zeros.
-    sparse = None if data.family.is_normal else keeping_sparsity(data.design, weights, basis)
+    sparse = None if data.family.is_condensable else keeping_sparsity(data.main.design, weights, basis)
     working = basis.to_coefficients if sparse is None else sparse
     to_orthonormal = np.eye(len(names)) if sparse is None else np.linalg.solve(basis.to_coefficients, sparse)
-    return JointPrior(
+    main = Coefficients(
+        names,
         basis=working,
-        aliased=basis.aliased,
         combinations=np.where(is_default[:, None], standard @ to_orthonormal, working),
-        coefficients=coefficients,
-        blocks=[[prior for prior, _ in factor] for factor in blocks],
-        auxiliary=[given[name] or each.default_prior(unit) for name, each in auxiliaries],
-        unit=unit,
+        priors=coefficients,
         centre=means if sparse is None else np.linalg.solve(to_orthonormal, means),
-        defaults=defaults,
+        aliased=basis.aliased,
     )
+    auxiliaries = [
+        AuxiliaryBlock(each.name, each, given[each.name] or default.prior, default.start)
+        for each, default in zip(data.family.auxiliary, data.family.defaults(unit), strict=True)
+    ]
+    return Parameters([main], [block for block, _ in covariances], auxiliaries, unit, defaults)

@@ -18,9 +18,10 @@ from reweigh.formula.expression import Expression
 from reweigh.formula.grouping import Grouping
 from reweigh.formula.learned import Learned
 from reweigh.formula.parsing import Formula, columns_of, parse
-from reweigh.model.data import Data, Factor, Observations
-from reweigh.model.families import Family
+from reweigh.model.data import Data, LinearPredictor, Observations
+from reweigh.model.families.base import Family
 from reweigh.model.response import checked_trials, read_counts, read_response
+from reweigh.model.terms import Term
 
 WIDEST_FACTOR = 20
 MOST_FACTORS = 50
@@ -36,7 +37,7 @@ class FactorRecipe:
     def matrix(self, table: Table) -> Floats:
         return np.concatenate([design.matrix(table) for design in self.designs])
 
-    def factor_without_rows(self) -> Factor:
+    def term_without_rows(self) -> Term:
         name = self.grouping.name
         columns: list[str] = []
         blocks = []
@@ -52,13 +53,13 @@ class FactorRecipe:
         if not 0 < len(columns) <= WIDEST_FACTOR:
             raise InputError(f"{name!r} has {len(columns)} effects a level, but the limit is 1 to {WIDEST_FACTOR}.")
         codes = np.zeros(0, np.uint32)
-        return Factor(name, self.grouping.n_levels, codes, columns, np.zeros((len(columns), 0)), blocks)
+        return Term(name, self.grouping.n_levels, codes, columns, np.zeros((len(columns), 0)), blocks)
 
-    def factor(self, table: Table, codes: Codes) -> Factor:
-        """The factor in the fitted rows, whose levels are `codes`."""
-        factor = replace(self.factor_without_rows(), codes=codes, design=self.matrix(table))
-        _refuse_tiny(factor.columns, factor.design)
-        return factor
+    def term(self, table: Table, codes: Codes) -> Term:
+        """The term in the fitted rows, whose levels are `codes`."""
+        term = replace(self.term_without_rows(), codes=codes, design=self.matrix(table))
+        _refuse_tiny(term.columns, term.design)
+        return term
 
 
 @dataclass(frozen=True)
@@ -124,13 +125,13 @@ class Recipe:
 
     def data(self, codes: list[Codes]) -> Data:
         """The fitted rows as numbers. `codes` holds their levels in each factor."""
-        factors = [each.factor(self.table, levels) for each, levels in zip(self.factors, codes, strict=True)]
+        terms = [each.term(self.table, levels) for each, levels in zip(self.factors, codes, strict=True)]
         observations = self.observations()
         offset = self.offset(self.table)
         matrix = self.design.matrix(self.table)
         _refuse_tiny(self.design.names, matrix)
         _refuse_tiny([self.formula.response.text], observations.response[None])
-        data = Data(self.family, observations, offset, self.design.names, matrix, factors)
+        data = Data(self.family, observations, [LinearPredictor(self.design.names, matrix, offset)], terms)
         _check_parameters(self.formula.text, data)
         return data
 
@@ -138,9 +139,9 @@ class Recipe:
         """The names and shapes alone, which give a model's parameters and priors their meaning."""
         nothing = np.zeros(0)
         observations = Observations(nothing, nothing, np.zeros(0, np.uint32))
-        factors = [each.factor_without_rows() for each in self.factors]
+        terms = [each.term_without_rows() for each in self.factors]
         names = self.design.names
-        data = Data(self.family, observations, nothing, names, np.zeros((len(names), 0)), factors)
+        data = Data(self.family, observations, [LinearPredictor(names, np.zeros((len(names), 0)), nothing)], terms)
         _check_parameters(self.formula.text, data)
         return data
 

@@ -10,7 +10,7 @@ from reweigh.arrays import Floats
 from reweigh.data.labels import Labels
 from reweigh.data.table import Table, finite_column
 from reweigh.errors import whole_number
-from reweigh.model.families import LARGEST_COUNT, Family, check_counts
+from reweigh.model.families.base import LARGEST_COUNT, Family, check_counts
 
 OUTCOME_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 

@@ -16,7 +16,7 @@ from reweigh.caching import cached_property
 from reweigh.errors import FitError
 from reweigh.inference.posterior import Posterior
 from reweigh.inference.quadrature import rules
-from reweigh.model.model import Model
+from reweigh.model.model import Model, ScaleValues
 from reweigh.results.moments import linear_tail, withheld
 from reweigh.results.summary import describe, gathered
 
@@ -42,15 +42,15 @@ class Effects:
 
     @property
     def are_on_demand(self) -> bool:
-        return bool(self.model.data.factors) and self.posterior.effects is None and self._stored is None
+        return bool(self.model.data.terms) and self.posterior.effects is None and self._stored is None
 
     @cached_property
-    def scales(self) -> tuple[list[Floats], Floats]:
+    def scales(self) -> ScaleValues:
         """Each factor's covariance root, width x width x draws, and the auxiliary parameters x draws."""
-        return self.model.scales(self.posterior.points)
+        return self.model.scale_values(self.posterior.points)
 
     def _named(self, factor: int, effects: Floats) -> Floats:
-        basis = self.model.effect_bases[factor]
+        basis = self.model.parameters.effect_basis(factor)
         return effects if (basis == np.eye(len(basis))).all() else basis @ effects
 
     def _conditional(self, levels: Ints, n_nodes: int, seed: int | None) -> Floats:
@@ -59,7 +59,7 @@ class Effects:
         # The core's rejection sampler gives NaN where it accepts no candidate.
         if np.isnan(effects).any():
             raise FitError(
-                f"The effects of {self.model.data.factors[0].name!r} could not be drawn for some draws of the "
+                f"The effects of {self.model.data.terms[0].name!r} could not be drawn for some draws of the "
                 "parameters. Fit the model with method='nuts', which samples the effects with the parameters.",
                 self.posterior.diagnostics,
             )
@@ -95,7 +95,7 @@ class Effects:
         """All that would be made on demand. None if the model has no effects, or if the posterior holds them."""
         if not self.are_on_demand:
             return self._stored
-        factor = self.model.data.factors[0]
+        factor = self.model.data.terms[0]
         width = len(factor.columns)
         remedy = "Save the fit with its data, which needs no such draws, or fit it with fewer draws."
         require_room(self.n_draws, factor.n_levels * width, "The effects' draws in a file without the data", remedy)
@@ -108,24 +108,24 @@ class Effects:
 
     def fresh(self, factor: int, keys: NDArray[np.uint64], seed: int) -> Floats:
         """For levels that the fit has not seen."""
-        root, stream = self.scales[0][factor], seeds.key(seed, "new levels", self.model.data.factors[factor].name)
+        root, stream = self.scales.roots[factor], seeds.key(seed, "new levels", self.model.data.terms[factor].name)
         standard = _core.keyed_normals(stream, keys, len(root) * self.n_draws)
-        effects: Floats = np.einsum("abn,lbn->lan", root, standard.reshape(len(keys), len(root), self.n_draws))
-        return effects
+        structure = self.model.data.terms[factor].structure
+        return structure.new_effects(root, standard.reshape(len(keys), len(root), self.n_draws))
 
     def level_blocks(self, factor: int) -> Iterator[Ints]:
         """All of a factor's levels, in runs that fit in memory."""
-        data = self.model.data.factors[factor]
+        data = self.model.data.terms[factor]
         return (np.arange(run.start, run.stop) for run in blocks(data.n_levels, len(data.columns) * self.n_draws))
 
     def matrix(self, factor: int, component: int, remedy: str) -> Floats:
         """One effect's levels x draws."""
         runs = ((levels, self.fitted(factor, levels)[:, component]) for levels in self.level_blocks(factor))
-        return gathered(runs, self.model.data.factors[factor].n_levels, self.n_draws, "These effects", remedy)
+        return gathered(runs, self.model.data.terms[factor].n_levels, self.n_draws, "These effects", remedy)
 
     def described(self, factor: int, level: float) -> Floats:
         """Width x levels x the columns of a summary."""
-        data, parts = self.model.data.factors[factor], []
+        data, parts = self.model.data.terms[factor], []
         tail = linear_tail(self.model)
         with progress.bar("Summarising", data.n_levels, "levels") as advance:
             for levels in self.level_blocks(factor):
@@ -137,11 +137,6 @@ class Effects:
     def log_density(self) -> Floats:
         """The log density of all effects given their covariances, for each draw."""
         total = np.zeros(self.n_draws)
-        for factor, root in enumerate(self.scales[0]):
-            by_draw = np.moveaxis(root, 2, 0)
-            inverse, n_levels = np.linalg.inv(by_draw), self.model.data.factors[factor].n_levels
-            total -= n_levels * (np.linalg.slogdet(by_draw)[1] + len(root) * np.log(2 * np.pi) / 2)
-            for levels in self.level_blocks(factor):
-                standard = np.einsum("nab,lbn->lan", inverse, self.fitted(factor, levels))
-                total -= 0.5 * np.einsum("lan,lan->n", standard, standard)
+        for factor, (term, root) in enumerate(zip(self.model.data.terms, self.scales.roots, strict=True)):
+            total += term.structure.log_density(root, (self.fitted(factor, run) for run in self.level_blocks(factor)))
         return total

@@ -57,7 +57,7 @@ def to_data_tree(recipe: Recipe, effects: Effects, with_effects: bool, with_rows
     if with_rows:
         recipe.require_rows("to_arviz()", "Give rows=False")
     data, n_draws = effects.model.data, effects.n_draws
-    n_effects = sum(factor.n_levels * len(factor.columns) for factor in data.factors)
+    n_effects = sum(factor.n_levels * len(factor.columns) for factor in data.terms)
     require_room(n_draws, with_effects * n_effects + with_rows * 2 * data.n_rows, "The exported draws", _REMEDY)
     diagnostics = effects.posterior.diagnostics
     if not diagnostics.ok:
@@ -73,7 +73,7 @@ def to_data_tree(recipe: Recipe, effects: Effects, with_effects: bool, with_rows
     posterior: dict[str, Any] = {}
     for name, draws in zip(effects.model.names, effects.posterior.parameters, strict=True):
         posterior[_free(name, posterior)] = variable(draws)
-    for index, factor in enumerate(data.factors if with_effects else []):
+    for index, factor in enumerate(data.terms if with_effects else []):
         levels = _free(f"{factor.name}_level", posterior)
         posterior[levels] = recipe.factors[index].grouping.labels
         for component, name in enumerate(factor.effect_names):

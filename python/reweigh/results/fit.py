@@ -11,6 +11,7 @@ from reweigh.caching import cached_property
 from reweigh.errors import InputError, suggestion
 from reweigh.inference.nuts import bridge
 from reweigh.inference.posterior import Estimate, Posterior
+from reweigh.model.blocks import Transform
 from reweigh.model.model import Model
 from reweigh.model.recipe import Recipe
 from reweigh.results.approximation import Approximation, Laplace
@@ -89,7 +90,7 @@ class Fit(Approximation):
     @property
     def groups(self) -> dict[str, int]:
         """Each grouping factor's number of levels."""
-        return {factor.name: factor.n_levels for factor in self._model.data.factors}
+        return {factor.name: factor.n_levels for factor in self._model.data.terms}
 
     @property
     def priors(self) -> dict[str, str]:
@@ -111,12 +112,12 @@ class Fit(Approximation):
 
     @property
     def laplace(self) -> Laplace:
-        model, normal, size = self._model, self._posterior.laplace, self._model.n_coefficients
+        parameters = self._model.parameters
+        normal = self._posterior.laplace
         change = np.eye(len(self.names))
-        change[:size, :size] = model.prior.basis
-        names = self.names[:size] + [
-            f"{'atanh' if name.startswith('cor(') else 'log'} {name}" for name in self.names[size:]
-        ]
+        change[parameters.coefficient_run, parameters.coefficient_run] = parameters.basis
+        prefixes = {Transform.LINEAR: "", Transform.LOG: "log ", Transform.ATANH: "atanh "}
+        names = [prefixes[each.transform] + each.name for each in parameters.all]
         return Laplace(
             pd.Series(change @ normal.mean, names), pd.DataFrame(change @ normal.covariance @ change.T, names, names)
         )
@@ -139,16 +140,21 @@ class Fit(Approximation):
             return super().summary(level=level)
         names = list(self.names)
         rows = [self._described(level)]
-        for index, (factor, recipe) in enumerate(zip(self._model.data.factors, self._recipe.factors, strict=True)):
+        for index, (factor, recipe) in enumerate(zip(self._model.data.terms, self._recipe.factors, strict=True)):
             rows += list(self._effects.described(index, level))
             names += [f"{name}[{label}]" for name in factor.effect_names for label in recipe.grouping.labels]
         return as_table(np.vstack(rows), names, level)
+
+    @property
+    def effect_names(self) -> list[str]:
+        """The names that `effects` and `plot_effects` take."""
+        return [name for term in self._model.data.terms for name in term.effect_names]
 
     def _effect(self, name: str) -> tuple[int, int, "pd.Index[Any]"]:
         """An effect's factor, its position there, and that factor's levels."""
         known = [
             (each, index, at)
-            for index, factor in enumerate(self._model.data.factors)
+            for index, factor in enumerate(self._model.data.terms)
             for at, each in enumerate(factor.effect_names)
         ]
         for each, index, component in known:
@@ -222,7 +228,7 @@ class Fit(Approximation):
     def _rows(self) -> Rows:
         positions = self._recipe.require_rows("Cross-validation, as in loo() and compare(),").positions
         response = self._model.data.observations.response
-        density_error = self._recipe.family.density_error(self._effects.scales[1])
+        density_error = self._recipe.family.density_error(self._effects.scales.auxiliary)
         return Rows(response, positions, self.n_rows + self.n_dropped, density_error)
 
     def loo(self, *, refits: int = MOST_REFITS) -> Loo:
@@ -249,7 +255,7 @@ class Fit(Approximation):
         """A caterpillar plot of each level's median and interval, for the effect `name` or else the model's first."""
         if not self.groups:
             raise InputError("The model has no grouping terms, so it has no effects to plot.")
-        name = self._model.data.factors[0].effect_names[0] if name is None else name
+        name = self._model.data.terms[0].effect_names[0] if name is None else name
         factor, component, labels = self._effect(name)
         ends = self._effects.described(factor, level)[component][:, QUANTILES]
         order = np.argsort(-ends[:, 1], kind="stable") if sort else np.arange(len(ends))

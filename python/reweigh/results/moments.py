@@ -12,6 +12,7 @@ import numpy as np
 
 from reweigh import _core
 from reweigh.arrays import Floats, Mask
+from reweigh.model.blocks import Parameter, Transform
 from reweigh.model.model import Model
 from reweigh.model.priors import Flat, InverseRootExponential, StudentT
 
@@ -59,17 +60,19 @@ def withheld(draws: Floats, tails: Tail | Sequence[Tail]) -> Withheld:
     return Withheld(k > [tail.most_k_for_sd for tail in each], k > [tail.most_k_for_mean for tail in each])
 
 
+def _tail_of(parameter: Parameter, is_stated: bool) -> Tail:
+    if parameter.transform is Transform.ATANH:
+        return BOUNDED
+    # The likelihood levels off as a negative binomial's shape grows, so the posterior ends in this prior's own tail.
+    if isinstance(parameter.prior, InverseRootExponential):
+        return ENDLESS
+    return UNKNOWN if is_stated and isinstance(parameter.prior, Flat | StudentT) else FINITE
+
+
 def parameter_tails(model: Model) -> list[Tail]:
     """A parameter has at least the moments of its prior."""
-    tails = [BOUNDED if name.startswith("cor(") else FINITE for name in model.names]
-    for index, prior in model.stated_priors().items():
-        if isinstance(prior, Flat | StudentT):
-            tails[index] = UNKNOWN
-    # The likelihood levels off as a negative binomial's shape grows, so the posterior ends in this prior's own tail.
-    for index, prior in enumerate(model.prior.auxiliary, len(tails) - len(model.prior.auxiliary)):
-        if isinstance(prior, InverseRootExponential):
-            tails[index] = ENDLESS
-    return tails
+    defaults = set(model.parameters.defaults)
+    return [_tail_of(each, each.name not in defaults) for each in model.parameters.all]
 
 
 def linear_tail(model: Model) -> Tail:

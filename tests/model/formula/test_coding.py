@@ -52,8 +52,8 @@ def column(name):
 )
 def test_fixed_terms_and_effects_have_the_columns_of_r(right, in_r):
     expected = np.array([column(name) for name in in_r.split()])
-    assert_same_space(bound(right)[1].design, expected)
-    assert_same_space(bound(f"({right} | g)")[1].factors[0].design, expected)
+    assert_same_space(bound(right)[1].main.design, expected)
+    assert_same_space(bound(f"({right} | g)")[1].terms[0].design, expected)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_fixed_terms_and_effects_have_the_columns_of_r(right, in_r):
     ],
 )
 def test_names(right, names):
-    assert [name.replace(" ", "") for name in bound(right)[1].coefficient_names] == names.split()
+    assert [name.replace(" ", "") for name in bound(right)[1].main.coefficient_names] == names.split()
 
 
 def combined(parts):
@@ -84,10 +84,10 @@ def combined(parts):
 def test_a_boolean_gives_the_model_of_text_and_where_it_can_the_names_of_a_number(start, right):
     data = bound(start + right)[1]
     as_text = formulaic.model_matrix(start + right, DATA.astype({"b": str, "c": str}), context={})
-    assert_same_space(data.design, as_text.to_numpy(float).T)
+    assert_same_space(data.main.design, as_text.to_numpy(float).T)
     as_numbers = formulaic.model_matrix(start + right, DATA.astype({"b": int, "c": int}), context={})
     if as_numbers.shape == as_text.shape:
-        assert data.coefficient_names == list(as_numbers.columns)
+        assert data.main.coefficient_names == list(as_numbers.columns)
 
 
 @pytest.mark.parametrize("values", [[True, False], [1, 0], [1.0, 0.0], pd.array([True, False])])

@@ -35,10 +35,10 @@ def test_awkward_names_work_in_every_place(written, frame, build):
     renamed = frame.rename(columns={"x": written.strip("`")})
     for pattern in ("y ~ {0} + log({0}) + offset({0} / 9) + (0 + {0} | g)", "{0} ~ y + (1 | {0})", "I({0} > 3) ~ y"):
         found, expected = build(pattern.format(written), renamed).data, build(pattern.format("x"), frame).data
-        np.testing.assert_array_equal(found.design, expected.design)
-        np.testing.assert_array_equal(found.offset, expected.offset)
+        np.testing.assert_array_equal(found.main.design, expected.main.design)
+        np.testing.assert_array_equal(found.main.offset, expected.main.offset)
         np.testing.assert_array_equal(found.observations.response, expected.observations.response)
-        assert [each.design.tolist() for each in found.factors] == [each.design.tolist() for each in expected.factors]
+        assert [each.design.tolist() for each in found.terms] == [each.design.tolist() for each in expected.terms]
 
 
 def test_renaming_a_column_keeps_the_draws(frame, fit, assert_same):
@@ -79,7 +79,7 @@ def test_the_callers_variables_are_out_of_reach(frame):
     ],
 )
 def test_arithmetic_and_comparisons(text, expected, frame, build):
-    np.testing.assert_allclose(build(f"y ~ {text}", frame).data.design[1], expected(frame).astype(float))
+    np.testing.assert_allclose(build(f"y ~ {text}", frame).data.main.design[1], expected(frame).astype(float))
 
 
 @pytest.mark.parametrize(
@@ -197,15 +197,15 @@ COMPARISONS = {
 def test_single_precision_compares_as_it_was_written(comparison, fitted, new):
     others = {"y": [1, 2, 3, 4], "double": [0.1, 0.1, 0.3, 0.8], "text": ["0.1", ".20", "1", "none"]}
     recipe, data = bind(f"y ~ I({comparison})", others | {"x": fitted}, family_named("poisson", None), None)
-    assert data.design[1].tolist() == COMPARISONS[comparison]
+    assert data.main.design[1].tolist() == COMPARISONS[comparison]
     table = Table.read(others | {"x": new}, recipe.table.columns)
     assert recipe.design.matrix(table)[1].tolist() == COMPARISONS[comparison]
 
 
 def test_double_precision_keeps_all_its_digits(build):
     data = {"y": [1, 2], "x": [0.1, float(np.float32(0.1))], "time": [1.7e9, 1.7e9 + 1], "small": np.float32([0, 1])}
-    assert build("y ~ I(x > 0.1)", data).data.design[1].tolist() == [0, 1]
-    assert build("y ~ I(time + 0 * small == 1.7e9)", data).data.design[1].tolist() == [1, 0]
+    assert build("y ~ I(x > 0.1)", data).data.main.design[1].tolist() == [0, 1]
+    assert build("y ~ I(time + 0 * small == 1.7e9)", data).data.main.design[1].tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -217,4 +217,4 @@ def test_double_precision_keeps_all_its_digits(build):
     ],
 )
 def test_text_equals_the_number_that_it_spells(first, second, expected, build):
-    assert build("y ~ I(a == b)", {"y": [1, 2, 3, 4], "a": first, "b": second}).data.design[1].tolist() == expected
+    assert build("y ~ I(a == b)", {"y": [1, 2, 3, 4], "a": first, "b": second}).data.main.design[1].tolist() == expected

@@ -34,8 +34,8 @@ PLAIN = {
 
 def contents(model):
     data = model.data
-    factors = [(factor.name, factor.codes.tolist(), factor.design.tolist()) for factor in data.factors]
-    return model.names, data.design.tolist(), data.observations.response.tolist(), factors
+    factors = [(factor.name, factor.codes.tolist(), factor.design.tolist()) for factor in data.terms]
+    return model.names, data.main.design.tolist(), data.observations.response.tolist(), factors
 
 
 def read(column):
@@ -86,8 +86,8 @@ def test_ids_beyond_64_bits_stay_distinct():
 )
 def test_numbers_in_any_storage_serve_as_response_predictor_and_group(column, build):
     data = build("a ~ a + (1 | a)", {"a": column}).data
-    assert data.observations.response.tolist() == data.design[1].tolist() == [3, 1, 2]
-    assert data.factors[0].codes.tolist() == [2, 0, 1]
+    assert data.observations.response.tolist() == data.main.design[1].tolist() == [3, 1, 2]
+    assert data.terms[0].codes.tolist() == [2, 0, 1]
 
 
 ORDERED = pd.Categorical(["hi", "lo", None, "hi"], ["lo", "none", "hi"])

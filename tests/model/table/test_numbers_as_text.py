@@ -34,7 +34,7 @@ def test_slopes_are_checked_too_but_groups_are_not(build):
     data = table(["1", "2", "n/a", "2"]) | {"g": [1, 1, 2, 2]}
     with pytest.raises(rw.InputError, match="among numbers"):
         build("y ~ (x | g)", data)
-    assert build("y ~ (1 | x)", data).data.factors[0].n_levels == 3
+    assert build("y ~ (1 | x)", data).data.terms[0].n_levels == 3
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_a_fit_travels(name, tmp_path):
     fit.save(tmp_path / "fit.rw")
     for copy in (rw.load(tmp_path / "fit.rw"), pickle.loads(pickle.dumps(fit))):
         assert_equal(copy._posterior, fit._posterior)
-        assert_equal(copy._model.prior, fit._model.prior)
+        assert_equal(copy._model.parameters, fit._model.parameters)
         pd.testing.assert_frame_equal(copy.data, fit.data)
         assert str(copy) == str(fit)
         assert_array_equal(copy.predict(new, scale="outcome").draws, expected)

@@ -62,7 +62,7 @@ def test_a_recipe_comes_back_without_the_fitted_rows(fit):
     assert not restored.has_rows
     assert restored.design.terms == original.design.terms
     assert restored.factors[0].grouping.labels == original.factors[0].grouping.labels
-    assert_array_equal(restored.design.matrix(original.table), fit._model.data.design)
+    assert_array_equal(restored.design.matrix(original.table), fit._model.data.main.design)
     assert as_text(of_recipe(restored)) == as_text(of_recipe(original))
 
 

@@ -54,9 +54,7 @@ def _plots(fit: Fit, level: float) -> list[Part]:
     parts: list[Part] = [
         figures.picture(panels[0], "Posterior densities", f"The posterior of {which}, with its median and {interval}.")
     ]
-    # Every effect has an sd, which is named after it.
-    effects = [name[3:-1] for name in fit.names if name.startswith("sd(")]
-    for name in effects[:MOST_RANKINGS]:
+    for name in fit.effect_names[:MOST_RANKINGS]:
         ax = fit.plot_effects(name, level=level, ax=figures.single())
         figures.fit_height_to_ticks(ax)
         parts.append(figures.picture(ax, f"Effects of {name}", f"The effects of {name}: medians and {interval}s."))

@@ -44,7 +44,7 @@ def _sample(latent: Latent, chains: Chains, n_draws: int) -> Posterior:
     while True:
         chains.lengthen(length)
         points, n_iterations = np.ascontiguousarray(chains.take(in_points).T), chains.n_iterations
-        named = latent.model.parameters(points)
+        named = latent.model.named_values(points)
         # Evenly spaced, which thins long chains and repeats the draws of short ones.
         picks = np.arange(n_draws) * chains.n_draws // n_draws
         mixing = Mixing.of(named)
@@ -117,7 +117,7 @@ class Nuts:
                     work = f"{chains.n_iterations:,} iterations and {chains.gradients:,} gradients"
                     self._steps.append(f"{name} passed with {work}.")
                     break
-                self._scales = _where_scales_were(posterior.points[:, latent.model.n_coefficients :])
+                self._scales = _where_scales_were(posterior.points[:, latent.model.parameters.n_coefficients :])
                 if tuning is not tunings[-1]:
                     self._steps.append(f"Left {name}: {'; '.join(posterior.diagnostics.problems)}.")
         return posterior

@@ -28,7 +28,7 @@ _MOST_HELD_ALONE = 4
 class _Suspect:
     """A parameter whose stated prior may make a second peak."""
 
-    index: int
+    name: str
     held: Prior
     """A prior that pins it where the stated one has its bulk."""
     freed: Prior
@@ -38,7 +38,7 @@ class _Suspect:
 
 
 def _suspects(model: Model, posterior: Posterior) -> Iterator[_Suspect]:
-    size, priors = model.n_coefficients, model.stated_priors()
+    size, priors = model.parameters.n_coefficients, {each.position: each.prior for each in model.parameters.stated}
     if size == len(model.names) and not any(isinstance(each, StudentT) for each in priors.values()):
         return  # The log density is concave.
     for index, prior in priors.items():
@@ -49,11 +49,13 @@ def _suspects(model: Model, posterior: Posterior) -> Iterator[_Suspect]:
         if index < size:
             if distance > _COEFFICIENT_TAIL or draws.std() > _HELD_WIDTH * width:
                 held, freed = Normal(centre, max(width / 100, 1e-150)), Normal(centre, min(1000 * width, 1e150))
-                yield _Suspect(index, held, freed, distance / _COEFFICIENT_TAIL)
+                yield _Suspect(model.names[index], held, freed, distance / _COEFFICIENT_TAIL)
             continue
-        usual, typical = math.exp(model.scale_start()[index - size]), math.hypot(max(centre, 0), width)
+        usual, typical = math.exp(model.parameters.all[index].start), math.hypot(max(centre, 0), width)
         if max(distance, abs(usual - centre) / width) > _SCALE_TAIL and 1e-100 < typical < 1e100:
-            yield _Suspect(index, Normal(typical, typical / 20), Exponential(1 / (3 * usual)), distance / _SCALE_TAIL)
+            yield _Suspect(
+                model.names[index], Normal(typical, typical / 20), Exponential(1 / (3 * usual)), distance / _SCALE_TAIL
+            )
 
 
 def leads(model: Model, posterior: Posterior) -> Iterator[Floats]:
@@ -64,6 +66,6 @@ def leads(model: Model, posterior: Posterior) -> Iterator[Floats]:
     strained = sorted((each for each in suspects if each.strain > 1), key=lambda each: -each.strain)
     sides = [[], *([each] for each in strained[:_MOST_HELD_ALONE]), *([strained] if len(strained) > 1 else [])]
     for held in sides:
-        priors = {each.index: each.freed for each in suspects} | {each.index: each.held for each in held}
+        priors = {each.name: each.freed for each in suspects} | {each.name: each.held for each in held}
         with suppress(ArithmeticError, np.linalg.LinAlgError):
             yield Latent(model.with_priors(priors), start).approximation().mean

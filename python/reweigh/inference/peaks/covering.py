@@ -37,14 +37,14 @@ class _Peaks:
     def __init__(self, model: Model, found: list[Peak]) -> None:
         log_masses = np.array([peak.log_mass for peak in found])
         shares = np.exp(log_masses - np.logaddexp.reduce(log_masses))
-        least = _NEGLIGIBLE_SHARE / (1 if model.data.family.is_normal else _LAPLACE_ERROR)
+        least = _NEGLIGIBLE_SHARE / (1 if model.data.family.is_quadratic else _LAPLACE_ERROR)
         order = [at for at in np.argsort(-shares).tolist() if shares[at] > least]
         self.model = model
         self.heavy = [found[at] for at in order]
         self.shares = shares[order]
         # Given the scales, the coefficients have one peak, unless a prior has heavy tails.
-        has_tails = any(isinstance(each, StudentT) for each in model.prior.coefficients)
-        first_coordinate = 0 if has_tails else model.n_coefficients
+        has_tails = any(isinstance(each, StudentT) for block in model.parameters.coefficients for each in block.priors)
+        first_coordinate = 0 if has_tails else model.parameters.n_coefficients
         self.regions = Regions.of(self.heavy, first_coordinate)
         self._order, self._all_regions = order, Regions.of(found, first_coordinate)
 
@@ -60,7 +60,7 @@ class _Peaks:
 
     def described(self, posterior: Posterior) -> str:
         """By the parameter that differs most between the peaks and the draws."""
-        values = self.model.parameters(np.array([peak.normal.mean for peak in self.heavy]))
+        values = self.model.named_values(np.array([peak.normal.mean for peak in self.heavy]))
         low, middle, high = np.quantile(posterior.parameters, [0.25, 0.5, 0.75], axis=1)
         at = int((np.abs(values - middle[:, None]).max(axis=1) / (high - low + 1e-300)).argmax())
         places = " and ".join(f"{value:.3g}" for value in values[at])
@@ -145,7 +145,7 @@ def on_every_peak(latent: Latent, options: Options, steps: list[str]) -> Posteri
             continue
         # No check of the draws can tell of a shoulder that they never reached.
         # For other responses than normal ones, Laplace's method can also show one that is not there. Chains decide.
-        is_trusted = posterior.sources is None and not latent.model.data.family.is_normal
+        is_trusted = posterior.sources is None and not latent.model.data.family.is_quadratic
         if is_trusted or not (scale := scan.missed_shoulder(posterior.points)):
             break
         problem = f"the draws miss a part of the range of {scale}"

@@ -47,9 +47,9 @@ def are_weighed_well(parts: list[Part], n_draws: int) -> bool:
 
 def _effects(model: Model, part: Part, picks: Ints, seed: int) -> list[Floats]:
     """For when some other part has sampled its effects, so that all must hold theirs."""
-    if part.posterior.effects is not None or not model.data.factors:
+    if part.posterior.effects is not None or not model.data.terms:
         return [each[..., picks] for each in part.posterior.effects or ()]
-    levels = np.arange(model.data.factors[0].n_levels, dtype=np.uint32)
+    levels = np.arange(model.data.terms[0].n_levels, dtype=np.uint32)
     rule = rules.rule(1, rules.width_of(model.data))
     return [model.kernel.effects(part.posterior.points[picks], rule, levels, seed)]
 
@@ -77,7 +77,7 @@ def mixed(model: Model, parts: list[Part], n_draws: int, seed: int) -> Posterior
         return np.ascontiguousarray(np.concatenate(arrays, axis=-1)[..., order])
 
     points = np.ascontiguousarray(joined([part.posterior.points[picks].T for part, picks in picked]).T)
-    parameters = model.parameters(points)
+    parameters = model.named_values(points)
     labels = np.concatenate([part.sources()[picks] * len(picked) + at for at, (part, picks) in enumerate(picked)])
     sources = np.unique(labels, return_inverse=True)[1][order].astype(np.uint32)
     effects = None

@@ -14,6 +14,7 @@ import numpy as np
 from reweigh.arrays import Floats
 from reweigh.inference.latent import Latent
 from reweigh.inference.posterior import Gaussian
+from reweigh.model.blocks import Covariance
 from reweigh.model.model import Model
 
 # Rungs lie 1 apart on the log scale. Each group bends the density over about that width, so no peak is narrower at its
@@ -92,28 +93,27 @@ class _Ladder:
 
 
 def _ladders(model: Model, scales: Floats) -> list[_Ladder]:
-    size, start = model.n_coefficients, model.scale_start()
-
     def ladder(position: int, sign: int, most_slope: int, top: float) -> _Ladder:
         n_up = min(max(math.ceil(top), _LEAST_RUNGS_UP), _MOST_RUNGS_UP)
         rungs = [_FLOOR, *range(-_FIRST_RUNGS_DOWN, n_up + 1)]
         return _Ladder(position, sign, most_slope, rungs, {}, {})
 
     ladders = []
-    for factor, _, prior, coordinates in model.blocks():
-        n_levels, first = model.data.factors[factor].n_levels, coordinates.start - size
-        for at in range(first, first + len(prior.sds)):
-            ladders.append(ladder(at, 1, n_levels, start[at] + _TOP_ABOVE_START - scales[at]))
-    for at, auxiliary in enumerate(model.data.family.auxiliary, len(scales) - len(model.prior.auxiliary)):
-        # A shape lessens the variance as it grows, and has a negative skew for that reason.
-        sign = -1 if auxiliary.skew < 0 else 1
-        ladders.append(ladder(at, sign, model.data.n_rows, sign * (start[at] - scales[at]) + 1))
+    for at, (scale, mode) in enumerate(zip(model.parameters.scales, scales, strict=True)):
+        if not scale.sd_power:
+            continue
+        if isinstance(scale.block, Covariance):
+            n_levels = model.data.terms[scale.block.term].n_levels
+            ladders.append(ladder(at, 1, n_levels, scale.start + _TOP_ABOVE_START - mode))
+        else:
+            sign = 1 if scale.sd_power > 0 else -1
+            ladders.append(ladder(at, sign, model.data.n_rows, sign * (scale.start - mode) + 1))
     return ladders
 
 
 def _evaluate(latent: Latent, centre: Floats, ladders: list[_Ladder]) -> None:
     """All pending rungs at once, so that threads can share them."""
-    size = latent.model.n_coefficients
+    size = latent.model.parameters.n_coefficients
     asked = [(ladder, rung) for ladder in ladders for rung in ladder.pending]
     # All ladders share their rung 0.
     moves = [(ladder.position, ladder.sign * rung) if rung else (0, 0) for ladder, rung in asked]
@@ -134,7 +134,7 @@ def _scanned(latent: Latent, centre: Floats, ladders: list[_Ladder]) -> list[Flo
         _evaluate(latent, centre, ladders)
         for ladder in ladders:
             ladder.extend()
-    axes = np.eye(len(centre))[latent.model.n_coefficients :]
+    axes = np.eye(len(centre))[latent.model.parameters.n_coefficients :]
     return [centre + ladder.sign * rung * axes[ladder.position] for ladder in ladders for rung in ladder.leads()]
 
 
@@ -146,7 +146,7 @@ def _after_handing_over(latent: Latent, normal: Gaussian, ladders: list[_Ladder]
     """
     if not (pairs := list(permutations(ladders, 2))):
         return
-    size = latent.model.n_coefficients
+    size = latent.model.parameters.n_coefficients
     axes = np.eye(len(normal.mean))[size:]
     sds = np.linalg.norm(normal.root[size:], axis=1)
 
@@ -172,7 +172,7 @@ class Scan:
     def __init__(self, latent: Latent, normal: Gaussian) -> None:
         self._model = latent.model
         self._normal = normal
-        scales = normal.mean[latent.model.n_coefficients :]
+        scales = normal.mean[latent.model.parameters.n_coefficients :]
         self._ladders = _ladders(latent.model, scales) if len(scales) else []
         self.leads = _scanned(latent, normal.mean, self._ladders) if len(scales) else []
         """Points that may lie under other peaks."""
@@ -181,7 +181,7 @@ class Scan:
     def missed_shoulder(self, points: Floats) -> str | None:
         """A scale whose density levels off beside the peak, over a stretch that these draws hardly reach."""
         for ladder in self._ladders:
-            at = self._model.n_coefficients + ladder.position
+            at = self._model.parameters.n_coefficients + ladder.position
             sd = float(np.linalg.norm(self._normal.root[at]))
             for side in (-1, 1):
                 if (share := ladder.shoulder(side) / (math.sqrt(math.tau) * sd)) > _LEAST_SHOULDER:

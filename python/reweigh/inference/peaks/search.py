@@ -38,7 +38,7 @@ def _climbed(latent: Latent) -> Peak:
 
 def _strays(model: Model, posterior: Posterior) -> list[Floats]:
     """The draws' median, if it is far from the mode. After a failed route, that is where its heaviest points lie."""
-    size, normal = model.n_coefficients, posterior.laplace
+    size, normal = model.parameters.n_coefficients, posterior.laplace
     if size == len(model.names):
         return []
     few = posterior.points[:: len(posterior.points) // 20]
@@ -58,7 +58,7 @@ def find_peaks(latent: Latent, posterior: Posterior, scan: Scan) -> list[Peak]:
     """The peak that the draws started from, and then the others. The list is empty if nothing hints at another."""
     model, centre = latent.model, posterior.laplace.mean
     leads = [*scan.leads, *conflicts.leads(model, posterior)]
-    if len(model.names) > model.n_coefficients:
+    if len(model.names) > model.parameters.n_coefficients:
         leads += [*_strays(model, posterior), *_heaviest(posterior)]
     if not leads:
         return []

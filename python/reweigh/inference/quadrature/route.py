@@ -29,17 +29,19 @@ _LEAST_SCATTER = 1e-11
 
 
 def lacks_scatter(model: Model, normal: Gaussian) -> bool:
-    """A normal response's last coordinate is log sigma."""
-    return model.data.family.is_normal and bool(normal.mean[-1] < math.log(model.prior.unit * _LEAST_SCATTER))
+    """Whether the residual sd is rounding error. `normal` is for a point's last coordinates, such as its scales."""
+    if (sigma := model.parameters.residual_sd) is None:
+        return False
+    return bool(normal.mean[sigma.position - len(model.names)] < math.log(model.parameters.unit * _LEAST_SCATTER))
 
 
 def scale_coordinates(model: Model, axes: list[Floats]) -> list[Floats]:
     """Turns values of the scales, one array for each, into the logarithms that the kernels take."""
-    if any(len(prior.sds) > 1 for _, _, prior, _ in model.blocks()):
+    if any(block.correlation_names for block in model.parameters.covariances):
         raise InputError(
             "Axes cannot be given for a model with correlated effects. Use (1 + x || g), or leave them out."
         )
-    for name, axis in zip(model.names[model.n_coefficients :], axes, strict=True):
+    for name, axis in zip(model.names[model.parameters.n_coefficients :], axes, strict=True):
         if axis.min() < 0:
             raise InputError(f"The axis for {name!r} cannot be negative.")
     return [np.log(np.maximum(axis, 1e-100)) for axis in axes]
@@ -48,9 +50,9 @@ def scale_coordinates(model: Model, axes: list[Floats]) -> list[Floats]:
 def _given_axes(model: Model, options: Options) -> Axes | None:
     if options.axes is None:
         return None
-    size, values = model.n_coefficients, read_axes(options.axes, model.names, ordered=True)
+    size, values = model.parameters.n_coefficients, read_axes(options.axes, model.names, ordered=True)
     scale_coordinates(model, values[size:])
-    inverse = np.linalg.inv(model.prior.basis)
+    inverse = np.linalg.inv(model.parameters.basis)
 
     def place(named: Floats) -> tuple[Floats, Floats]:
         logs = np.array(scale_coordinates(model, list(named.T[size:]))).reshape(-1, len(named))
@@ -63,7 +65,7 @@ def _given_axes(model: Model, options: Options) -> Axes | None:
 
 def _peak(latent: Latent, n_nodes: int, guess: Gaussian, precise: bool = False) -> Gaussian:
     """Without scales, the guess is the peak already."""
-    n_scales = len(latent.model.names) - latent.model.n_coefficients
+    n_scales = len(latent.model.names) - latent.model.parameters.n_coefficients
     log_density = latent.confined(partial(rules.log_posterior, latent.model, n_nodes, smooth=True))
     return find_mode(log_density, guess, n_logs=n_scales, precise=precise) if n_scales else guess
 
@@ -94,8 +96,10 @@ def integrated(
     def run(n_nodes: int, laplace: Gaussian) -> Posterior:
         laplace = proposal or laplace
         log_density = latent.confined(partial(rules.log_posterior, model, n_nodes))
-        has_walls = not model.data.family.is_normal and may_have_walls(model, laplace)
-        target = Target(log_density, model.parameters, model.skews(), latent.funnel(laplace), has_fallback, has_walls)
+        has_walls = not model.data.family.is_quadratic and may_have_walls(model, laplace)
+        target = Target(
+            log_density, model.named_values, model.parameters.skews(), latent.funnel(laplace), has_fallback, has_walls
+        )
         return run_method(target, laplace, options, axes, rng, steps)
 
     # Without a full Hessian, the search needs a better start.
@@ -120,7 +124,7 @@ def integrated(
     n_nodes, tolerance = choice.n_nodes, 1.7 * tolerance
     while True:
         steps.append(
-            f"Integrated out the effects of {model.data.factors[0].name} with {n_nodes**width} quadrature nodes."
+            f"Integrated out the effects of {model.data.terms[0].name} with {n_nodes**width} quadrature nodes."
         )
         posterior = run(n_nodes, laplace)
         if options.method == "auto" and not posterior.diagnostics.ok:

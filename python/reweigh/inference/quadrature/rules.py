@@ -24,11 +24,11 @@ _LONG_WORK = 100_000_000
 
 
 def width_of(data: Data) -> int:
-    return sum(len(factor.columns) for factor in data.factors)
+    return sum(len(factor.columns) for factor in data.terms)
 
 
 def is_integrable(data: Data) -> bool:
-    return len(data.factors) <= 1 and width_of(data) <= max(MOST_NODES)
+    return len(data.terms) <= 1 and width_of(data) <= max(MOST_NODES)
 
 
 def require_for_grid(data: Data) -> None:
@@ -41,7 +41,7 @@ def require_for_grid(data: Data) -> None:
 
 def is_exact(data: Data) -> bool:
     """Whether one node is enough."""
-    return not data.factors or data.family.is_normal
+    return not data.terms or data.family.is_quadratic
 
 
 def is_costly(model: Model) -> bool:
@@ -98,7 +98,7 @@ class Probes:
     """A few points at which to compare rules."""
 
     def __init__(self, model: Model, points: Floats) -> None:
-        self._n_levels = model.data.factors[0].n_levels
+        self._n_levels = model.data.terms[0].n_levels
         self._width, self._at = width_of(model.data), cache(lambda n_nodes: log_likelihood(model, n_nodes, points))
 
     def difference(self, n_nodes: int, more_nodes: int) -> Choice:

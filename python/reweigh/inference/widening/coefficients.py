@@ -70,10 +70,10 @@ class _Defaults:
 
     @classmethod
     def of(cls, model: Model) -> "_Defaults":
-        prior, names = model.prior, set(model.prior.defaults)
+        prior, names = model.parameters.main, set(model.parameters.defaults)
         normals = {
             position: each
-            for position, each in enumerate(prior.coefficients)
+            for position, each in enumerate(prior.priors)
             if isinstance(each, Normal) and model.names[position] in names and position not in prior.aliased
         }
         sds = np.array([each.sd for each in normals.values()])
@@ -87,16 +87,18 @@ class _Defaults:
         return weights
 
     def standardised(self, point: Floats) -> Floats:
-        return self.rows @ point[: self.model.n_coefficients] - self.means
+        return self.rows @ point[: self.model.parameters.n_coefficients] - self.means
 
     def of_coefficients(self, directions: Floats) -> Floats:
         """Turns columns that move the coefficients with defaults into those that move the standard coordinates."""
-        moves: Floats = np.linalg.solve(self.model.prior.basis.T, self.rows.T).T[:, self.positions] @ directions
+        moves: Floats = (
+            np.linalg.solve(self.model.parameters.main.basis.T, self.rows.T).T[:, self.positions] @ directions
+        )
         return moves
 
     def common_directions(self, recipe: Recipe) -> Floats:
         """Orthonormal columns that move all levels of every step alike."""
-        columns, weights = self.model.data.design[self.positions], self.weights
+        columns, weights = self.model.data.main.design[self.positions], self.weights
         basis = Basis.of(columns, weights, list(range(len(columns)))).to_coefficients
         directions, cosines, _ = np.linalg.svd(basis.T @ (columns @ (common_line(recipe, weights) * weights).T), False)
         return np.linalg.qr(self.of_coefficients(basis @ directions[:, cosines > _WITHIN_SPAN]))[0]
@@ -105,19 +107,21 @@ class _Defaults:
         """The model whose prior also has the covariance spread spread', in the standard coordinates."""
         directions, sizes, _ = np.linalg.svd(spread, full_matrices=False)
         narrowing = np.eye(len(directions)) + (directions * (1 / np.hypot(1, sizes) - 1)) @ directions.T
-        combinations = self.model.prior.combinations.copy()
+        combinations = self.model.parameters.main.combinations.copy()
         combinations[self.positions] = narrowing @ self.rows
         means = (narrowing @ self.means).tolist()
-        model = self.model.with_priors({at: Normal(mean, 1) for at, mean in zip(self.positions, means, strict=True)})
-        return Model(model.data, replace(model.prior, combinations=combinations))
+        parameters = self.model.parameters
+        changes = {parameters.main.names[at]: Normal(mean, 1) for at, mean in zip(self.positions, means, strict=True)}
+        main = replace(parameters.main.with_priors(changes), combinations=combinations)
+        return Model(self.model.data, parameters.with_main(main))
 
 
 def may_overrule(model: Model, normal: Gaussian) -> bool:
     """A quick look at a normal approximation to the posterior. It clears the defaults of most fits."""
     # A normal response's unit is its own sd, which bounds every orthonormal coefficient.
-    if model.data.family.is_normal or not (defaults := _Defaults.of(model)).positions:
+    if model.data.family.is_quadratic or not (defaults := _Defaults.of(model)).positions:
         return False
-    spread = defaults.rows @ normal.root[: model.n_coefficients]
+    spread = defaults.rows @ normal.root[: model.parameters.n_coefficients]
     pull = np.linalg.norm(defaults.standardised(normal.mean) @ spread)
     most = _SCREEN * _MOST_VARIANCE_RATIO
     # The sum of the variances bounds the largest, and costs far less.
@@ -144,7 +148,7 @@ class _Likelihood:
         data = defaults.model.data
         around = freed.row_log_likelihoods([-_DIFFERENCE, 0, _DIFFERENCE])
         curvatures = np.fmax(around @ [-1, 2, -1] / _DIFFERENCE**2, _LEAST_CURVATURE)
-        columns = data.design[defaults.positions]
+        columns = data.main.design[defaults.positions]
 
         def root_and_rest(weights: Floats) -> tuple[Floats, Floats]:
             """A root of the coefficients' covariance, and the directions that these rows do not see."""
@@ -158,7 +162,7 @@ class _Likelihood:
         pinned = np.linalg.qr(defaults.of_coefficients(separated), mode="complete")[0][:, separated.shape[1] :]
         spread = pinned.T @ defaults.of_coefficients(root)
         covariance = spread @ spread.T
-        if data.factors:
+        if data.terms:
             # The rows' curvatures take the effects as known.
             covariance += pinned.T @ defaults.rows @ freed.covariance @ defaults.rows.T @ pinned
         variances, directions = np.linalg.eigh(covariance)
@@ -229,7 +233,9 @@ def _along_separation(defaults: _Defaults, likelihood: _Likelihood, spread: Floa
         return -float(latent.row_log_likelihoods()[likelihood.is_wall].sum())
 
     model = defaults.model
-    central = model.data.offset + model.prior.basis @ model.prior.centre @ model.data.design
+    central = (
+        model.data.main.offset + model.parameters.main.basis @ model.parameters.main.centre @ model.data.main.design
+    )
     at_centre = -float(log_likelihoods(model, start, central[:, None])[likelihood.is_wall].sum())
     n_separated = len(direction) - len(likelihood.variances)
     allowed = max(_MOST_MISFIT + n_separated, _MOST_MISFIT_SHARE * at_centre)
@@ -270,9 +276,9 @@ def _for_near_rows(defaults: _Defaults, likelihood: _Likelihood, recipe: Recipe,
     near, model = near_weights(likelihood.freed), defaults.model
     if near is None or not is_stretched(common_line(recipe, defaults.weights), near):
         return None
-    restated = complete(priors, model.data, recipe, near)
-    prior = replace(model.prior, combinations=restated.combinations, coefficients=restated.coefficients)
-    return Model(model.data, prior)
+    restated = complete(priors, model.data, recipe, near).main
+    main = replace(model.parameters.main, combinations=restated.combinations, priors=restated.priors)
+    return Model(model.data, model.parameters.with_main(main))
 
 
 def widen_coefficients(model: Model, recipe: Recipe, priors: Priors, start: Floats) -> Model:

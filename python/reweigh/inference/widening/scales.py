@@ -9,7 +9,8 @@ import numpy as np
 from reweigh.inference.latent import Latent
 from reweigh.inference.posterior import Gaussian
 from reweigh.inference.walls import is_stretched, near_weights
-from reweigh.model.default_priors import block_prior
+from reweigh.model.blocks import Covariance, Parameter
+from reweigh.model.default_priors import covariance_block
 from reweigh.model.model import Model
 from reweigh.model.priors import Exponential, InverseRootExponential, Priors
 from reweigh.model.propriety import n_pinned_levels
@@ -30,24 +31,20 @@ _FREEDOM = 100.0
 
 @dataclass(frozen=True)
 class _Default:
-    """A prior under which exp(power * coordinate) is exponential."""
+    """A prior under which a scale's `sd_power` is exponential."""
 
-    position: int
+    scale: Parameter
     prior: Exponential | InverseRootExponential
-
-    @property
-    def power(self) -> float:
-        return 1.0 if isinstance(self.prior, Exponential) else -0.5
 
     def widened(self, factor: float) -> Exponential | InverseRootExponential:
         return replace(self.prior, rate=self.prior.rate / factor)
 
     def reach(self, normal: Gaussian) -> float:
         """The scale's mode, in multiples of the prior's mean."""
-        return self.prior.rate * math.exp(min(self.power * normal.mean[self.position], 100))
+        return self.prior.rate * math.exp(min(self.scale.sd_power * normal.mean[self.scale.position], 100))
 
     def spread(self, normal: Gaussian) -> float:
-        return abs(self.power) * float(np.linalg.norm(normal.root[self.position]))
+        return abs(self.scale.sd_power) * float(np.linalg.norm(normal.root[self.scale.position]))
 
     def is_strained(self, normal: Gaussian, share: float = 1.0) -> bool:
         """Whether the scale is in the prior's tail, and the prior moves it. `share` lowers both bars."""
@@ -56,24 +53,23 @@ class _Default:
 
 
 def _defaults(model: Model) -> Iterator[_Default]:
-    for position, prior in model.single_priors().items():
-        if isinstance(prior, Exponential | InverseRootExponential) and model.names[position] in model.prior.defaults:
-            yield _Default(position, prior)
+    for scale in model.parameters.scales:
+        if isinstance(scale.prior, Exponential | InverseRootExponential) and scale.name in model.parameters.defaults:
+            yield _Default(scale, scale.prior)
 
 
-def _has_a_peak(model: Model, position: int) -> bool:
+def _has_a_peak(model: Model, scale: Parameter) -> bool:
     """Where nearly every level has all events or none, Laplace's method finds a peak that the likelihood lacks."""
-    for index, columns, prior, coordinates in model.blocks():
-        if coordinates.start <= position < coordinates.stop:
-            factor = model.data.factors[index]
-            column = prior.basis[:, position - coordinates.start] @ factor.design[columns]
-            return n_pinned_levels(model.data, factor, column) >= _LEAST_PINNED_LEVELS
-    return True
+    if not isinstance(block := scale.block, Covariance):
+        return True
+    term = model.data.terms[block.term]
+    column = block.basis[:, scale.member] @ term.design[block.columns]
+    return n_pinned_levels(model.data, term, column) >= _LEAST_PINNED_LEVELS
 
 
 def may_overrule_scales(model: Model, normal: Gaussian) -> bool:
     """A quick look at a normal approximation to the posterior. It clears the defaults of most fits."""
-    return any(each.is_strained(normal, _SCREEN) and _has_a_peak(model, each.position) for each in _defaults(model))
+    return any(each.is_strained(normal, _SCREEN) and _has_a_peak(model, each.scale) for each in _defaults(model))
 
 
 def widen_scales(model: Model, near: Gaussian) -> Model:
@@ -81,34 +77,39 @@ def widen_scales(model: Model, near: Gaussian) -> Model:
     if not may_overrule_scales(model, near):
         return model
     defaults = list(_defaults(model))
-    freed = Latent(model.with_priors({each.position: each.widened(_FREEDOM) for each in defaults}), near.mean)
+    freed = Latent(model.with_priors({each.scale.name: each.widened(_FREEDOM) for each in defaults}), near.mean)
     normal = freed.approximation()
     changes = {
-        each.position: each.widened(each.reach(normal) * each.spread(normal) / _WIDENED_PULL)
+        each.scale.name: each.widened(each.reach(normal) * each.spread(normal) / _WIDENED_PULL)
         for each in defaults
-        if each.is_strained(normal) and each.spread(normal) < _CLEAR_SPREAD and _has_a_peak(model, each.position)
+        if each.is_strained(normal) and each.spread(normal) < _CLEAR_SPREAD and _has_a_peak(model, each.scale)
     }
     return model.with_priors(changes) if changes else model
 
 
 def _has_default_slopes(model: Model) -> bool:
-    slopes = (f"sd({name})" for factor in model.data.factors for name in factor.effect_names if name != factor.name)
-    return not set(slopes).isdisjoint(model.prior.defaults)
+    for block in model.parameters.covariances:
+        columns = model.data.terms[block.term].columns[block.columns]
+        for name, column in zip(block.sd_names, columns, strict=True):
+            if column != "Intercept" and name in model.parameters.defaults:
+                return True
+    return False
 
 
 def without_far_rows(latent: Latent, priors: Priors) -> Model:
     """States the defaults of the groups' slopes for the rows that inform them, if other rows had set their units."""
     model = latent.model
-    if model.data.family.is_normal or not _has_default_slopes(model):
+    if model.data.family.is_quadratic or not _has_default_slopes(model):
         return model
     if (weights := near_weights(latent)) is None:
         return model
-    blocks, is_changed = [list(factor) for factor in model.prior.blocks], False
-    for index, columns, prior, _ in model.blocks():
-        factor = model.data.factors[index]
-        moves = np.exp(prior.start)[:, None] * (prior.basis.T @ factor.design[columns]) / (model.prior.unit / 3)
+    unit = model.parameters.unit
+    blocks, is_changed = list(model.parameters.covariances), False
+    for at, block in enumerate(blocks):
+        design = model.data.terms[block.term].design[block.columns]
+        moves = np.exp(block.start)[:, None] * (block.basis.T @ design) / (unit / 3)
         if is_stretched(moves, weights):
-            narrow = block_prior(factor, columns, weights, priors, model.prior.unit)[0]
-            if not (narrow.sds == prior.sds and np.array_equal(narrow.basis, prior.basis)):
-                blocks[index][factor.blocks.index(columns)], is_changed = narrow, True
-    return Model(model.data, replace(model.prior, blocks=blocks)) if is_changed else model
+            narrow = covariance_block(model.data, block.term, block.columns, weights, priors, unit)[0]
+            if not (narrow.sd_priors == block.sd_priors and np.array_equal(narrow.basis, block.basis)):
+                blocks[at], is_changed = narrow, True
+    return Model(model.data, replace(model.parameters, covariances=blocks)) if is_changed else model

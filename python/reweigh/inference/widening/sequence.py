@@ -38,7 +38,7 @@ def _widen(latent: Latent, recipe: Recipe, priors: Priors, steps: list[str]) -> 
             steps.append("Widened the coefficients' default prior, which would have overruled the data.")
             # A steeper line fits more of the far rows.
             latent = _for_near_rows(Latent(model, normal.mean), priors, steps)
-    if len(latent.model.names) == latent.model.n_coefficients:
+    if len(latent.model.names) == latent.model.parameters.n_coefficients:
         return latent
     normal = _near_mode(latent)
     if (model := widen_scales(latent.model, normal)) is not latent.model:
@@ -68,13 +68,13 @@ def infer_with_defaults(model: Model, recipe: Recipe, priors: Priors, options: O
     latent = routes.started(model, steps)
     with suppress(ArithmeticError):
         latent = _for_near_rows(latent, priors, steps)
-        if model.prior.defaults and _is_suspect(latent.model, routes.first_normal(latent, options)):
+        if model.parameters.defaults and _is_suspect(latent.model, routes.first_normal(latent, options)):
             latent = _widened(latent, recipe, priors, steps)
     posterior = on_every_peak(latent, options, steps)
     # The first look had only a guess at the scales.
     if (
-        model.prior.defaults
-        and len(model.names) > model.n_coefficients
+        model.parameters.defaults
+        and len(model.names) > model.parameters.n_coefficients
         and _is_suspect(latent.model, posterior.laplace)
     ):
         at_mode = routes.started(latent.model, steps, posterior.laplace.mean)

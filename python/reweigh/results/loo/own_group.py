@@ -13,6 +13,7 @@ import numpy as np
 from reweigh import arrays
 from reweigh.arrays import Floats, Ints
 from reweigh.inference.quadrature import rules
+from reweigh.model.blocks import Coefficients
 from reweigh.model.model import Model
 from reweigh.results.effects import Effects
 from reweigh.results.predict.linear import Predictor
@@ -30,13 +31,19 @@ class OwnGroups:
     def __init__(self, effects: Effects, factor: int) -> None:
         data = effects.model.data
         self._effects, self._data, self._factor = effects, data, factor
-        self._predictor, self._codes = Predictor.of_fitted_rows(effects), data.factors[factor].codes.astype(int)
+        self._predictor, self._codes = Predictor.of_fitted_rows(effects), data.terms[factor].codes.astype(int)
         self._sizes = np.bincount(self._codes)
         self._by_level, self._starts = np.argsort(self._codes, kind="stable"), self._sizes.cumsum() - self._sizes
         model, points = effects.model, effects.posterior.points
-        scales = [points[:, run] for index, _, _, run in model.blocks() if index == factor]
-        self._points = np.hstack([*scales, points[:, len(model.names) - len(data.auxiliary_names) :]])
-        self._width = len(data.factors[factor].columns)
+        covariances = model.parameters.covariances_of(factor)
+        self._points = points[:, model.parameters.positions_of([*covariances, *model.parameters.auxiliaries])]
+        nothing = np.empty((0, 0))
+        self._parameters = replace(
+            model.parameters,
+            coefficients=[Coefficients([], nothing, nothing, [], np.empty(0), [])],
+            covariances=[replace(block, term=0) for block in covariances],
+        )
+        self._width = len(data.terms[factor].columns)
 
     def _members(self, levels: Ints) -> tuple[Ints, Ints]:
         """The rows of each level in turn, and for each row, its level's position in `levels`."""
@@ -47,13 +54,10 @@ class OwnGroups:
 
     def _model(self, members: Ints, groups: Ints, n_groups: int) -> Model:
         """This factor alone, without coefficients, for rows that are dealt into new groups."""
-        taken, prior, nothing = self._data.take(members), self._effects.model.prior, np.empty((0, 0))
-        factor = replace(taken.factors[self._factor], codes=groups.astype(np.uint32), n_levels=n_groups)
-        data = replace(taken, coefficient_names=[], design=taken.design[:0], factors=[factor])
-        blocks = [prior.blocks[self._factor]]
-        return Model(
-            data, replace(prior, basis=nothing, combinations=nothing, aliased=[], coefficients=[], blocks=blocks)
-        )
+        taken = self._data.take(members)
+        factor = replace(taken.terms[self._factor], codes=groups.astype(np.uint32), n_levels=n_groups)
+        main = replace(taken.main, coefficient_names=[], design=taken.main.design[:0])
+        return Model(replace(taken, predictors=[main], terms=[factor]), self._parameters)
 
     def _of_block(self, rows: Ints) -> tuple[Ints, Floats]:
         levels, whole_of = np.unique(self._codes[rows], return_inverse=True)

@@ -51,8 +51,8 @@ def _spread(log_lik: Floats) -> Floats:
 
 def _finest_first(data: Data) -> list[int]:
     """The factors that quadrature can integrate out."""
-    narrow = [index for index, factor in enumerate(data.factors) if len(factor.columns) in rules.MOST_NODES]
-    return sorted(narrow, key=lambda index: -data.factors[index].n_levels)
+    narrow = [index for index, factor in enumerate(data.terms) if len(factor.columns) in rules.MOST_NODES]
+    return sorted(narrow, key=lambda index: -data.terms[index].n_levels)
 
 
 class _Scores:
@@ -93,7 +93,7 @@ class _Scores:
         keeping the best of several estimates, would bias the sum upwards. The choice rests on the spread, and where
         it costs little, takes nearly every row.
         """
-        sizes = np.bincount(self.data.factors[factor].codes)
+        sizes = np.bincount(self.data.terms[factor].codes)
         is_cheap = int(sizes @ sizes) * self.effects.n_draws <= _CHEAP_CELLS
         least = 1.0 if not is_first else 0.01 if is_cheap else 0.25
         is_heavy: Mask = (self.spreads > least) | (self.estimates["pareto_k"] > self.threshold)
@@ -126,7 +126,7 @@ class _Scores:
         return np.argsort(-k, kind="stable")[: np.count_nonzero(k > self.threshold)]
 
     def _marginal_without(self, row: int) -> Estimate:
-        model = Model(self.data.take(np.arange(self.data.n_rows) != row), self.effects.model.prior)
+        model = Model(self.data.take(np.arange(self.data.n_rows) != row), self.effects.model.parameters)
         options = Options(n_draws=self.effects.n_draws, seed=seeds.key(self.effects.posterior.seed, "without", row))
         return bridge.marginal_likelihood_of(model, infer_whole(model, options))
 

@@ -101,7 +101,7 @@ class Contrast(Printable):
         self.kind, self._effects, self._has_groups = kind, effects, bool(recipe.factors)
         self._recipe = recipe
         self._logarithm = None
-        if kind == "ratio" and recipe.family.is_normal:
+        if kind == "ratio" and recipe.family.has_identity_link:
             self._logarithm = logarithm_for_ratio(recipe.formula.response)
         tables = [_scenario(recipe, each, groups) for each in scenarios]
         new, versus = (Prediction(recipe, effects, table, scale, groups, seed) for table in tables)
@@ -162,7 +162,7 @@ class Contrast(Printable):
         if self.kind == "difference":
             return self._new.tail if self._new.tail == self._versus.tail else UNKNOWN
         # A normal mean can be as near to zero as any number, so dividing by one leaves no mean.
-        return ENDLESS if self._recipe.family.is_normal and self._logarithm is None else UNKNOWN
+        return ENDLESS if self._recipe.family.has_identity_link and self._logarithm is None else UNKNOWN
 
     def _described(self, rows: Ints, level: float) -> Floats:
         values = self._values(rows)

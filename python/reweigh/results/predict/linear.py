@@ -33,7 +33,8 @@ class Predictor:
 
     def __init__(self, effects: Effects, design: Floats, offset: Floats, groups: list[GroupRows], seed: int) -> None:
         self.effects, self.design, self.offset, self.groups, self.seed = effects, design, offset, groups, seed
-        self.coefficients = effects.posterior.parameters[: len(design)]
+        parameters = effects.model.parameters
+        self.coefficients = effects.posterior.parameters[parameters.run_of(parameters.main)]
         self._ahead: dict[int, Floats] = {}
 
     @classmethod
@@ -41,9 +42,9 @@ class Predictor:
         data = effects.model.data
         groups = [
             GroupRows(each.design, Placement(each.codes.astype(np.int64), np.arange(each.n_levels), []))
-            for each in data.factors
+            for each in data.terms
         ]
-        return cls(effects, data.design, data.offset, groups, effects.posterior.seed)
+        return cls(effects, data.main.design, data.main.offset, groups, effects.posterior.seed)
 
     def by_blocks(
         self, work: Callable[[Ints], _Result], title: str, *, passes: int = 1, other: "Predictor | None" = None
@@ -119,7 +120,7 @@ class Predictor:
 
     def log_likelihood(self, observations: Observations, eta: Floats, draws: Ints | slice = slice(None)) -> Floats:
         """Overwrites `eta`, which belongs to these draws, with the log likelihood of each row's observation."""
-        auxiliary = np.ascontiguousarray(self.effects.scales[1].T[draws])
+        auxiliary = np.ascontiguousarray(self.effects.scales.auxiliary.T[draws])
         _core.row_log_likelihoods(self.effects.model.data.family.kernel, observations, auxiliary, eta)
         return eta
 

@@ -33,12 +33,12 @@ def _fixed_exposures(recipe: Recipe, predicted: Table) -> dict[str, object]:
 def observed_beside(recipe: Recipe, data: Data, predicted: Table, scale: str, trials: Floats | None) -> Observed | None:
     """None where the data cannot be put in those units. `trials` are those of predicted outcomes."""
     family = recipe.family
-    if scale == "link" and not family.is_normal:
+    if scale == "link" and not family.has_identity_link:
         return None
     exposures = _fixed_exposures(recipe, predicted)
     first_row = np.zeros(data.n_rows, np.int64)
     columns = recipe.table.columns | {name: predicted.columns[name][first_row] for name in exposures}
-    shift = recipe.offset(replace(recipe.table, columns=columns)) - data.offset
+    shift = recipe.offset(replace(recipe.table, columns=columns)) - data.main.offset
     if family.has_trials:
         # A share cannot be moved to another offset: one of 0 or 1 would stay where it is.
         return None if shift.any() else _successes(data, trials)
@@ -47,7 +47,7 @@ def observed_beside(recipe: Recipe, data: Data, predicted: Table, scale: str, tr
         f"{name} = {value:g}" if isinstance(value, float) else f"{name} = {value}" for name, value in exposures.items()
     )
     footing = f" at {settings}" if shift.any() else ""
-    return Observed(response + shift if family.is_normal else response * np.exp(shift), footing)
+    return Observed(response + shift if family.has_identity_link else response * np.exp(shift), footing)
 
 
 def _successes(data: Data, predicted_trials: Floats | None) -> Observed:

@@ -56,7 +56,7 @@ def _unbounded(predictor: Predictor, eta: Floats, n_rows: int) -> Floats:
 
 def _likely_reach(predictor: Predictor) -> int:
     """A rough guess at an unbounded count's largest value, which only sizes the blocks."""
-    data, auxiliary = predictor.effects.model.data, predictor.effects.scales[1]
+    data, auxiliary = predictor.effects.model.data, predictor.effects.scales.auxiliary
     typical = data.family.mean(predictor.coefficients.mean(axis=1) @ predictor.design + predictor.offset, auxiliary)
     return int(min(2 * max(typical.max(), data.observations.response.max(initial=0)), MOST_COUNTS))
 
@@ -72,7 +72,9 @@ def count_masses(predictor: Predictor, eta_of: Callable[[Ints], Floats], trials:
         etas = eta_of(rows)
         if family.has_trials:
             return [_bounded(predictor, eta, total) for eta, total in zip(etas, trials[rows], strict=True)]
-        _require_room(len(trials), np.quantile(family.mean(etas, predictor.effects.scales[1]), 0.99, axis=1).max())
+        _require_room(
+            len(trials), np.quantile(family.mean(etas, predictor.effects.scales.auxiliary), 0.99, axis=1).max()
+        )
         return [_unbounded(predictor, eta, len(trials)) for eta in etas]
 
     masses: dict[int, Floats] = {}

@@ -18,7 +18,7 @@ from reweigh.data.table import Table
 from reweigh.errors import InputError, require_choice, suggestion
 from reweigh.formula.grouping import Placement
 from reweigh.formula.parsing import columns_of
-from reweigh.model.families import Poisson
+from reweigh.model.families.poisson import Poisson
 from reweigh.model.recipe import Recipe
 from reweigh.results.display import MOST_ROWS_SHOWN, Part, Printable, left_off
 from reweigh.results.effects import Effects
@@ -71,7 +71,7 @@ class Prediction(Printable):
         placed = [
             GroupRows(slopes, self.placement(at)) for at, slopes in enumerate(self._slopes) if groups != "average"
         ]
-        design = effects.model.data.design if frame is None else recipe.design.matrix(self._table)
+        design = effects.model.data.main.design if frame is None else recipe.design.matrix(self._table)
         self._predictor = Predictor(effects, design, recipe.offset(self._table), placed, self._seed)
         if scale == "outcome":
             _ = self.trials
@@ -138,7 +138,7 @@ class Prediction(Printable):
     def _population_sd(self, rows: Ints) -> Floats:
         """The sd of the linear predictor over all groups."""
         variance = np.zeros((len(rows), self._effects.n_draws))
-        for slopes, root in zip(self._slopes, self._effects.scales[0], strict=True):
+        for slopes, root in zip(self._slopes, self._effects.scales.roots, strict=True):
             variance += np.square(np.einsum("ar,abn->brn", slopes[:, rows], root)).sum(axis=0)
         return np.sqrt(variance)
 
@@ -150,7 +150,7 @@ class Prediction(Printable):
         _, firsts, copies = np.unique(inputs, axis=1, return_index=True, return_inverse=True)
         eta, sd = self._predictor.eta(rows[firsts]), self._population_sd(rows[firsts])
         for run in blocks(len(eta), 64 * self._effects.n_draws):
-            eta[run] = self._recipe.family.average(eta[run], sd[run], self._effects.scales[1])
+            eta[run] = self._recipe.family.average(eta[run], sd[run], self._effects.scales.auxiliary)
         return eta[copies.ravel()]
 
     def _eta_of_one_group(self, rows: Ints) -> Floats:
@@ -164,7 +164,7 @@ class Prediction(Printable):
 
     def _outcomes(self, rows: Ints) -> Floats:
         """Each row has its own random stream, so its outcomes do not depend on how the rows are cut into blocks."""
-        family, auxiliary = self._recipe.family, self._effects.scales[1]
+        family, auxiliary = self._recipe.family, self._effects.scales.auxiliary
         values = family.mean(self._eta_of_one_group(rows), auxiliary)
         for at, row in enumerate(rows.tolist()):
             rng = seeds.generator(self._noise_key, "outcomes", row, int(self.trials[row]))
@@ -179,13 +179,13 @@ class Prediction(Printable):
             return self._predictor.eta(rows)
         if self.groups == "average" and self._slopes:
             return self._population_means(rows)
-        return self._recipe.family.mean(self._predictor.eta(rows), self._effects.scales[1])
+        return self._recipe.family.mean(self._predictor.eta(rows), self._effects.scales.auxiliary)
 
     def exponentials(self, rows: Ints, multiplier: float) -> Floats:
         """The mean of exp(`multiplier` * the linear predictor) over whatever groups the prediction averages over."""
         exponent = multiplier * self._predictor.eta(rows)
         sd = abs(multiplier) * self._population_sd(rows) if self.groups == "average" else np.zeros(1)
-        return Poisson("log").average(exponent, sd, self._effects.scales[1])
+        return Poisson("log").average(exponent, sd, self._effects.scales.auxiliary)
 
     def blocks(self, work: Callable[[Ints], Floats] | None = None) -> Blocks:
         """All rows' positions, in runs whose draws fit in memory. Each comes with its `values`, or `work`'s result."""
@@ -199,7 +199,7 @@ class Prediction(Printable):
     def tail(self) -> Tail:
         """What theory says of the tails of these predictions."""
         family = self._recipe.family
-        if self.scale == "link" or family.is_normal:
+        if self.scale == "link" or family.has_identity_link:
             return linear_tail(self._effects.model)
         if family.has_trials:
             return BOUNDED
@@ -216,7 +216,7 @@ class Prediction(Printable):
         gaps = withheld(values, self.tail)
         if self.scale == "outcome" and family.is_count and gaps.sd.any():
             # Rare counts can look like a heavy tail, but they have one only if their mean has.
-            gaps &= withheld(family.mean(self._eta_of_one_group(rows), self._effects.scales[1]), self.tail)
+            gaps &= withheld(family.mean(self._eta_of_one_group(rows), self._effects.scales.auxiliary), self.tail)
         return describe(values, self._effects.posterior, level, gaps)
 
     @property
@@ -265,7 +265,7 @@ class Prediction(Printable):
             parts[term] = predictor.coefficients[columns].T @ predictor.design[columns]
         if self._recipe.formula.offsets:
             parts["offset()" if "offset" in parts else "offset"] = np.tile(predictor.offset, (self._effects.n_draws, 1))
-        for index, factor in enumerate(self._effects.model.data.factors[: len(predictor.groups)]):
+        for index, factor in enumerate(self._effects.model.data.terms[: len(predictor.groups)]):
             for name, part in zip(factor.effect_names, predictor.group_parts(index, rows), strict=True):
                 parts[f"1|{name}" if name in parts else name] = part.T
         return parts

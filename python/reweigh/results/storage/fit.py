@@ -12,10 +12,12 @@ from reweigh.inference.options import FEWEST_DRAWS
 from reweigh.inference.posterior import Diagnostics, Estimate, Gaussian, GridMass, Posterior
 from reweigh.inference.quadrature import rules
 from reweigh.model import priors
-from reweigh.model.data import Data, Factor
-from reweigh.model.joint_prior import BlockPrior, JointPrior
+from reweigh.model.blocks import AuxiliaryBlock, Coefficients, Covariance
+from reweigh.model.data import Data
 from reweigh.model.model import Model
+from reweigh.model.parameters import Parameters
 from reweigh.model.recipe import Recipe
+from reweigh.model.terms import Term
 from reweigh.results.effects import StoredEffects
 from reweigh.results.storage.checks import Record, codes, floats, require
 from reweigh.results.storage.outline import of_outline, to_outline
@@ -41,21 +43,24 @@ def _of_prior(prior: priors.Prior) -> list[Any]:
     return [type(prior).__name__, *vars(prior).values()]
 
 
-def _of_joint_prior(prior: JointPrior) -> Record:
-    def of_block(block: BlockPrior) -> Record:
-        sds = [_of_prior(sd) for sd in block.sds]
-        return {"sds": sds, "lkj": block.correlation.eta, "basis": block.basis, "start": block.start}
+def _of_covariance(block: Covariance) -> Record:
+    sds = [_of_prior(sd) for sd in block.sd_priors]
+    return {"sds": sds, "lkj": block.correlation_prior.eta, "basis": block.basis, "start": block.start}
 
+
+def _of_parameters(model: Model) -> Record:
+    parameters = model.parameters
+    by_term = map(parameters.covariances_of, range(len(model.data.terms)))
     return {
-        "basis": prior.basis,
-        "aliased": prior.aliased,
-        "combinations": prior.combinations,
-        "coefficients": [_of_prior(each) for each in prior.coefficients],
-        "blocks": [[of_block(block) for block in factor] for factor in prior.blocks],
-        "auxiliary": [_of_prior(each) for each in prior.auxiliary],
-        "unit": prior.unit,
-        "centre": prior.centre,
-        "defaults": prior.defaults,
+        "basis": parameters.main.basis,
+        "aliased": parameters.main.aliased,
+        "combinations": parameters.main.combinations,
+        "coefficients": [_of_prior(each) for each in parameters.main.priors],
+        "blocks": [[_of_covariance(block) for block in blocks] for blocks in by_term],
+        "auxiliary": [_of_prior(block.prior) for block in parameters.auxiliaries],
+        "unit": parameters.unit,
+        "centre": parameters.main.centre,
+        "defaults": parameters.defaults,
     }
 
 
@@ -78,7 +83,7 @@ def _of_posterior(posterior: Posterior) -> Record:
 
 def of_fit(parts: Parts, with_rows: bool) -> Record:
     recipe = parts.recipe
-    record = of_recipe(recipe) | {"names": parts.model.names, "prior": _of_joint_prior(parts.model.prior)}
+    record = of_recipe(recipe) | {"names": parts.model.names, "prior": _of_parameters(parts.model)}
     if with_rows:
         return record | {"data": of_table(recipe.table, recipe.n_dropped), "posterior": _of_posterior(parts.posterior)}
     stored = parts.stored_effects
@@ -102,27 +107,47 @@ def _priors(records: list[list[Any]], count: int) -> list[priors.Prior]:
     return [_PRIORS[kind](*values) for kind, *values in records]
 
 
-def _joint_prior(record: Record, data: Data) -> JointPrior:
-    def block(block: Record, columns: slice) -> BlockPrior:
-        size = columns.stop - columns.start
-        basis, start = _invertible(block["basis"], size), [float(each) for each in block["start"]]
-        return BlockPrior(_priors(block["sds"], size), priors.LKJ(block["lkj"]), basis, start)
-
-    size = len(data.coefficient_names)
-    return JointPrior(
-        basis=_invertible(record["basis"], size),
+def _coefficients(record: Record, names: list[str]) -> Coefficients:
+    return Coefficients(
+        names,
+        basis=_invertible(record["basis"], len(names)),
+        combinations=_invertible(record["combinations"], len(names)),
+        priors=_priors(record["coefficients"], len(names)),
+        centre=floats(record["centre"], (len(names),), "the priors"),
         aliased=[int(each) for each in record["aliased"]],
-        combinations=_invertible(record["combinations"], size),
-        coefficients=_priors(record["coefficients"], size),
-        blocks=[
-            [block(*each) for each in zip(blocks, factor.blocks, strict=True)]
-            for blocks, factor in zip(record["blocks"], data.factors, strict=True)
-        ],
-        auxiliary=_priors(record["auxiliary"], len(data.auxiliary_names)),
-        unit=float(record["unit"]),
-        centre=floats(record["centre"], (size,), "the priors"),
-        defaults=[str(each) for each in record["defaults"]],
     )
+
+
+def _covariance(record: Record, term: Term, index: int, columns: slice) -> Covariance:
+    sd_names = term.sd_names(columns)
+    require(len(record["start"]) == len(sd_names), "the priors")
+    return Covariance(
+        index,
+        columns,
+        sd_names,
+        term.correlation_names(columns),
+        sd_priors=_priors(record["sds"], len(sd_names)),
+        correlation_prior=priors.LKJ(record["lkj"]),
+        basis=_invertible(record["basis"], len(sd_names)),
+        start=[float(each) for each in record["start"]],
+    )
+
+
+def _parameters(record: Record, data: Data) -> Parameters:
+    unit = float(record["unit"])
+    covariances = [
+        _covariance(block, term, index, columns)
+        for index, (term, blocks) in enumerate(zip(data.terms, record["blocks"], strict=True))
+        for block, columns in zip(blocks, term.correlated, strict=True)
+    ]
+    kinds = data.family.auxiliary
+    stated = _priors(record["auxiliary"], len(kinds))
+    auxiliaries = [
+        AuxiliaryBlock(kind.name, kind, prior, default.start)
+        for kind, prior, default in zip(kinds, stated, data.family.defaults(unit), strict=True)
+    ]
+    main = _coefficients(record, data.main.coefficient_names)
+    return Parameters([main], covariances, auxiliaries, unit, [str(each) for each in record["defaults"]])
 
 
 def _diagnostics(record: Record) -> Diagnostics:
@@ -138,7 +163,7 @@ def _effects(record: Record, data: Data, n_draws: int) -> list[Floats] | None:
         return None
     return [
         floats(effects, (factor.n_levels, len(factor.columns), n_draws), "the effects")
-        for effects, factor in zip(record["effects"], data.factors, strict=True)
+        for effects, factor in zip(record["effects"], data.terms, strict=True)
     ]
 
 
@@ -153,7 +178,7 @@ def _posterior(record: Record, model: Model) -> Posterior:
     require(n_draws >= FEWEST_DRAWS, "the draws")
     points = floats(record["points"], (n_draws, size), "the draws")
     parameters = floats(record["parameters"], (size, n_draws), "the draws")
-    error = np.abs(model.parameters(points) - parameters).max(axis=1)
+    error = np.abs(model.named_values(points) - parameters).max(axis=1)
     require((error <= 1e-6 * np.abs(parameters).max(axis=1)).all(), "the draws")
     sources, log_density, marginal = record["sources"], record["log_density"], record["log_marginal_likelihood"]
     if sources is not None:
@@ -194,7 +219,7 @@ def _recipe(record: Record) -> Recipe:
     return replace(recipe, rows=table, n_dropped=int(record["data"]["n_dropped"]))
 
 
-def _stored_effects(record: Record, factor: Factor, n_draws: int) -> StoredEffects:
+def _stored_effects(record: Record, factor: Term, n_draws: int) -> StoredEffects:
     shape = (factor.n_levels, len(factor.columns))
     draws = floats(record["draws"], (*shape, n_draws), "the effects")
     return StoredEffects(draws, floats(record["means"], shape, "the effects"))
@@ -205,10 +230,10 @@ def to_fit(record: Record) -> Parts:
     recipe = _recipe(record)
     data = _data(recipe) if recipe.has_rows else recipe.data_without_rows()
     require(data.parameter_names == record["names"], "the parameters' names")
-    model = Model(data, _joint_prior(record["prior"], data))
+    model = Model(data, _parameters(record["prior"], data))
     _ = model.kernel
     posterior = _posterior(record["posterior"], model)
-    if recipe.has_rows or not data.factors or posterior.effects is not None:
+    if recipe.has_rows or not data.terms or posterior.effects is not None:
         return Parts(recipe, model, posterior)
-    stored = _stored_effects(record["stored_effects"], data.factors[0], len(posterior.points))
+    stored = _stored_effects(record["stored_effects"], data.terms[0], len(posterior.points))
     return Parts(recipe, model, posterior, stored)

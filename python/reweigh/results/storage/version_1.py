@@ -121,11 +121,11 @@ def _check_coding(recipe: Recipe, record: Record) -> None:
     require(data.parameter_names == record["names"], "the parameters' names")
     prior = record["prior"]
     weights = data.observations.trials / data.observations.trials.sum()
-    sizes = np.delete(_sizes(prior["basis"], data.design, weights), prior["aliased"])
+    sizes = np.delete(_sizes(prior["basis"], data.main.design, weights), prior["aliased"])
     if not np.allclose(sizes, 1, atol=_TOLERANCE):
         raise changed_coding("its fixed terms")
-    for factor, blocks in zip(data.factors, prior["blocks"], strict=True):
-        for columns, block in zip(factor.blocks, blocks, strict=True):
+    for factor, blocks in zip(data.terms, prior["blocks"], strict=True):
+        for columns, block in zip(factor.correlated, blocks, strict=True):
             # An sd started at a third of the response's unit over its column's size. An aliased column has no size.
             expected = prior["unit"] / (3 * np.exp(np.array(block["start"], np.float64)))
             ratios = _sizes(block["basis"], factor.design[columns], weights) / expected
