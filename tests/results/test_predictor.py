@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import reweigh as rw
 from reweigh import _core, arrays
 from reweigh.results.effects import Effects
-from reweigh.results.predict.linear import Predictor
+from reweigh.results.predict.linear import PredictorDraws
 
 N_ROWS, N_DRAWS, ROWS_A_BLOCK, BLOCKS_A_THREAD = 240, 200, 4, 8
 MODELS = {
@@ -134,8 +134,8 @@ def test_the_callers_own_code_between_blocks_runs_with_no_thread_or_limit(fits):
 )
 def test_rows_with_long_pmfs_make_short_blocks(formula, options, new, monkeypatch):
     """Ctrl-C has to wait for the blocks that are running."""
-    sizes, eta = [], Predictor.eta
-    monkeypatch.setattr(Predictor, "eta", lambda self, block: sizes.append(len(block)) or eta(self, block))
+    sizes, eta = [], PredictorDraws.eta
+    monkeypatch.setattr(PredictorDraws, "eta", lambda self, block: sizes.append(len(block)) or eta(self, block))
     fit = rw.fit(formula, rows() | {"n": 8}, **options, draws=N_DRAWS, seed=1)
     fit.predict({"n": [new] * 8}).pmf()
     assert sizes == [1] * 8

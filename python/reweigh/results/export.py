@@ -12,7 +12,7 @@ from reweigh.errors import warn
 from reweigh.inference.posterior import N_CHAINS, Diagnostics, Posterior
 from reweigh.model.recipe import Recipe
 from reweigh.results.effects import Effects
-from reweigh.results.predict.linear import Predictor
+from reweigh.results.predict.linear import PredictorDraws
 from reweigh.results.predict.prediction import Prediction
 from reweigh.results.summary import gathered
 
@@ -87,7 +87,7 @@ def to_data_tree(recipe: Recipe, effects: Effects, with_effects: bool, with_rows
         by_row = {"row": recipe.table.positions}
         groups["observed_data"] = xarray.Dataset({response: ("row", data.observations.response.copy())}, by_row)
     if with_rows:
-        predictor = Predictor.of_fitted_rows(effects)
+        predictor = PredictorDraws.of_fitted_rows(effects)
         for group, blocks in (
             ("log_likelihood", predictor.by_blocks(predictor.fitted_log_likelihood, "Weighing")),
             ("posterior_predictive", Prediction(recipe, effects, None, "outcome", "auto", None).blocks()),

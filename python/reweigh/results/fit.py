@@ -24,7 +24,7 @@ from reweigh.results.moments import Tail, parameter_tails
 from reweigh.results.plots import checks, style
 from reweigh.results.plots import draws as plots
 from reweigh.results.predict.contrast import Contrast
-from reweigh.results.predict.linear import Predictor
+from reweigh.results.predict.linear import PredictorDraws
 from reweigh.results.predict.prediction import Prediction
 from reweigh.results.prior_text import describe_priors
 from reweigh.results.sensitivity import sensitivity
@@ -179,7 +179,7 @@ class Fit(Approximation):
         """Each draw's log likelihood given its effects, the effects' log density, the log prior, and their sum."""
         self._recipe.require_rows("log_density")
         parts = {
-            "likelihood": Predictor.of_fitted_rows(self._effects).total_log_likelihood(),
+            "likelihood": PredictorDraws.of_fitted_rows(self._effects).total_log_likelihood(),
             "effects": self._effects.log_density(),
             "prior": self._model.log_prior(self._posterior.points),
         }

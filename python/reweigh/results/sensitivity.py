@@ -12,7 +12,7 @@ import pandas as pd
 from reweigh.arrays import Floats, blocks
 from reweigh.inference.quadrature import rules
 from reweigh.results.effects import Effects
-from reweigh.results.predict.linear import Predictor
+from reweigh.results.predict.linear import PredictorDraws
 from reweigh.threads import single_threaded_blas
 
 SENSITIVE = 0.05
@@ -24,7 +24,7 @@ def _log_factors(effects: Effects) -> Floats:
     model, posterior = effects.model, effects.posterior
     log_prior, log_jacobian, _ = model.kernel.prior_table(posterior.points)
     if not rules.is_integrable(model.data):
-        log_likelihood = Predictor.of_fitted_rows(effects).total_log_likelihood()
+        log_likelihood = PredictorDraws.of_fitted_rows(effects).total_log_likelihood()
     elif posterior.log_density is not None:
         log_likelihood = posterior.log_density - log_prior - log_jacobian
     else:

@@ -16,7 +16,7 @@ from reweigh.inference.quadrature import rules
 from reweigh.model.blocks import Coefficients
 from reweigh.model.model import Model
 from reweigh.results.effects import Effects
-from reweigh.results.predict.linear import Predictor
+from reweigh.results.predict.linear import PredictorDraws
 
 # A group's rows x draws must fit in memory, twice over.
 MOST_GROUP_CELLS = 20_000_000
@@ -31,7 +31,7 @@ class OwnGroups:
     def __init__(self, effects: Effects, factor: int) -> None:
         data = effects.model.data
         self._effects, self._data, self._factor = effects, data, factor
-        self._predictor, self._codes = Predictor.of_fitted_rows(effects), data.terms[factor].codes.astype(int)
+        self._predictor, self._codes = PredictorDraws.of_fitted_rows(effects), data.terms[factor].codes.astype(int)
         self._sizes = np.bincount(self._codes)
         self._by_level, self._starts = np.argsort(self._codes, kind="stable"), self._sizes.cumsum() - self._sizes
         model, points = effects.model, effects.posterior.points

@@ -22,7 +22,7 @@ from reweigh.results.effects import Effects
 from reweigh.results.loo.estimate import ESTIMATES, INTEGRATED, REFITTED, REWEIGHTED, Loo, Rows, batches_of, smoothed
 from reweigh.results.loo.influence import steady_k
 from reweigh.results.loo.own_group import OwnGroups
-from reweigh.results.predict.linear import Predictor
+from reweigh.results.predict.linear import PredictorDraws
 from reweigh.threads import single_threaded_blas
 from reweigh.weights import k_threshold
 
@@ -75,7 +75,7 @@ class _Scores:
         return estimates
 
     def reweight(self) -> None:
-        predictor = Predictor.of_fitted_rows(self.effects)
+        predictor = PredictorDraws.of_fitted_rows(self.effects)
 
         def of_block(rows: Ints) -> tuple[NDArray[Any], Floats]:
             log_lik = predictor.fitted_log_likelihood(rows)
@@ -103,7 +103,7 @@ class _Scores:
         heavy = np.flatnonzero(self._weighs_heavily(factor, is_first))
         if len(heavy) == 0:
             return
-        predictor = Predictor.of_fitted_rows(self.effects)
+        predictor = PredictorDraws.of_fitted_rows(self.effects)
 
         def eta_without_own_group(rows: Ints, at: Ints) -> Floats:
             return predictor.eta(rows[at], without=factor)

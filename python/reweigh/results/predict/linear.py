@@ -28,7 +28,7 @@ class GroupRows:
     placement: Placement
 
 
-class Predictor:
+class PredictorDraws:
     """`groups` has an entry for each factor, or none if the effects are left out. Arrays are rows x draws."""
 
     def __init__(self, effects: Effects, design: Floats, offset: Floats, groups: list[GroupRows], seed: int) -> None:
@@ -38,7 +38,7 @@ class Predictor:
         self._ahead: dict[int, Floats] = {}
 
     @classmethod
-    def of_fitted_rows(cls, effects: Effects) -> "Predictor":
+    def of_fitted_rows(cls, effects: Effects) -> "PredictorDraws":
         data = effects.model.data
         groups = [
             GroupRows(each.design, Placement(each.codes.astype(np.int64), np.arange(each.n_levels), []))
@@ -47,7 +47,7 @@ class Predictor:
         return cls(effects, data.main.design, data.main.offset, groups, effects.posterior.seed)
 
     def by_blocks(
-        self, work: Callable[[Ints], _Result], title: str, *, passes: int = 1, other: "Predictor | None" = None
+        self, work: Callable[[Ints], _Result], title: str, *, passes: int = 1, other: "PredictorDraws | None" = None
     ) -> Iterator[tuple[Ints, _Result]]:
         """All rows in blocks, each with its result. A level's rows are together, so its effects are made only once.
 

@@ -7,7 +7,7 @@ import numpy as np
 from reweigh.arrays import Floats, Ints, blocks, require_room
 from reweigh.errors import InputError
 from reweigh.model.data import Observations
-from reweigh.results.predict.linear import Predictor
+from reweigh.results.predict.linear import PredictorDraws
 
 MOST_COUNTS = 100_000
 # An unbounded count's pmf runs until its row has less than this much mass left.
@@ -17,7 +17,7 @@ _CELLS_AT_ONCE = 100_000
 _COUNTS_A_PASS = 16
 
 
-def _probabilities(predictor: Predictor, counts: Ints, trials: Floats, eta: Floats, draws: Ints | slice) -> Floats:
+def _probabilities(predictor: PredictorDraws, counts: Ints, trials: Floats, eta: Floats, draws: Ints | slice) -> Floats:
     """Overwrites `eta`, which has a row for each count, with that count's probability in each draw."""
     observations = Observations(counts.astype(np.float64), trials, np.zeros(len(counts), np.uint32))
     logs = predictor.log_likelihood(observations, eta, draws)
@@ -31,7 +31,7 @@ def _require_room(n_rows: int, largest: float) -> None:
     require_room(n_rows, int(largest) + 1, "The pmf", "Predict for fewer rows at a time.")
 
 
-def _bounded(predictor: Predictor, eta: Floats, trials: float) -> Floats:
+def _bounded(predictor: PredictorDraws, eta: Floats, trials: float) -> Floats:
     masses = np.empty(int(trials) + 1)
     for run in blocks(len(masses), 8 * len(eta)):
         counts = np.arange(run.start, run.stop)
@@ -40,7 +40,7 @@ def _bounded(predictor: Predictor, eta: Floats, trials: float) -> Floats:
     return masses
 
 
-def _unbounded(predictor: Predictor, eta: Floats, n_rows: int) -> Floats:
+def _unbounded(predictor: PredictorDraws, eta: Floats, n_rows: int) -> Floats:
     """A long tail comes from a few draws, so each draw is dropped once its own mass is spent."""
     parts, left, draws, reached = [], np.ones(len(eta)), np.arange(len(eta)), 0
     while reached <= MOST_COUNTS and left.sum() > REMAINDER * len(eta):
@@ -54,14 +54,14 @@ def _unbounded(predictor: Predictor, eta: Floats, n_rows: int) -> Floats:
     return np.concatenate(parts)
 
 
-def _likely_reach(predictor: Predictor) -> int:
+def _likely_reach(predictor: PredictorDraws) -> int:
     """A rough guess at an unbounded count's largest value, which only sizes the blocks."""
     data, auxiliary = predictor.effects.model.data, predictor.effects.scales.auxiliary
     typical = data.family.mean(predictor.coefficients.mean(axis=1) @ predictor.design + predictor.offset, auxiliary)
     return int(min(2 * max(typical.max(), data.observations.response.max(initial=0)), MOST_COUNTS))
 
 
-def count_masses(predictor: Predictor, eta_of: Callable[[Ints], Floats], trials: Floats) -> Floats:
+def count_masses(predictor: PredictorDraws, eta_of: Callable[[Ints], Floats], trials: Floats) -> Floats:
     """Rows x counts from 0."""
     family = predictor.effects.model.data.family
     if not family.is_count:

@@ -25,7 +25,7 @@ from reweigh.results.effects import Effects
 from reweigh.results.moments import BOUNDED, ENDLESS, FINITE, UNKNOWN, Tail, linear_tail, withheld
 from reweigh.results.plots import bands, style
 from reweigh.results.plots import predictions as plots
-from reweigh.results.predict.linear import GroupRows, Predictor
+from reweigh.results.predict.linear import GroupRows, PredictorDraws
 from reweigh.results.predict.observed import observed_beside
 from reweigh.results.predict.pmf import count_masses
 from reweigh.results.summary import QUANTILES, Blocks, as_table, assembled, describe, gathered, reasons_for_gaps
@@ -72,7 +72,7 @@ class Prediction(Printable):
             GroupRows(slopes, self.placement(at)) for at, slopes in enumerate(self._slopes) if groups != "average"
         ]
         design = effects.model.data.main.design if frame is None else recipe.design.matrix(self._table)
-        self._predictor = Predictor(effects, design, recipe.offset(self._table), placed, self._seed)
+        self._predictor = PredictorDraws(effects, design, recipe.offset(self._table), placed, self._seed)
         if scale == "outcome":
             _ = self.trials
 
