@@ -1,4 +1,4 @@
-"""`reweigh ld50`."""
+"""`reweigh ld50`: reads an assay sheet, fits its curves, and prints and writes the results."""
 
 from dataclasses import fields
 from pathlib import Path
@@ -19,6 +19,27 @@ from reweigh.reading.table import Source
 from reweigh.reading.text import as_text
 
 
+def _require_compatible_options(sheet: AssaySheet, reference: tuple[str, ...], scheduler: str | None) -> None:
+    if reference and not sheet.has_several_assays:
+        raise InputError("--reference is for several assays, so it needs --by.")
+    if scheduler and not sheet.has_several_assays:
+        raise InputError("--scheduler is for several assays, so it needs --by.")
+    if reference and sheet.dose_scale != "log":
+        raise InputError("A ratio needs doses on their own scale, so --reference needs --dose-scale log.")
+
+
+def _print(results: AssayResults, *, is_written: bool) -> None:
+    """Prints the tables on standard output, and the remarks on standard error."""
+    n_assays = len(results.curves)
+    for caption, text in results.tables(tables.rows_to_show(n_assays, is_written)).items():
+        click.echo(caption)
+        tables.show(text, n_assays)
+        click.echo()
+    click.echo(results.columns_used)
+    for remark in results.remarks():
+        say(f"Note: {remark}")
+
+
 def run(
     source: Source,
     *,
@@ -29,42 +50,35 @@ def run(
     report: Path | None,
     **given: Any,
 ) -> None:
-    """`given` holds the fields of `AssaySheet`, and the other arguments of `dose_response`."""
+    """Runs the command. `given` holds the fields of `AssaySheet`, and the other arguments of `dose_response`."""
     require_writable([source.path], output=output, report=report)
-    sheet = AssaySheet(**{each.name: given.pop(each.name) for each in fields(AssaySheet)})
-    if not sheet.has_several_assays and (reference or scheduler):
-        raise InputError(f"--{'reference' if reference else 'scheduler'} is for several assays, so it needs --by.")
-    if reference and sheet.dose_scale != "log":
-        raise InputError("A ratio needs doses on their own scale, so --reference needs --dose-scale log.")
+    sheet = AssaySheet(**{field.name: given.pop(field.name) for field in fields(AssaySheet)})
+    _require_compatible_options(sheet, reference, scheduler)
+
     table = sheet.read(source)
-    frame, columns = sheet.as_long(table)
-    model = given | columns
-    model["control"] = model["control"] and as_text(model["control"])
+    frame, column_arguments = sheet.as_long(table)
+    model = given | column_arguments
+    if model["control"]:
+        # The file's labels were tidied as they were read, so a label that was typed must be tidied to match.
+        model["control"] = as_text(model["control"])
     with table.locating_errors(len(sheet.responses)), executor_at(scheduler) as executor:
         curves = dose_response(frame, **model, sort=False, executor=executor)
-    percents = list(dict.fromkeys(percent))
     results = AssayResults(
         curves,
-        percents,
-        tuple(map(as_text, reference)),
-        model,
-        sheet.in_words(source),
-        len(sheet.responses) if sheet.columns_are == "times" else 1,
+        percents=list(dict.fromkeys(percent)),
+        reference=tuple(map(as_text, reference)),
+        model=model,
+        columns_used=sheet.in_words(source),
+        n_times=len(sheet.responses) if sheet.columns_are == "times" else 1,
     )
 
     if output:
         write_table(results.long_table(), output)
     if report:
+        # Matplotlib is slow to import, and only a report needs it.
         from reweigh.cli.report.assays import assay_report
 
         assay_report(results, table).write(report)
-    shown = tables.rows_to_show(len(curves), output is not None)
-    for caption, text in results.tables(shown).items():
-        click.echo(caption)
-        tables.show(text, len(curves))
-        click.echo()
-    click.echo(results.columns_used)
-    for remark in results.remarks():
-        say(f"Note: {remark}")
+    _print(results, is_written=output is not None)
     if results.summary["status"].str.startswith("failed").all():
         raise InputError("No curve could be fitted.")

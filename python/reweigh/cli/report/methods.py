@@ -11,8 +11,10 @@ from reweigh.model.families import family_named
 from reweigh.model.priors import Prior
 from reweigh.results.fit import Fit
 
+# More priors than this would swamp the paragraph, so they go in a table.
 MOST_PRIORS_NAMED = 12
-_DEFAULT = " (default)"
+# The library ends its description of a prior with this, if the user did not choose the prior.
+_DEFAULT_SUFFIX = " (default)"
 _FAMILIES = {"poisson": "Poisson", "negative_binomial": "negative binomial", "gaussian": "Gaussian"}
 _METHODS = {
     "auto": "Pareto smoothed importance sampling, or the No-U-Turn sampler where that failed its checks",
@@ -28,13 +30,18 @@ def _software(seed: int) -> str:
 
 
 def _priors(priors: Mapping[str, str], most: int = MOST_PRIORS_NAMED) -> str:
+    """Sentences on the priors: first those that the user stated, and then the defaults."""
     if len(priors) > most:
         return "The priors are listed in the table below."
     stated: list[str] = []
     defaults: list[str] = []
-    for name, text in priors.items():
-        prior, _, aside = text.removesuffix(_DEFAULT).partition("; ")
-        (defaults if text.endswith(_DEFAULT) else stated).append(f"{name} ~ {prior}{f' ({aside})' if aside else ''}")
+    for name, description in priors.items():
+        prior, _, aside = description.removesuffix(_DEFAULT_SUFFIX).partition("; ")
+        phrase = f"{name} ~ {prior} ({aside})" if aside else f"{name} ~ {prior}"
+        if description.endswith(_DEFAULT_SUFFIX):
+            defaults.append(phrase)
+        else:
+            stated.append(phrase)
     sentences = [f"The priors were: {'; '.join(stated)}."] if stated else []
     if defaults:
         subject = "The other parameters" if stated else "The parameters"
@@ -52,17 +59,20 @@ def _intervals(level: float) -> str:
 
 
 def _checks(checks: Diagnostics) -> str:
-    figures = {
+    """Lists the diagnostics that the fit's method has."""
+    phrases = {
         "smallest effective sample size {:,.0f}": checks.ess,
         "Pareto k {:.2f}": checks.pareto_k,
         "largest R-hat {:.3f}": checks.rhat,
         "{} divergent transitions": checks.divergences,
     }
-    return ", ".join(text.format(value) for text, value in figures.items() if value is not None)
+    return ", ".join(phrase.format(value) for phrase, value in phrases.items() if value is not None)
 
 
 def of_fit(fit: Fit, level: float) -> Iterator[str]:
-    checks, model = fit.diagnostics, _model(fit.formula, fit.family, fit.link, fit.trials)
+    """The paragraph on one fitted model."""
+    checks = fit.diagnostics
+    model = _model(fit.formula, fit.family, fit.link, fit.trials)
     yield f"We fitted {model} to {counted(fit.n_rows, 'observation')}."
     if fit.n_dropped:
         yield f"We left out {counted(fit.n_dropped, 'row')} with missing values."
@@ -78,28 +88,38 @@ def of_fit(fit: Fit, level: float) -> Iterator[str]:
 
 
 def of_each(model: Mapping[str, Any], by: list[str], count: int, level: float) -> Iterator[str]:
+    """The paragraph on `count` fits, one for each group. `model` holds the arguments that `fit_each` was given."""
     link = family_named(model["family"], model["link"]).link
     described = _model(model["formula"], model["family"], link, model["trials"])
     yield f"We fitted {described} separately to each of {counted(count, 'group')}, defined by {listed(by)}."
     given = {**vars(model["priors"]), **model["priors"].named}
     stated = {name: repr(prior) for name, prior in given.items() if isinstance(prior, Prior)}
-    yield f"{_priors(stated, most=len(stated))} Any others" if stated else "The priors"
-    yield "were the software's weakly informative defaults, scaled to each group's data."
+    defaults = "were the software's weakly informative defaults, scaled to each group's data."
+    if stated:
+        # This report has no table of priors, so the paragraph names them however many they are.
+        yield _priors(stated, most=len(stated))
+        yield f"Any others {defaults}"
+    else:
+        yield f"The priors {defaults}"
     yield f"For each group, we took {model['draws']:,} posterior draws by {_METHODS[model['method']]}."
     yield f"We report {_intervals(level)}."
     yield _software(model["seed"])
 
 
 def _curve(results: AssayResults, has_controls: bool) -> str:
-    dose = results.model["dose"]
-    curve = f"F(a + b {f'ln({dose})' if results.is_log else dose})"
+    """The formula for the probability of a response, in which c is the natural mortality."""
+    dose = f"ln({results.model['dose']})" if results.is_log else results.model["dose"]
+    curve = f"F(a + b {dose})"
     if results.model["falling"]:
         return f"(1 - c) (1 - {curve})" if has_controls else f"1 - {curve}"
     return f"c + (1 - c) {curve}" if has_controls else curve
 
 
 def of_assays(results: AssayResults) -> Iterator[str]:
-    model, curves, has_controls = results.model, results.curves, bool(results.summary["controls"].any())
+    """The paragraph on dose-response curves."""
+    model = results.model
+    curves = results.curves
+    has_controls = bool(results.summary["controls"].any())
     yield f"We analysed the response ({model['response']}) with a Bayesian binomial model,"
     yield f"p = {_curve(results, has_controls)}, where F is the inverse of the {model['link']} link."
     if model["unit"]:
@@ -112,8 +132,8 @@ def of_assays(results: AssayResults) -> Iterator[str]:
         yield f"and {results.name} values exclude it."
     if model["control"]:
         yield f"The controls labelled {model['control']} were shared between assays."
-    if effects := [f"each {model[name]}" for name in ("replicate", "block") if model[name]]:
-        yield f"A normally distributed effect was added for {listed(effects)};"
+    if factors := [f"each {model[name]}" for name in ("replicate", "block") if model[name]]:
+        yield f"A normally distributed effect was added for {listed(factors)};"
         yield f"{results.name} values are for a typical one."
     if not model["replicate"]:
         yield "To allow for overdispersion, models with and without a normally distributed effect for each row of"
