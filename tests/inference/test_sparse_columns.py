@@ -34,7 +34,7 @@ def sparse_and_dense(formula, priors, monkeypatch):
 def test_the_posterior_density_is_that_of_dense_columns(terms, priors, monkeypatch):
     sparse, dense = sparse_and_dense(f"y ~ {terms}", priors, monkeypatch)
     size, densities = dense.parameters.n_coefficients, []
-    points = Latent(dense).approximation().mean + np.random.default_rng(2).normal(0, 0.02, (5, len(dense.names)))
+    points = Latent.of(dense).at_peak().point + np.random.default_rng(2).normal(0, 0.02, (5, len(dense.names)))
     for model in (sparse, dense):
         own = points.copy()
         own[:, :size] = np.linalg.solve(model.parameters.main.basis, dense.named_values(points)[:size]).T
@@ -46,11 +46,11 @@ def test_the_posterior_density_is_that_of_dense_columns(terms, priors, monkeypat
 def test_laplaces_approximation_and_the_whitened_density_are_those_of_dense_columns(terms, monkeypatch):
     found = []
     for model in sparse_and_dense(f"y ~ {terms}", rw.Priors(), monkeypatch):
-        latent, size = Latent(model), model.parameters.n_coefficients
-        guess, change = latent.first_guess(), model.parameters.main.basis
+        latent, size = Latent.of(model), model.parameters.n_coefficients
+        guess, change = latent.normal(), model.parameters.main.basis
         sds = np.sqrt((change @ guess.covariance[:size, :size] @ change.T).diagonal())
         found.append([*(change @ guess.mean[:size]), *sds, *latent.log_density(guess.mean[None, size:])])
-        whitened = latent.whitened(1)
+        whitened = latent.at_peak().whitened(1)
         position, direction = np.random.default_rng(3).standard_normal((2, whitened.dimension))
         values, gradients = whitened.log_density(position + np.outer([-1e-5, 0, 1e-5], direction))
         assert_allclose(gradients[1] @ direction, (values[2] - values[0]) / 2e-5, rtol=1e-4)

@@ -24,8 +24,8 @@ DATA |= {"a": np.arange(61) % 7, "b": np.arange(61) % 4}
 
 def whitened(formula, family, priors):
     data = bind(formula, DATA, family, 5 if family.has_trials else None)[1]
-    latent = Latent(Model(data, complete(priors, data)))
-    return latent, latent.whitened(1)
+    latent = Latent.of(Model(data, complete(priors, data)))
+    return latent, latent.at_peak().whitened(1)
 
 
 def jacobian(function, position):

@@ -37,7 +37,7 @@ _NODE_ERROR, _N_CHECKS = 0.02, 40
 def _stand_ins(prior: CurvePrior, data: Data, mortality: list[Prior]) -> tuple[list[StudentT], StudentT]:
     """Independent priors on the intercepts and the slope that are near the curves' prior where the posterior is."""
     count, own = len(data.main.coefficient_names) - 1, prior.slope
-    rough = Latent(prior.stand_in(data, [own] * count, own, mortality)).first_guess()
+    rough = Latent.of(prior.stand_in(data, [own] * count, own, mortality)).normal()
     square = rough.mean[count] ** 2 + rough.covariance[count, count]
     scales = 1.5 * POSITION.scale * math.sqrt(prior.bend**2 + square) + np.abs(rough.mean[:count])
     # With the intercepts held, the slope's log density falls at this rate times the slope. A Student t can match that.

@@ -15,6 +15,7 @@ from reweigh.inference.posterior import Posterior, effective_size, ess_goal
 
 def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps: list[str]) -> Posterior:
     """For a model whose coefficients and effects are exactly normal given the scales: sample the scales alone."""
+    latent = latent.at_peak()
     model, size = latent.model, latent.model.parameters.n_coefficients
     require_room(options.n_draws, latent.kernel.size, "The draws of the effects", "Ask for fewer draws.")
 
@@ -40,7 +41,7 @@ def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps:
         points,
         parameters,
         scales.sources,
-        latent.approximation(),
+        latent.normal(),
         diagnostics,
         scales.log_marginal_likelihood,
         effects=latent.effects(lambda positions: rows.T[np.ix_(positions, picks)]),
@@ -49,6 +50,7 @@ def collapsed(latent: Latent, options: Options, rng: np.random.Generator, steps:
 
 def joint_normal(latent: Latent, options: Options, rng: np.random.Generator, steps: list[str]) -> Posterior:
     """The normal approximation over all effects at once, plain or reweighted. It seldom passes, so `auto` skips it."""
+    latent = latent.at_peak()
     whitened, model = latent.whitened(rng.bit_generator.random_raw()), latent.model
     require_room(options.n_draws, whitened.dimension, "The draws of the effects", "Ask for fewer draws.")
     standard = rng.standard_normal((options.n_draws, whitened.dimension))
@@ -58,7 +60,7 @@ def joint_normal(latent: Latent, options: Options, rng: np.random.Generator, ste
     )
     target = Target(latent.log_density, lambda rows: model.named_values(latent.points(rows)), np.zeros(0))
     finish = normal.unweighted if options.method == "normal" else normal.reweighted
-    posterior = finish(weighted, target, latent.approximation(), rng, steps)
+    posterior = finish(weighted, target, latent.normal(), rng, steps)
     return replace(
         posterior,
         points=latent.points(posterior.points),

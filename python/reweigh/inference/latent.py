@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,14 +12,16 @@ from reweigh.arrays import Floats, Ints, Mask
 from reweigh.caching import cached_property
 from reweigh.inference.importance.funnel import Funnel
 from reweigh.inference.importance.target import LogDensity
-from reweigh.inference.mode import find_mode
+from reweigh.inference.mode import Search
 from reweigh.inference.posterior import Gaussian
 from reweigh.model import propriety
 from reweigh.model.model import Model
 
+# The sd that a scale's coordinate is taken to have before any search. It only sets the first finite differences.
 _FIRST_SCALE_SD = 0.2
-# NUTS keeps its draws of the effects, which is not worth more memory than this where quadrature would do.
+# NUTS keeps its draws of the effects, which is not worth more than 400 MB where quadrature would do.
 _MOST_OPTIONAL_CELLS = 50_000_000
+
 # Tells which points lie in a part of the space. It reads their last coordinates, so the scales alone may do.
 Region = Callable[[Floats], Mask]
 
@@ -37,97 +40,134 @@ def log_likelihoods(model: Model, point: Floats, predictors: Floats) -> Floats:
     return predictors
 
 
+def _first_mode(model: Model, kernel: _core.Latent, point: Floats) -> tuple[Floats, Floats]:
+    """The latent vector's mode and the coefficients' covariance at a point's scales, searched for from zero effects."""
+    parameters = model.parameters
+    scales = point[parameters.scale_run].tolist()
+    effects = np.zeros(kernel.size - parameters.n_coefficients)
+    coefficients = point[parameters.coefficient_run]
+    own_guess = parameters.start()[parameters.coefficient_run]
+    if len(effects) and not np.array_equal(coefficients, own_guess):
+        with suppress(ArithmeticError):
+            return kernel.mode(scales, np.concatenate([effects, coefficients]))
+        # Coefficients that large effects had balanced can be a hopeless start without them.
+        coefficients = own_guess
+    return kernel.mode(scales, np.concatenate([effects, coefficients]))
+
+
+@dataclass(frozen=True, eq=False)
 class Latent:
-    """The latent vector holds every effect and then the coefficients. The scales are the other parameters."""
+    """The normal approximation to the latent vector at one value of the scales.
 
-    def __init__(self, model: Model, point: Floats | None = None, is_inside: Region | None = None) -> None:
-        """Searches start from the model's own guess, or else from `point`. They keep to the region `is_inside`."""
-        self._is_inside = is_inside
-        self.model, self.kernel, size = model, _core.Latent(model.kernel), model.parameters.n_coefficients
-        point = model.parameters.start() if point is None else point
-        self.n_effects, self._scale_start = self.kernel.size - size, point[size:]
-        covariance = None
+    The latent vector holds every effect, and then the coefficients of all predictors. Whatever is computed at other
+    scales starts its Newton steps from `mode`, so it is cheapest near these.
+    """
+
+    model: Model
+    kernel: _core.Latent
+    scales: Gaussian
+    """Its mean is that value. At the peak it approximates their marginal posterior, and elsewhere it is a guess."""
+    mode: Floats
+    """Of the latent vector."""
+    covariance: Floats
+    """Of the coefficients."""
+    is_at_peak: bool
+    is_inside: Region | None
+    """The region that `confined` keeps a density to."""
+
+    @classmethod
+    def of(cls, model: Model, point: Floats | None = None, is_inside: Region | None = None) -> "Latent":
+        """At the scales of `point`, or else at the model's own guess."""
+        parameters = model.parameters
+        kernel = _core.Latent(model.kernel)
+        if point is None:
+            point = parameters.start()
         try:
-            self.mode, covariance = self._first_mode(point[:size])
-        finally:
-            propriety.check_separation(model, covariance)
-        self.covariance = covariance
-        """Of the coefficients, at the scales where `mode` was last found."""
-        self._mode_scales = self._scale_start
+            mode, covariance = _first_mode(model, kernel, point)
+        except ArithmeticError:
+            propriety.check_separation(model, None)
+            raise
+        main = parameters.run_of(parameters.main)
+        propriety.check_separation(model, covariance[main, main])
+        scales = point[parameters.scale_run]
+        guess = Gaussian(scales, _FIRST_SCALE_SD * np.eye(len(scales)))
+        return cls(model, kernel, guess, mode, covariance, is_at_peak=len(scales) == 0, is_inside=is_inside)
 
-    def _first_mode(self, coefficients: Floats) -> tuple[Floats, Floats]:
-        """Coefficients that large effects had balanced can be a hopeless start without them."""
-        scales, effects = self._scale_start.tolist(), np.zeros(self.n_effects)
-        centre = self.model.parameters.start()[self.model.parameters.coefficient_run]
-        if self.n_effects and not np.array_equal(coefficients, centre):
-            with suppress(ArithmeticError):
-                return self.kernel.mode(scales, np.concatenate([effects, coefficients]))
-            coefficients = centre
-        return self.kernel.mode(scales, np.concatenate([effects, coefficients]))
+    def at_peak(self) -> "Latent":
+        """At the mode of the scales' marginal posterior that a search from here finds. The search runs only once."""
+        return self if self.is_at_peak else self._peak
+
+    @cached_property
+    def _peak(self) -> "Latent":
+        latent = self
+        search = Search.start(self.scales, n_logs=len(self.scales.mean))
+        search = search.step(latent.log_density)
+        while not search.is_over:
+            # Following the search saves Newton steps at each of the points around it.
+            if not np.array_equal(search.point, latent.scales.mean):
+                latent = latent._moved(Gaussian(search.point, search.root), is_at_peak=False)
+            search = search.step(latent.log_density)
+        return latent._moved(Gaussian(search.point, _root(search.root @ search.root.T)), is_at_peak=True)
+
+    def _moved(self, scales: Gaussian, *, is_at_peak: bool) -> "Latent":
+        mode, covariance = self.kernel.mode(scales.mean.tolist(), self.mode)
+        return Latent(self.model, self.kernel, scales, mode, covariance, is_at_peak, self.is_inside)
+
+    @property
+    def n_effects(self) -> int:
+        return len(self.mode) - self.model.parameters.n_coefficients
 
     @property
     def point(self) -> Floats:
         """The coefficients' mode, and the scales at which it was found."""
-        return np.concatenate([self.mode[self.n_effects :], self._mode_scales])
+        return self._joined_mean(self.scales)
+
+    def normal(self) -> Gaussian:
+        """A normal approximation to all parameters, in which the coefficients are independent of the scales."""
+        return self._joined(self.scales)
+
+    def _joined_mean(self, scales: Gaussian) -> Floats:
+        return np.concatenate([self.mode[self.n_effects :], scales.mean])
+
+    def _joined(self, scales: Gaussian) -> Gaussian:
+        parameters = self.model.parameters
+        mean = self._joined_mean(scales)
+        root = np.zeros((len(mean), len(mean)))
+        root[parameters.coefficient_run, parameters.coefficient_run] = _root(self.covariance)
+        root[parameters.scale_run, parameters.scale_run] = scales.root
+        return Gaussian(mean, root)
 
     def predictors(self) -> Floats:
-        """Each row's linear predictor at the mode."""
-        data, effects = self.model.data, self.effects(lambda positions: self.mode[positions])
-        total: Floats = (
-            data.main.offset + self.model.parameters.main.basis @ self.mode[self.n_effects :] @ data.main.design
-        )
-        for index, (factor, own) in enumerate(zip(data.terms, effects, strict=True)):
-            basis = self.model.parameters.effect_basis(index)
-            total += np.einsum("an,an->n", (basis @ own[..., 0].T)[:, factor.codes], factor.design)
-        return total
+        """Each row's main predictor at the mode."""
+        data = self.model.data
+        parameters = self.model.parameters
+        coefficients = parameters.main.basis @ self.point[parameters.run_of(parameters.main)]
+        eta: Floats = data.main.offset + coefficients @ data.main.design
+        effects = self.effects(lambda positions: self.mode[positions])
+        for index, term in enumerate(data.terms):
+            if term.predictor == 0:
+                by_level = parameters.effect_basis(index) @ effects[index][..., 0].T
+                eta += np.einsum("an,an->n", by_level[:, term.codes], term.design)
+        return eta
 
     def row_log_likelihoods(self, shifts: Sequence[float] = (0,)) -> Floats:
-        """Rows x shifts of the linear predictor from the mode."""
+        """The log likelihoods, as rows x shifts of the main predictor from the mode."""
         return log_likelihoods(self.model, self.point, self.predictors()[:, None] + np.array(shifts))
 
     def can_hold_effects(self, n_draws: int) -> bool:
+        """Whether keeping draws of the effects is worth its memory, where there is another way."""
         return self.n_effects * n_draws <= _MOST_OPTIONAL_CELLS
 
     def confined(self, log_density: LogDensity) -> LogDensity:
-        """The density that is zero outside this one's region."""
-        if (is_inside := self._is_inside) is None:
+        """The same density inside this one's region, and zero outside it."""
+        is_inside = self.is_inside
+        if is_inside is None:
             return log_density
         return lambda points: np.where(is_inside(points), log_density(points), -math.inf)
 
-    def _joined(self, covariance: Floats, scales: Gaussian) -> Gaussian:
-        size = len(covariance)
-        root = np.zeros((size + len(scales.mean),) * 2)
-        root[:size, :size], root[size:, size:] = _root(covariance), scales.root
-        return Gaussian(np.concatenate([self.mode[self.n_effects :], scales.mean]), root)
-
-    def _scale_guess(self) -> Gaussian:
-        return Gaussian(self._scale_start, _FIRST_SCALE_SD * np.eye(len(self._scale_start)))
-
-    def first_guess(self) -> Gaussian:
-        """For all parameters. It is the exact normal approximation if there are no scales."""
-        return self._joined(self.covariance, self._scale_guess())
-
     def log_density(self, scales: Floats) -> Floats:
+        """The scales' marginal log posterior density by Laplace's method, at points x scales."""
         return self.kernel.log_density(np.ascontiguousarray(scales), self.mode)
-
-    def _move_mode(self, scales: Floats) -> None:
-        """Later searches start from here, which saves them Newton steps."""
-        self.mode, self.covariance = self.kernel.mode(scales.tolist(), self.mode)
-        self._mode_scales = scales
-
-    @cached_property
-    def scales(self) -> Gaussian:
-        """The normal approximation to the scales' marginal posterior. It leaves `mode` at their mode."""
-        guess = self._scale_guess()
-        if len(guess.mean):
-            guess = find_mode(self.log_density, guess, n_logs=len(guess.mean), on_arrival=self._move_mode)
-            self._move_mode(guess.mean)
-        return Gaussian(guess.mean, _root(guess.covariance))
-
-    def approximation(self) -> Gaussian:
-        """For all parameters, with the coefficients taken at the scales' mode."""
-        scales = self.scales
-        return self._joined(self.covariance, scales)
 
     def funnel(self, normal: Gaussian) -> Funnel:
         """About the mean of a normal approximation to all parameters."""
@@ -135,9 +175,12 @@ class Latent:
         return Funnel.measure(lambda scales: self.kernel.mode(scales.tolist(), self.mode)[1], normal.mean, spreads)
 
     def whitened(self, seed: int, scales: Gaussian | None = None) -> _core.Whitened:
-        """`scales` replaces the normal approximation to the scales. Its root must be lower triangular."""
+        """The joint density in the coordinates that NUTS moves in. They fit best when this is at the peak.
+
+        `scales` replaces this one's normal approximation to the scales. Its root must be lower triangular.
+        """
         scales = scales or self.scales
-        funnel = self.funnel(self._joined(self.covariance, scales))
+        funnel = self.funnel(self._joined(scales))
         normal = scales.mean.tolist(), scales.root.T.tolist()
         stretch = funnel.rotation.T.tolist(), funnel.shares.tolist()
         return self.kernel.whiten(normal, stretch, self.mode, seed)
@@ -147,7 +190,10 @@ class Latent:
         return np.ascontiguousarray(rows[:, self.n_effects :])
 
     def effects(self, take: Callable[[Ints], Floats]) -> list[Floats]:
-        """For each factor, levels x width x draws. `take` gives the draws at some positions in the latent vector."""
-        shapes = [(factor.n_levels, len(factor.columns)) for factor in self.model.data.terms]
-        runs = (first + np.arange(math.prod(shapes[factor])) for factor, first in sorted(self.kernel.spans))
-        return [take(run).reshape(*shape, -1) for run, shape in zip(runs, shapes, strict=True)]
+        """Each term's effects, as levels x width x draws. `take` gives the draws at positions in the latent vector."""
+        firsts = dict(self.kernel.spans)
+        effects = []
+        for index, term in enumerate(self.model.data.terms):
+            positions = firsts[index] + np.arange(term.n_levels * term.width)
+            effects.append(take(positions).reshape(term.n_levels, term.width, -1))
+        return effects

@@ -15,9 +15,9 @@ from reweigh.inference.latent import Latent, Region
 from reweigh.inference.nuts.chains import TUNINGS
 from reweigh.inference.nuts.runs import Nuts
 from reweigh.inference.options import Options, recorded
-from reweigh.inference.posterior import Diagnostics, Gaussian, Posterior
+from reweigh.inference.posterior import Diagnostics, Posterior
 from reweigh.inference.quadrature import rules
-from reweigh.inference.quadrature.route import integrated, lacks_scatter
+from reweigh.inference.quadrature.route import integrated, lacks_scatter, starts_at_peak
 from reweigh.inference.walls import walls_at, without_walls
 from reweigh.model import propriety
 from reweigh.model.model import Model
@@ -33,7 +33,7 @@ _FAR = 1000
 def _require_scatter(latent: Latent) -> None:
     """In an exact fit, only rounding stops sigma from falling."""
     with suppress(ArithmeticError):
-        if lacks_scatter(latent.model, latent.scales):
+        if lacks_scatter(latent.model, latent.at_peak().scales):
             raise InputError(
                 "The predictors and groups give the response exactly, so sigma has no posterior. Drop a term."
             )
@@ -64,7 +64,7 @@ def _starts_with_nuts(latent: Latent, options: Options) -> bool:
 
 def _has_a_few_walls(latent: Latent) -> bool:
     with suppress(ArithmeticError):
-        return bool(0 < walls_at(latent.model, latent.first_guess()).mean() < _MOST_WALLS)
+        return bool(0 < walls_at(latent.model, latent.normal()).mean() < _MOST_WALLS)
     return False
 
 
@@ -116,15 +116,20 @@ def require_posterior(model: Model, options: Options) -> None:
 
 def started(model: Model, steps: list[str], start: Floats | None = None, is_inside: Region | None = None) -> Latent:
     try:
-        return Latent(model, start, is_inside)
+        return Latent.of(model, start, is_inside)
     except ArithmeticError as error:
         raise failure([*steps, f"Found no starting point: {error}."], None, advice(model)) from None
 
 
-def first_normal(latent: Latent, options: Options) -> Gaussian:
-    """The best normal approximation that costs nothing more, because the first route needs it too."""
+def for_first_route(latent: Latent, options: Options) -> Latent:
+    """Moves to the scales' peak if the first route would search for it anyway, so that all later work starts there."""
     is_integrated = _can_integrate(latent, options) and not _starts_with_nuts(latent, options)
-    return latent.first_guess() if is_integrated else latent.approximation()
+    if is_integrated and not starts_at_peak(latent.model):
+        return latent
+    # If the search fails, each route that needs it will say so.
+    with suppress(ArithmeticError, np.linalg.LinAlgError):
+        return latent.at_peak()
+    return latent
 
 
 def is_accepted(posterior: Posterior, options: Options) -> bool:
@@ -160,5 +165,5 @@ def infer(model: Model, options: Options) -> Posterior:
     """The posterior around the first peak that a search finds."""
     steps: list[str] = []
     require_posterior(model, options)
-    tried = attempts(started(model, steps), options, steps)
+    tried = attempts(for_first_route(started(model, steps), options), options, steps)
     return recorded(next(each for each in tried if is_accepted(each, options)), options, steps)

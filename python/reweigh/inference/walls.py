@@ -67,5 +67,5 @@ def is_stretched(columns: Floats, near: Floats) -> bool:
 def without_walls(latent: Latent) -> Gaussian:
     """The normal approximation to what the other rows say. Walls only cut pieces off it, so it makes a proposal."""
     model = latent.model
-    is_wall = walls_at(model, latent.first_guess())
-    return Latent(Model(model.data.take(~is_wall), model.parameters), latent.point).approximation()
+    is_wall = walls_at(model, latent.normal())
+    return Latent.of(Model(model.data.take(~is_wall), model.parameters), latent.point).at_peak().normal()

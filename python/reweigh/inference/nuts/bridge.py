@@ -47,7 +47,8 @@ def log_marginal_likelihood(
 
     `start` chooses between the posterior's peaks. With `is_inside`, only the mass in that peak's region counts.
     """
-    whitened, rng = Latent(model, start).whitened(seeds.key(seed, "whitening")), seeds.generator(seed, "bridge")
+    whitened = Latent.of(model, start).at_peak().whitened(seeds.key(seed, "whitening"))
+    rng = seeds.generator(seed, "bridge")
     coordinates, length = np.arange(whitened.dimension), math.ceil(max(n_draws, 1000) / Chains.COUNT)
     require_room(2 * length * Chains.COUNT, whitened.dimension, "The bridge's draws", "Compare models with loo().")
     with progress.bar("Bridge sampling", None, "iterations") as advance:

@@ -75,7 +75,7 @@ def _sample(latent: Latent, chains: Chains, n_draws: int) -> Posterior:
         problems += ("the chains' second halves differ from their first",)
     diagnostics = Diagnostics("nuts", ess, problems, rhat=mixing.rhat, divergences=chains.divergences)
     effects = latent.effects(lambda positions: chains.take(positions, picks))
-    return Posterior(points[picks], parameters, None, latent.approximation(), diagnostics, None, effects=effects)
+    return Posterior(points[picks], parameters, None, latent.normal(), diagnostics, None, effects=effects)
 
 
 def _where_scales_were(draws: Floats) -> Gaussian | None:
@@ -100,8 +100,8 @@ class Nuts:
         seed = seeds.key(self._seed, "whitening")
         if self._scales:
             with suppress(ArithmeticError):
-                return self._latent.whitened(seed, self._scales)
-        return self._latent.whitened(seed)
+                return self._latent.at_peak().whitened(seed, self._scales)
+        return self._latent.at_peak().whitened(seed)
 
     def run(self, tunings: Sequence[Tuning]) -> Posterior:
         """Returns the first draws that pass the checks, or else the last that it got."""
@@ -111,7 +111,7 @@ class Nuts:
         with progress.bar("Sampling", None, "iterations") as advance:
             for tuning in tunings:
                 chains = Chains(self._whitened(), tuning, seeds.key(self._seed, "chains", self.n_runs), advance)
-                posterior, self.n_runs = _sample(latent, chains, self._n_draws), self.n_runs + 1
+                posterior, self.n_runs = _sample(latent.at_peak(), chains, self._n_draws), self.n_runs + 1
                 name = f"NUTS with a target acceptance of {tuning.target_accept}"
                 if posterior.diagnostics.ok:
                     work = f"{chains.n_iterations:,} iterations and {chains.gradients:,} gradients"

@@ -68,4 +68,4 @@ def leads(model: Model, posterior: Posterior) -> Iterator[Floats]:
     for held in sides:
         priors = {each.name: each.freed for each in suspects} | {each.name: each.held for each in held}
         with suppress(ArithmeticError, np.linalg.LinAlgError):
-            yield Latent(model.with_priors(priors), start).approximation().mean
+            yield Latent.of(model.with_priors(priors), start).at_peak().point

@@ -74,7 +74,7 @@ def _on_peak(peaks: _Peaks, index: int, options: Options, steps: list[str]) -> P
     is_inside = peaks.region(index) if len(peaks.heavy) > 1 else None
     latent = routes.started(peaks.model, steps, peaks.heavy[index].normal.mean, is_inside)
     own_options = replace(options, seed=seeds.key(options.seed, "peak", index))
-    for posterior in routes.attempts(latent, own_options, steps):
+    for posterior in routes.attempts(routes.for_first_route(latent, options), own_options, steps):
         if routes.is_accepted(posterior, options):
             if not is_inside or is_inside(posterior.points).mean() >= LEAST_INSIDE or peaks.are_covered_by(posterior):
                 break
@@ -160,4 +160,5 @@ def infer_whole(model: Model, options: Options) -> Posterior:
     """The posterior under the model's priors as they are."""
     steps: list[str] = []
     routes.require_posterior(model, options)
-    return recorded(on_every_peak(routes.started(model, steps), options, steps), options, steps)
+    latent = routes.for_first_route(routes.started(model, steps), options)
+    return recorded(on_every_peak(latent, options, steps), options, steps)

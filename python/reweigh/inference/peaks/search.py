@@ -33,7 +33,7 @@ class Peak:
 def _climbed(latent: Latent) -> Peak:
     scales = latent.scales
     log_mass = latent.log_density(scales.mean[None])[0] + np.linalg.slogdet(scales.root)[1]
-    return Peak(latent.approximation(), float(log_mass))
+    return Peak(latent.normal(), float(log_mass))
 
 
 def _strays(model: Model, posterior: Posterior) -> list[Floats]:
@@ -66,7 +66,7 @@ def find_peaks(latent: Latent, posterior: Posterior, scan: Scan) -> list[Peak]:
     leads.insert(0, centre)
     while leads and len(found) < _MOST_PEAKS:
         with suppress(ArithmeticError, np.linalg.LinAlgError):
-            climber = Latent(model, leads.pop(0))
+            climber = Latent.of(model, leads.pop(0)).at_peak()
             peak = _climbed(climber)
             gaps = (max(peak.distance(each.normal.mean), each.distance(peak.normal.mean)) for each in found)
             if np.isfinite(peak.log_mass) and all(gap > _LEAST_DISTANCE for gap in gaps):

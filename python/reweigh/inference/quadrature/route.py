@@ -86,10 +86,17 @@ def _nodes_and_peak(
     return choice, guess
 
 
+def starts_at_peak(model: Model) -> bool:
+    """Whether the search for the mode starts from Laplace's. Without a full Hessian, it needs that better start."""
+    return len(model.names) > WIDEST_HESSIAN
+
+
 def integrated(
     latent: Latent, options: Options, rng: np.random.Generator, steps: list[str], proposal: Gaussian | None = None
 ) -> Posterior:
     """`proposal` takes the place of the normal approximation at the mode."""
+    if starts_at_peak(latent.model):
+        latent = latent.at_peak()
     model, width, axes = latent.model, rules.width_of(latent.model.data), _given_axes(latent.model, options)
     has_fallback = options.method == "auto" and latent.can_hold_effects(options.n_draws)
 
@@ -102,8 +109,7 @@ def integrated(
         )
         return run_method(target, laplace, options, axes, rng, steps)
 
-    # Without a full Hessian, the search needs a better start.
-    guess = latent.approximation() if len(model.names) > WIDEST_HESSIAN else latent.first_guess()
+    guess = latent.normal()
     if rules.is_exact(model.data):
         laplace = _peak(latent, 1, guess, options.uses_normal)
         if lacks_scatter(model, laplace):

@@ -214,7 +214,7 @@ def _likelihood(defaults: _Defaults, start: Floats, is_vague: Mask) -> _Likeliho
     def freed_by(freedom: float) -> _Likelihood | None:
         with suppress(ArithmeticError, np.linalg.LinAlgError):
             spread = freedom * np.eye(len(defaults.positions))
-            return _Likelihood.of(defaults, Latent(defaults.with_spread(spread), start), is_vague)
+            return _Likelihood.of(defaults, Latent.of(defaults.with_spread(spread), start), is_vague)
         return None
 
     for freedom in _FREEDOMS:
@@ -229,7 +229,7 @@ def _along_separation(defaults: _Defaults, likelihood: _Likelihood, spread: Floa
     direction = likelihood.separated_part(likelihood.mode)
 
     def misfit_with(size: float) -> float:
-        latent = Latent(defaults.with_spread(np.column_stack([spread, size * direction])), start)
+        latent = Latent.of(defaults.with_spread(np.column_stack([spread, size * direction])), start)
         return -float(latent.row_log_likelihoods()[likelihood.is_wall].sum())
 
     model = defaults.model
@@ -254,7 +254,7 @@ def _releasing_separated(defaults: _Defaults, likelihood: _Likelihood, spread: F
     """
 
     def mode_with(*columns: Floats) -> Floats:
-        return defaults.standardised(Latent(defaults.with_spread(np.column_stack(columns)), start).point)
+        return defaults.standardised(Latent.of(defaults.with_spread(np.column_stack(columns)), start).point)
 
     for _ in range(_MOST_RELEASES):
         mode = mode_with(spread)

@@ -77,8 +77,8 @@ def widen_scales(model: Model, near: Gaussian) -> Model:
     if not may_overrule_scales(model, near):
         return model
     defaults = list(_defaults(model))
-    freed = Latent(model.with_priors({each.scale.name: each.widened(_FREEDOM) for each in defaults}), near.mean)
-    normal = freed.approximation()
+    freed = Latent.of(model.with_priors({each.scale.name: each.widened(_FREEDOM) for each in defaults}), near.mean)
+    normal = freed.at_peak().normal()
     changes = {
         each.scale.name: each.widened(each.reach(normal) * each.spread(normal) / _WIDENED_PULL)
         for each in defaults

@@ -16,39 +16,41 @@ from reweigh.model.priors import Priors
 from reweigh.model.recipe import Recipe
 
 
-def _near_mode(latent: Latent) -> Gaussian:
+def _near_peak(latent: Latent) -> Latent:
     """A search for the scales can fail where a route that needs none would not."""
     with suppress(ArithmeticError, np.linalg.LinAlgError):
-        return latent.approximation()
-    return latent.first_guess()
+        return latent.at_peak()
+    return latent
 
 
 def _for_near_rows(latent: Latent, priors: Priors, steps: list[str]) -> Latent:
     if (model := without_far_rows(latent, priors)) is latent.model:
         return latent
     steps.append("Widened the default prior of the groups' slopes, which far values had narrowed.")
-    return Latent(model)
+    return Latent.of(model)
 
 
 def _widen(latent: Latent, recipe: Recipe, priors: Priors, steps: list[str]) -> Latent:
-    normal = _near_mode(latent)
+    latent = _near_peak(latent)
+    normal = latent.normal()
     if may_overrule(latent.model, normal):
         model = widen_coefficients(latent.model, recipe, priors, normal.mean)
         if model is not latent.model:
             steps.append("Widened the coefficients' default prior, which would have overruled the data.")
             # A steeper line fits more of the far rows.
-            latent = _for_near_rows(Latent(model, normal.mean), priors, steps)
+            latent = _for_near_rows(Latent.of(model, normal.mean), priors, steps)
     if len(latent.model.names) == latent.model.parameters.n_coefficients:
         return latent
-    normal = _near_mode(latent)
+    latent = _near_peak(latent)
+    normal = latent.normal()
     if (model := widen_scales(latent.model, normal)) is not latent.model:
-        latent = Latent(model, normal.mean)
+        latent = Latent.of(model, normal.mean)
         steps.append("Widened the default prior of a scale, which would have overruled the data.")
     return latent
 
 
 def _widened(latent: Latent, recipe: Recipe, priors: Priors, steps: list[str]) -> Latent:
-    """The one that was given, if its defaults can stay. No random number goes into the result."""
+    """Its model is the one that was given, if the defaults can stay. No random number goes into the result."""
     try:
         return _widen(latent, recipe, priors, steps)
     except (ArithmeticError, np.linalg.LinAlgError) as error:
@@ -68,8 +70,10 @@ def infer_with_defaults(model: Model, recipe: Recipe, priors: Priors, options: O
     latent = routes.started(model, steps)
     with suppress(ArithmeticError):
         latent = _for_near_rows(latent, priors, steps)
-        if model.parameters.defaults and _is_suspect(latent.model, routes.first_normal(latent, options)):
-            latent = _widened(latent, recipe, priors, steps)
+    latent = routes.for_first_route(latent, options)
+    with suppress(ArithmeticError):
+        if model.parameters.defaults and _is_suspect(latent.model, latent.normal()):
+            latent = routes.for_first_route(_widened(latent, recipe, priors, steps), options)
     posterior = on_every_peak(latent, options, steps)
     # The first look had only a guess at the scales.
     if (
@@ -78,6 +82,8 @@ def infer_with_defaults(model: Model, recipe: Recipe, priors: Priors, options: O
         and _is_suspect(latent.model, posterior.laplace)
     ):
         at_mode = routes.started(latent.model, steps, posterior.laplace.mean)
-        if (wider := _widened(at_mode, recipe, priors, steps)) is not at_mode:
-            latent, posterior = wider, on_every_peak(wider, options, steps)
+        wider = _widened(at_mode, recipe, priors, steps)
+        if wider.model is not latent.model:
+            latent = routes.for_first_route(wider, options)
+            posterior = on_every_peak(latent, options, steps)
     return latent.model, recorded(posterior, options, steps)
