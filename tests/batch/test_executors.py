@@ -4,7 +4,7 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from types import SimpleNamespace
 
 import loky
@@ -45,14 +45,30 @@ def expected():
 
 
 @pytest.fixture
-def eager_workers(monkeypatch):
-    """Makes even a short run worth two worker processes."""
-    monkeypatch.setattr(executors, "_SECONDS_A_BATCH", 0.0)
-    monkeypatch.setattr(executors, "_SECONDS_WORTH_WORKERS", 0.0)
+def two_threads():
     before = _core.threads()
     rw.set_threads(2)
     yield
     rw.set_threads(before)
+
+
+@pytest.fixture
+def eager_workers(two_threads, monkeypatch):
+    """Makes even a short run worth two worker processes, for real fits, which `slow_here` cannot wrap."""
+    monkeypatch.setattr(executors, "_SECONDS_A_BATCH", 0.0)
+    monkeypatch.setattr(executors, "_SECONDS_WORTH_WORKERS", 0.0)
+
+
+def slow_here(work):
+    """Makes `work` so slow in this process that 20 jobs move to workers after the first two."""
+    parent = os.getpid()
+
+    def slow(job):
+        if os.getpid() == parent:
+            time.sleep(0.2)
+        return work(job)
+
+    return slow
 
 
 @pytest.fixture(scope="module")
@@ -72,32 +88,36 @@ def test_short_work_stays_in_this_process():
     assert run(lambda _: os.getpid(), [None], 1) == [os.getpid()]
 
 
-def test_long_work_moves_to_workers_with_one_thread_each(eager_workers):
-    places = run(lambda job: (job, os.getpid(), _core.threads()), range(20), 20)
+def test_long_work_moves_to_workers_with_one_thread_each(two_threads):
+    places = run(slow_here(lambda job: (job, os.getpid(), _core.threads())), range(20), 20)
     assert [job for job, _, _ in places] == list(range(20))
-    assert all(pid != os.getpid() and threads == 1 for _, pid, threads in places[1:])
+    assert all(pid != os.getpid() and threads == 1 for _, pid, threads in places[2:])
     assert not [child for child in multiprocessing.active_children() if "Loky" in child.name]
 
 
-def test_a_slow_start_does_not_shrink_the_batches(monkeypatch):
-    clock, sizes = [0.0], []
+def test_a_slow_start_does_not_shrink_the_batches(two_threads, monkeypatch):
+    clock = SimpleNamespace(seconds=0.0)
+    batch_sizes = []
 
     def jobs():
-        clock[0] += 5
+        clock.seconds += 5
         yield from [0.5] + [0.001] * 9999
 
     def work(seconds):
-        clock[0] += seconds
+        clock.seconds += seconds
 
-    def on_workers(self, n_workers, size):
-        sizes.append(size)
-        return [(position, None) for position, _ in self.jobs]
+    class RecordingPool(Executor):
+        def submit(self, batch):
+            future = Future()
+            future.set_result(batch())
+            batch_sizes.append(len(future.result()))
+            return future
 
-    monkeypatch.setattr(executors, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
-    monkeypatch.setattr(executors, "_core", SimpleNamespace(threads=lambda: 2))
-    monkeypatch.setattr(executors._Run, "_on_workers", on_workers)
+    monkeypatch.setattr(executors, "time", SimpleNamespace(perf_counter=lambda: clock.seconds))
+    monkeypatch.setattr(loky, "ProcessPoolExecutor", lambda *_, **__: RecordingPool())
     run(work, jobs(), 10_000)
-    assert sizes == [pytest.approx(150, abs=1)]
+    # The last batch has what is left over.
+    assert list(set(batch_sizes[:-1])) == [pytest.approx(150, abs=1)]
 
 
 def test_local_workers_and_threads_give_the_same_results(eager_workers, expected):
@@ -107,32 +127,44 @@ def test_local_workers_and_threads_give_the_same_results(eager_workers, expected
 
 
 def test_jobs_are_made_only_as_they_are_needed():
-    made, leads = [], []
-    jobs = (made.append(job) or job for job in range(300_000))
+    count = 300_000
+    made = []
+    n_waiting = []
+
+    def jobs():
+        for job in range(count):
+            made.append(job)
+            yield job
+
+    def keep(position, result):
+        n_kept = len(n_waiting)
+        n_waiting.append(len(made) - n_kept)
+
     with ThreadPoolExecutor(2) as pool:
-        executors.run_each(
-            abs, jobs, 300_000, lambda *_: leads.append(len(made) - len(leads)), executor=pool, unit="jobs"
-        )
-    assert len(leads) == 300_000
-    assert max(leads) <= executors._MOST_PENDING * executors._LARGEST_BATCH < 300_000
+        executors.run_each(abs, jobs(), count, keep, executor=pool, unit="jobs")
+    assert len(n_waiting) == count
+    # At most 512 batches are pending, each of at most 200 jobs.
+    assert max(n_waiting) <= 512 * 200
 
 
-def test_an_error_in_a_worker_reaches_the_caller(eager_workers):
+def test_an_error_in_a_worker_reaches_the_caller(two_threads):
     with pytest.raises(ZeroDivisionError):
-        run(lambda job: 1 / (job - 5), range(20), 20)
+        run(slow_here(lambda job: 1 / (job - 5)), range(20), 20)
 
 
 def test_a_script_needs_no_main_guard_and_a_pool_worker_no_children(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "import multiprocessing, os, reweigh\n"
+        "import multiprocessing, os, time, reweigh\n"
         "from reweigh.batch import executors\n"
-        "executors._SECONDS_A_BATCH = executors._SECONDS_WORTH_WORKERS = 0\n"
         "reweigh.set_threads(2)\n"
+        "def work(job):\n"
+        "    time.sleep(0.2 if job < 2 else 0)\n"
+        "    return os.getpid()\n"
         "def uses_workers():\n"
         "    pids = set()\n"
         "    keep = lambda _, pid: pids.add(pid)\n"
-        "    executors.run_each(lambda _: os.getpid(), range(9), 9, keep, executor=None, unit='')\n"
+        "    executors.run_each(work, range(20), 20, keep, executor=None, unit='')\n"
         "    return len(pids) > 1\n"
         "print(uses_workers())\n"
         "with multiprocessing.get_context('fork').Pool(1) as pool:\n"
@@ -166,10 +198,13 @@ class Doomed(Executor):
     """Passes work on, but the first worker to take up one of the tasks is killed in it."""
 
     def __init__(self, executor, marker):
-        self.executor, self.marker, self.n_tasks = executor, marker, 0
+        self.executor = executor
+        self.marker = marker
+        self.n_tasks = 0
 
     def submit(self, task):
-        marker, self.n_tasks = self.marker, self.n_tasks + 1
+        self.n_tasks += 1
+        marker = self.marker  # The task is pickled, so it must not refer to this executor.
 
         def fatal():
             if not marker.exists():
@@ -200,9 +235,9 @@ def dying(work, is_fatal, marker=None):
     return fatal
 
 
-def test_a_local_worker_that_is_killed_once_loses_nothing(eager_workers, tmp_path):
+def test_a_local_worker_that_is_killed_once_loses_nothing(two_threads, tmp_path):
     kept = []
-    work = dying(abs, lambda job: job == -20, tmp_path / "killed")
+    work = slow_here(dying(abs, lambda job: job == -20, tmp_path / "killed"))
     lost = executors.run_each(work, range(0, -40, -1), 40, lambda *pair: kept.append(pair), executor=None, unit="jobs")
     assert (tmp_path / "killed").exists()
     assert lost == []
@@ -225,7 +260,7 @@ def test_an_assay_that_kills_its_worker_again_fails_alone(eager_workers, expecte
 
 
 def test_a_group_that_kills_its_worker_again_fails_alone(eager_workers, monkeypatch):
-    monkeypatch.setattr(each, "_fit_group", dying(each._fit_group, lambda job: len(job[0]) == 3))
+    monkeypatch.setattr(each, "_fit_group", dying(each._fit_group, lambda job: len(job.table) == 3))
     with pytest.warns(rw.DataWarning, match="1 of 3 groups"):
         table = rw.fit_each("y ~ 1", {"g": list("aabbccc"), "y": [1, 2, 3, 4, 5, 6, 7]}, "g", family="poisson", seed=1)
     assert table.status.tolist() == ["ok", "ok", f"failed: {executors.LOST}"]
@@ -242,13 +277,14 @@ def test_workers_die_with_a_killed_parent():
     script = (
         "import os, time, reweigh\n"
         "from reweigh.batch import executors\n"
-        "executors._SECONDS_A_BATCH = executors._SECONDS_WORTH_WORKERS = 0\n"
         "reweigh.set_threads(2)\n"
+        "parent = os.getpid()\n"
         "def work(job):\n"
-        "    if job:\n"
+        "    time.sleep(0.2)\n"
+        "    if os.getpid() != parent:\n"
         "        print('working', flush=True)\n"
         "        time.sleep(100)\n"
-        "executors.run_each(work, range(9), 9, lambda *_: None, executor=None, unit='')\n"
+        "executors.run_each(work, range(20), 20, lambda *_: None, executor=None, unit='')\n"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
         parent.stdout.readline()

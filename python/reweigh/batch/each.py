@@ -1,16 +1,16 @@
 """One fit for each group of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from reweigh.api import fit
-from reweigh.arrays import Floats
+from reweigh.arrays import Floats, Ints
 from reweigh.batch.by import Groups, by_columns
 from reweigh.batch.executors import LOST, require_executor, run_each
 from reweigh.data.table import Table, rows_to_fit
@@ -25,33 +25,52 @@ from reweigh.results.summary import N_COLUMNS, as_table, interval_ends, reasons_
 _NO_NUMBERS = np.full((1, N_COLUMNS), np.nan)
 
 
+class _Job(NamedTuple):
+    """One group's rows, and the seed for their fit."""
+
+    table: Table
+    seed: int
+
+
 @dataclass(frozen=True)
 class _Outcome:
-    names: list[str]
-    rows: Floats
+    """What is kept of one group's fit: its part of the final table."""
+
+    parameter_names: list[str]
+    summary: Floats
+    """The numbers of `Fit.summary`, with a row for each parameter."""
     status: str | Message
-    notes: Sequence[str | Message] = ()
-    error: InputError | None = None
-    gaps: tuple[str, ...] = ()
-    """Why some cells are empty. It is no warning."""
+    warnings: Sequence[str | Message] = ()
+    refusal: InputError | None = None
+    """The error, if the group's rows could not be used."""
+    reasons_for_gaps: tuple[str, ...] = ()
+    """Why some cells of the summary are empty. These appear in the note, but cause no warning."""
 
-    def full_note(self) -> str:
-        return " ".join(map(str, [*self.notes, *self.gaps]))
+    @classmethod
+    def failed(
+        cls, cause: str | Message, warnings: Sequence[str | Message] = (), refusal: InputError | None = None
+    ) -> "_Outcome":
+        """A group without a fit gets one row, which has no parameter's name and no numbers."""
+        return cls([""], _NO_NUMBERS, Message("failed: ", cause), warnings, refusal)
+
+    def note(self) -> str:
+        return " ".join(map(str, [*self.warnings, *self.reasons_for_gaps]))
 
 
-def _fit_group(formula: str, options: dict[str, Any], level: float, job: tuple[Table, int]) -> _Outcome:
-    with collected_warnings() as notes:
+def _fit_group(formula: str, options: dict[str, Any], level: float, job: _Job) -> _Outcome:
+    """Fits one group, perhaps in another process. Its warnings and errors are returned, so that the others go on."""
+    with collected_warnings() as warnings:
         try:
-            fitted = fit(formula, job[0], seed=job[1], **options)
-        except (InputError, FitError) as error:
-            refusal = error if isinstance(error, InputError) else None
-            status = Message("failed: ", refusal.message if refusal else str(error))
-            return _Outcome([""], _NO_NUMBERS, status, notes, refusal)
+            fitted = fit(formula, job.table, seed=job.seed, **options)
+        except InputError as error:
+            return _Outcome.failed(error.message, warnings, refusal=error)
+        except FitError as error:
+            return _Outcome.failed(str(error), warnings)
     problems = "; ".join(fitted.diagnostics.problems)
-    verdict = f"not reliable: {problems}" if problems else "ok"
+    status = f"not reliable: {problems}" if problems else "ok"
     summary = fitted.summary(level=level)
-    gaps = tuple(reasons_for_gaps(summary))
-    return _Outcome(list(fitted.names), summary.to_numpy(), verdict, notes, gaps=gaps)
+    reasons = tuple(reasons_for_gaps(summary))
+    return _Outcome(list(fitted.names), summary.to_numpy(), status, warnings, reasons_for_gaps=reasons)
 
 
 def fit_each(
@@ -87,40 +106,65 @@ def fit_each(
     Raises:
         InputError: The formula or options cannot be used, or no group's rows can.
     """
+    # Bad options are refused here, once, and not by every group's fit.
     require_executor(executor)
     interval_ends(level)
     family_named(family, link)
     seed = Options.checked(method, draws, seed, "adaptive", None).seed
-    headings = as_table(_NO_NUMBERS, [""], level)
-    names, used = by_columns(by, ["parameter", *headings, "status", "note"]), parse(formula).columns(trials)
-    if not names:
+    summary_headings = as_table(_NO_NUMBERS, [""], level).columns
+    by_names = by_columns(by, taken=["parameter", *summary_headings, "status", "note"])
+    model_columns = parse(formula).columns(trials)
+    if not by_names:
         raise InputError("by must name a column. For one fit to all rows, use reweigh.fit.")
-    whole = Table.read(data, used + names)
-    groups, codes = Groups.of(whole, names, sort=bool(sort))
-    rows = np.flatnonzero(rows_to_fit(whole, whole.missing()))
-    rows, table = rows[codes[rows].argsort(kind="stable")], Table.read(whole, used)
-    bounds = codes[rows].searchsorted(np.arange(groups.count + 1))
 
-    jobs = ((table.take(rows[bounds[at] : bounds[at + 1]]), groups.seed(seed, at)) for at in range(groups.count))
+    table = Table.read(data, model_columns + by_names)
+    groups, group_of_row = Groups.of(table, by_names, sort=bool(sort))
+    rows = np.flatnonzero(rows_to_fit(table, table.missing()))
+    jobs = _jobs(Table.read(table, model_columns), rows, group_of_row, groups, seed)
+
     options = {"family": family, "link": link, "trials": trials, "priors": priors, "method": method, "draws": draws}
-    found: dict[int, _Outcome] = {}
     work = partial(_fit_group, formula, options, level)
-    for at in run_each(work, jobs, groups.count, found.__setitem__, executor=executor, unit="groups"):
-        found[at] = _Outcome([""], _NO_NUMBERS, f"failed: {LOST}")
-    return _as_frame(groups, [found[at] for at in range(groups.count)], level)
+    by_group: dict[int, _Outcome] = {}
+    lost = run_each(work, jobs, groups.count, by_group.__setitem__, executor=executor, unit="groups")
+    for group in lost:
+        by_group[group] = _Outcome.failed(LOST)
+    outcomes = [by_group[group] for group in range(groups.count)]
+
+    _report_trouble(groups, outcomes)
+    return _as_frame(groups, outcomes, level)
+
+
+def _jobs(table: Table, rows: Ints, group_of_row: Ints, groups: Groups, seed: int) -> Iterator[_Job]:
+    """Shares `rows` out among the groups. A group's rows are copied only when its job is needed."""
+    # A stable sort keeps each group's rows in the user's order.
+    rows = rows[group_of_row[rows].argsort(kind="stable")]
+    starts = group_of_row[rows].searchsorted(np.arange(groups.count + 1))
+    for group in range(groups.count):
+        own_rows = rows[starts[group] : starts[group + 1]]
+        yield _Job(table.take(own_rows), groups.seed(seed, group))
+
+
+def _report_trouble(groups: Groups, outcomes: list[_Outcome]) -> None:
+    """Raises if every group was refused. Otherwise, gives one warning for all groups that need the user's attention."""
+    refusals = [each.refusal for each in outcomes if each.refusal is not None]
+    if len(refusals) == len(outcomes):
+        raise refusals[0]
+    troubled = [group for group, each in enumerate(outcomes) if each.status != "ok" or each.warnings]
+    if not troubled:
+        return
+    first = outcomes[troubled[0]]
+    trouble = first.note() if first.status == "ok" else first.status
+    warn(
+        f"{len(troubled):,} of {groups.count:,} groups have a status or a note to read. The first is "
+        f"{groups.name(troubled[0])}: {trouble}"
+    )
 
 
 def _as_frame(groups: Groups, outcomes: list[_Outcome], level: float) -> pd.DataFrame:
-    if outcomes[0].error is not None and all(each.error for each in outcomes):
-        raise outcomes[0].error
-    if troubled := [at for at, each in enumerate(outcomes) if each.status != "ok" or each.notes]:
-        first = outcomes[troubled[0]]
-        warn(
-            f"{len(troubled):,} of {groups.count:,} groups have a status or a note to read. The first is "
-            f"{groups.name(troubled[0])}: {first.full_note() if first.status == 'ok' else first.status}"
-        )
-    owners = np.arange(groups.count).repeat([len(each.names) for each in outcomes])
-    labels = groups.frame(owners).assign(parameter=[name for each in outcomes for name in each.names])
-    numbers = as_table(np.concatenate([each.rows for each in outcomes]), labels.index, level)
-    texts = pd.DataFrame([(str(each.status), each.full_note()) for each in outcomes], columns=["status", "note"])
-    return pd.concat([labels, numbers, texts.take(owners).reset_index(drop=True)], axis=1)
+    """The final table, with a row for each group and parameter."""
+    group_of_row = np.arange(groups.count).repeat([len(each.parameter_names) for each in outcomes])
+    labels = groups.frame(group_of_row).assign(parameter=[name for each in outcomes for name in each.parameter_names])
+    numbers = as_table(np.concatenate([each.summary for each in outcomes]), labels.index, level)
+    texts_by_group = pd.DataFrame([(str(each.status), each.note()) for each in outcomes], columns=["status", "note"])
+    texts = texts_by_group.take(group_of_row).reset_index(drop=True)
+    return pd.concat([labels, numbers, texts], axis=1)
