@@ -10,11 +10,12 @@ from reweigh.errors import InputError, warn
 from reweigh.results.fit import Fit
 from reweigh.results.loo.estimate import Loo, Rows, error_of_sum
 
-# In elpd. Taking densities for probabilities may cost this much, which is far below any difference that matters.
+# Taking densities for probabilities may move a model's elpd by this much, far less than any difference that matters.
 _HARMLESS_ERROR = 0.5
 
 
-def _difference(first: Rows, second: Rows) -> str | None:
+def _how_rows_differ(first: Rows, second: Rows) -> str | None:
+    """The reason why two models did not score the same rows, or None if nothing shows that."""
     if len(first.positions) != len(second.positions):
         return f"they have {len(first.positions):,} and {len(second.positions):,} rows"
     if first.response is None or second.response is None:
@@ -22,29 +23,57 @@ def _difference(first: Rows, second: Rows) -> str | None:
     # Positions can be compared only where both fits were given the same table.
     if first.n_given == second.n_given and not np.array_equal(first.positions, second.positions):
         return "missing values left out different rows"
-    if (differs := first.response != second.response).any():
+    differs = first.response != second.response
+    if differs.any():
         return f"their responses differ in row {first.positions[differs.argmax()]}"
     return None
 
 
-def _require_common_footing(rows: Mapping[str, Rows]) -> None:
-    """A density that is wide enough sums to 1 over the whole numbers, and so gives their probabilities as it is."""
-    counted = [name for name, each in rows.items() if each.response is not None and each.density_error is None]
-    for name, each in rows.items():
-        if counted and (each.density_error or 0) * len(each.positions) > _HARMLESS_ERROR:
+def _require_same_rows(rows: Mapping[str, Rows]) -> None:
+    for first, second in combinations(rows, 2):
+        reason = _how_rows_differ(rows[first], rows[second])
+        if reason:
             raise InputError(
-                f"{name!r} and {counted[0]!r} cannot be compared, because one scores densities and the other "
-                f"probabilities. Those agree only where sigma is about 1 or more, and in {name!r} it is too small. "
-                "For such small counts, compare the families for counts with each other."
+                f"{first!r} and {second!r} cannot be compared, because {reason}. "
+                "Fit both to the same rows, in the same order, with the same response."
             )
 
 
-def _warn_of_doubts(name: str, score: Loo) -> None:
+def _require_comparable_scores(rows: Mapping[str, Rows]) -> None:
+    """Refuses to rank a density against probabilities, unless it is wide enough to sum to 1 over the whole numbers."""
+    discrete = [name for name, each in rows.items() if each.response is not None and each.density_error is None]
+    too_narrow = [
+        name
+        for name, each in rows.items()
+        if each.density_error is not None and each.density_error * len(each.positions) > _HARMLESS_ERROR
+    ]
+    if discrete and too_narrow:
+        name = too_narrow[0]
+        raise InputError(
+            f"{name!r} and {discrete[0]!r} cannot be compared, because one scores densities and the other "
+            f"probabilities. Those agree only where sigma is about 1 or more, and in {name!r} it is too small. "
+            "For such small counts, compare the families for counts with each other."
+        )
+
+
+def _warn_if_unreliable(name: str, score: Loo) -> None:
     if score.ok:
         return
     count = len(score.unreliable)
     cause = f"{count:,} of its {len(score.pointwise):,} rows are unreliable" if count else "its fit failed its checks"
     warn(f"The rank of {name!r} cannot be trusted, because {cause}. Print its loo() for the remedy.")
+
+
+def _table_row(score: Loo, best: Loo) -> dict[str, float]:
+    gaps = score.pointwise - best.pointwise
+    return {
+        "elpd_loo": score.elpd_loo,
+        "se": score.se,
+        "p_loo": score.p_loo,
+        "elpd_diff": gaps.sum(),
+        "se_diff": error_of_sum(gaps) if gaps.any() else 0.0,
+        "unreliable": len(score.unreliable),
+    }
 
 
 def compare(models: Mapping[str, Fit | Loo]) -> pd.DataFrame:
@@ -56,21 +85,12 @@ def compare(models: Mapping[str, Fit | Loo]) -> pd.DataFrame:
     """
     if not (isinstance(models, Mapping) and models and all(isinstance(each, Fit | Loo) for each in models.values())):
         raise InputError('compare takes a dict of fits or of their loo() results, as in compare({"a": a, "b": b}).')
-    rows = {name: each._rows if isinstance(each, Fit) else each.rows for name, each in models.items()}
-    for first, second in combinations(rows, 2):
-        if difference := _difference(rows[first], rows[second]):
-            raise InputError(
-                f"{first!r} and {second!r} cannot be compared, because {difference}. "
-                "Fit both to the same rows, in the same order, with the same response."
-            )
-    _require_common_footing(rows)
+    rows = {name: each._scored_rows if isinstance(each, Fit) else each.rows for name, each in models.items()}
+    _require_same_rows(rows)
+    _require_comparable_scores(rows)
     scores = {name: each.loo() if isinstance(each, Fit) else each for name, each in models.items()}
     ranked = sorted(scores, key=lambda name: -scores[name].elpd_loo)
     for name in ranked:
-        _warn_of_doubts(name, scores[name])
-    table = []
-    for score in map(scores.__getitem__, ranked):
-        gaps = score.pointwise - scores[ranked[0]].pointwise
-        error = error_of_sum(gaps) if gaps.any() else 0.0
-        table.append([score.elpd_loo, score.se, score.p_loo, gaps.sum(), error, len(score.unreliable)])
-    return pd.DataFrame(table, ranked, ["elpd_loo", "se", "p_loo", "elpd_diff", "se_diff", "unreliable"])
+        _warn_if_unreliable(name, scores[name])
+    best = scores[ranked[0]]
+    return pd.DataFrame([_table_row(scores[name], best) for name in ranked], ranked)

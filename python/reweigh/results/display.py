@@ -11,18 +11,36 @@ import pandas as pd
 # A paragraph, a list of labelled facts, or a table.
 Part: TypeAlias = str | Mapping[str, str] | pd.DataFrame
 
+# A longer table or list is cut off. This is also pandas's default.
 MOST_ROWS_SHOWN = 60
+# Beyond these limits a number would be long or mostly zeros, and is written with an exponent.
+_MOST_DECIMALS = 7
+_FEWEST_DECIMALS = -6
+_LARGEST_PLAIN = 1e12
+# A float64 holds no more digits than these after its first.
+_MOST_MANTISSA_DECIMALS = 15
+# A normal posterior's sd is half of the way from its 2.5% quantile to its median, so this cap affects only long tails.
+_MOST_SPREAD_OVER_LOWER_HALF = 4
+
+
+def _exponent(value: float) -> int:
+    """The power of ten of a positive number's first digit."""
+    return math.floor(math.log10(value))
 
 
 def number(value: float, spread: float | None = None) -> str:
-    """`value`, to the decimal place that shows three digits of `spread`, or else three of its own."""
+    """Writes `value` to the decimal place that shows three digits of `spread`, or else three of its own."""
     if not math.isfinite(value):
         return str(value)
-    spread = spread if spread and math.isfinite(spread) else abs(value) or 100.0
-    decimals = 2 - math.floor(math.log10(spread))
-    if -6 <= decimals <= 7 and abs(value) < 1e12:
+    if not spread or not math.isfinite(spread):
+        if value == 0:
+            return "0"
+        spread = abs(value)
+    decimals = 2 - _exponent(spread)
+    if _FEWEST_DECIMALS <= decimals <= _MOST_DECIMALS and abs(value) < _LARGEST_PLAIN:
         return f"{value:z.{max(decimals, 0)}f}"
-    return f"{value:.{min(max(decimals + math.floor(math.log10(abs(value) or spread)), 0), 15)}e}"
+    mantissa_decimals = decimals + _exponent(abs(value) if value else spread)
+    return f"{value:.{min(max(mantissa_decimals, 0), _MOST_MANTISSA_DECIMALS)}e}"
 
 
 def _cell(heading: object, value: Any, spread: float | None) -> str:
@@ -38,12 +56,15 @@ def _spread(row: Mapping[Any, Any]) -> float | None:
     quantiles = [value for heading, value in row.items() if str(heading).endswith("%")]
     if "sd" not in row or len(quantiles) < 2:
         return None
-    lower_half = float(quantiles[1] - quantiles[0])
+    low, median, *_ = quantiles
+    high = quantiles[-1]
+    lower_half = float(median - low)
     if math.isnan(row["sd"]):
-        # A heavy tail's quantiles may lie orders of magnitude apart.
-        return lower_half if quantiles[-1] - quantiles[0] < abs(quantiles[1]) else None
-    # A long tail inflates the sd, and would round the quantiles away.
-    return min(float(row["sd"]), 4 * lower_half or math.inf)
+        # A heavy tail's quantiles may lie orders of magnitude apart, and then no one decimal place suits them all.
+        return lower_half if high - low < abs(median) else None
+    sd = float(row["sd"])
+    # A long tail inflates the sd, which would round the quantiles away. So the interval's lower half caps it.
+    return min(sd, _MOST_SPREAD_OVER_LOWER_HALF * lower_half) if lower_half else sd
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
@@ -61,6 +82,7 @@ def left_off(count: int) -> list[str]:
 
 
 def _shortened(parts: list[Part]) -> list[Part]:
+    """The parts as they are shown: long ones are cut off, and the tables' numbers become text."""
     shown: list[Part] = []
     for part in parts:
         if isinstance(part, str):
@@ -94,17 +116,18 @@ def _html(part: Part) -> str:
 
 
 class Printable(ABC):
-    """A result that says what to show, and gets both printouts."""
+    """A result that lists the parts of its printout, from which both plain text and HTML are made."""
 
     @abstractmethod
     def _printout(self) -> list[Part]: ...
 
     def __repr__(self) -> str:
-        # Facts hang under the line before them.
-        spaced = (
-            ("\n" if isinstance(part, Mapping) else "\n\n") + _text(part) for part in _shortened(self._printout())
-        )
-        return "".join(spaced).lstrip("\n")
+        text = ""
+        for part in _shortened(self._printout()):
+            # A list of facts belongs to the line before it, so no empty line comes between them.
+            text += "\n" if isinstance(part, Mapping) else "\n\n"
+            text += _text(part)
+        return text.lstrip("\n")
 
     def _repr_html_(self) -> str:
         # The classes keep MathJax away from dollar signs in names.

@@ -1,8 +1,9 @@
 """A fitted model."""
 
+import math
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,13 +37,26 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from xarray import DataTree
 
-_CHECK_DRAWS = 1000
+# A predictive check simulates at most this many data sets. More would steady its bands, but each reads every row.
+_MOST_CHECK_DRAWS = 1000
+# What a parameter's name is preceded by, where it stands for the parameter's coordinate.
+_COORDINATE_PREFIXES = {Transform.LINEAR: "", Transform.LOG: "log ", Transform.ATANH: "atanh "}
+
+
+class _EffectPlace(NamedTuple):
+    """Where the effects of one name, such as "Days|Subject", lie in the model."""
+
+    term: int
+    """The term's position in the data."""
+    column: int
+    """The position among that term's columns."""
+    levels: "pd.Index[Any]"
 
 
 class Fit(Approximation):
     """What `reweigh.fit` returns. It holds all that it needs, including the columns of the data that it used.
 
-    One that was saved with `data=False` lacks those, and raises `InputError` for whatever needs them.
+    A fit that was saved with `data=False` lacks those columns, and raises `InputError` for whatever needs them.
     """
 
     def __init__(self, recipe: Recipe, model: Model, posterior: Posterior, stored: StoredEffects | None = None) -> None:
@@ -65,7 +79,7 @@ class Fit(Approximation):
 
     @property
     def trials(self) -> str | int | None:
-        """As it was given: a column's name, one number for all rows, or None."""
+        """The `trials` argument as it was given: a column's name, one number for all rows, or None."""
         return self._recipe.trials
 
     @property
@@ -75,7 +89,7 @@ class Fit(Approximation):
 
     @property
     def has_data(self) -> bool:
-        """False for a fit that was saved with `data=False`."""
+        """Whether the fit holds the fitted rows. It does unless it was saved with `data=False`."""
         return self._recipe.has_rows
 
     @property
@@ -90,7 +104,7 @@ class Fit(Approximation):
     @property
     def groups(self) -> dict[str, int]:
         """Each grouping factor's number of levels."""
-        return {factor.name: factor.n_levels for factor in self._model.data.terms}
+        return {term.name: term.n_levels for term in self._model.data.terms}
 
     @property
     def priors(self) -> dict[str, str]:
@@ -114,16 +128,18 @@ class Fit(Approximation):
     def laplace(self) -> Laplace:
         parameters = self._model.parameters
         normal = self._posterior.laplace
-        change = np.eye(len(self.names))
-        change[parameters.coefficient_run, parameters.coefficient_run] = parameters.basis
-        prefixes = {Transform.LINEAR: "", Transform.LOG: "log ", Transform.ATANH: "atanh "}
-        names = [prefixes[each.transform] + each.name for each in parameters.all]
+        # The coefficients are shown in the user's units, while the scales stay as their coordinates.
+        to_shown = np.eye(len(self.names))
+        to_shown[parameters.coefficient_run, parameters.coefficient_run] = parameters.basis
+        names = [_COORDINATE_PREFIXES[each.transform] + each.name for each in parameters.all]
         return Laplace(
-            pd.Series(change @ normal.mean, names), pd.DataFrame(change @ normal.covariance @ change.T, names, names)
+            mode=pd.Series(to_shown @ normal.mean, names),
+            covariance=pd.DataFrame(to_shown @ normal.covariance @ to_shown.T, names, names),
         )
 
     @cached_property
     def _marginal(self) -> Estimate:
+        """The log marginal likelihood. After NUTS it takes bridge sampling, so it is found only when asked for."""
         if self._posterior.log_marginal_likelihood is None:
             self._recipe.require_rows("After NUTS, the marginal likelihood", "Ask for it before saving")
         return bridge.marginal_likelihood_of(self._model, self._posterior)
@@ -140,39 +156,34 @@ class Fit(Approximation):
             return super().summary(level=level)
         names = list(self.names)
         rows = [self._described(level)]
-        for index, (factor, recipe) in enumerate(zip(self._model.data.terms, self._recipe.factors, strict=True)):
+        for index, (term, factor) in enumerate(zip(self._model.data.terms, self._recipe.factors, strict=True)):
             rows += list(self._effects.described(index, level))
-            names += [f"{name}[{label}]" for name in factor.effect_names for label in recipe.grouping.labels]
+            names += [f"{name}[{label}]" for name in term.effect_names for label in factor.grouping.labels]
         return as_table(np.vstack(rows), names, level)
 
     @property
     def effect_names(self) -> list[str]:
-        """The names that `effects` and `plot_effects` take."""
+        """The names that `effects`, `effect_means` and `plot_effects` take."""
         return [name for term in self._model.data.terms for name in term.effect_names]
 
-    def _effect(self, name: str) -> tuple[int, int, "pd.Index[Any]"]:
-        """An effect's factor, its position there, and that factor's levels."""
-        known = [
-            (each, index, at)
-            for index, factor in enumerate(self._model.data.terms)
-            for at, each in enumerate(factor.effect_names)
-        ]
-        for each, index, component in known:
-            if each == name:
+    def _place_of(self, name: str) -> _EffectPlace:
+        for index, term in enumerate(self._model.data.terms):
+            if name in term.effect_names:
                 grouping = self._recipe.factors[index].grouping
-                return index, component, pd.Index(grouping.labels, name=grouping.name)
-        raise InputError(f"The model has no effects named {name!r}. {suggestion(name, (each for each, _, _ in known))}")
+                levels = pd.Index(grouping.labels, name=grouping.name)
+                return _EffectPlace(index, term.effect_names.index(name), levels)
+        raise InputError(f"The model has no effects named {name!r}. {suggestion(name, self.effect_names)}")
 
     def effects(self, name: str) -> pd.DataFrame:
         """Draws x levels of an effect such as "plate" or "Days|Subject". Row i belongs to row i of `draws`."""
-        factor, component, labels = self._effect(name)
-        draws = self._effects.matrix(factor, component, "Use summary(effects=True), which works in blocks.")
-        return pd.DataFrame(draws.T, columns=labels, copy=False)
+        place = self._place_of(name)
+        draws = self._effects.matrix(place.term, place.column, "Use summary(effects=True), which works in blocks.")
+        return pd.DataFrame(draws.T, columns=place.levels, copy=False)
 
     def effect_means(self, name: str) -> "pd.Series[float]":
         """Each level's posterior mean. Where effects are integrated out it comes from quadrature, with less noise."""
-        factor, component, labels = self._effect(name)
-        return pd.Series(self._effects.means(factor)[:, component], labels, name=name, copy=True)
+        place = self._place_of(name)
+        return pd.Series(self._effects.means(place.term)[:, place.column], place.levels, name=name, copy=True)
 
     @property
     def log_density(self) -> pd.DataFrame:
@@ -225,20 +236,24 @@ class Fit(Approximation):
         return Contrast(self._recipe, self._effects, (new, versus), kind, average, scale, groups, seed)
 
     @property
-    def _rows(self) -> Rows:
-        positions = self._recipe.require_rows("Cross-validation, as in loo() and compare(),").positions
-        response = self._model.data.observations.response
-        density_error = self._recipe.family.density_error(self._effects.scales.auxiliary)
-        return Rows(response, positions, self.n_rows + self.n_dropped, density_error)
+    def _scored_rows(self) -> Rows:
+        """The rows that `loo` scores. `compare` checks them before it spends any time on scoring."""
+        table = self._recipe.require_rows("Cross-validation, as in loo() and compare(),")
+        return Rows(
+            response=self._model.data.observations.response,
+            positions=table.positions,
+            n_given=self.n_rows + self.n_dropped,
+            density_error=self._recipe.family.density_error(self._effects.scales.auxiliary),
+        )
 
     def loo(self, *, refits: int = MOST_REFITS) -> Loo:
         """Leave-one-out cross-validation, by Pareto smoothed importance sampling.
 
         Where a row weighs heavily on its own group, that group's effects are integrated out. Rows whose Pareto k stays
-        too high are left out in earnest, by a new fit each. If more than `refits` rows need one, none is made, and the
+        too high are each left out of a new fit. If more than `refits` rows need one, none is made, and the
         result names those rows.
         """
-        return leave_one_out(self._effects, self._rows, refits, lambda: self._marginal)
+        return leave_one_out(self._effects, self._scored_rows, refits, lambda: self._marginal)
 
     def sensitivity(self) -> pd.DataFrame:
         """How each parameter responds when the prior or the likelihood is raised to a power (Kallioinen et al. 2024).
@@ -255,15 +270,18 @@ class Fit(Approximation):
         """A caterpillar plot of each level's median and interval, for the effect `name` or else the model's first."""
         if not self.groups:
             raise InputError("The model has no grouping terms, so it has no effects to plot.")
-        name = self._model.data.terms[0].effect_names[0] if name is None else name
-        factor, component, labels = self._effect(name)
-        ends = self._effects.described(factor, level)[component][:, QUANTILES]
-        order = np.argsort(-ends[:, 1], kind="stable") if sort else np.arange(len(ends))
-        ax = plots.intervals(ax, labels[order].tolist(), ends[order])
+        if name is None:
+            name = self.effect_names[0]
+        place = self._place_of(name)
+        levels = place.levels
+        quantiles = self._effects.described(place.term, level)[place.column][:, QUANTILES]
+        _, medians, _ = quantiles.T
+        order = np.argsort(-medians, kind="stable") if sort else np.arange(len(levels))
+        ax = plots.intervals(ax, levels[order].tolist(), quantiles[order])
         ax.axvline(0, color=style.FAINT, linewidth=0.8, zorder=0)
         n_named = len(ax.get_yticks())
-        some = f" ({n_named} of {len(labels):,} named)" if n_named < len(labels) else ""
-        style.label(ax, f"effect of {name}", f"{labels.name}{some}")
+        how_many = f" ({n_named} of {len(levels):,} named)" if n_named < len(levels) else ""
+        style.label(ax, f"effect of {name}", f"{levels.name}{how_many}")
         return ax
 
     def plot_check(self, *, groups: str = "auto", level: float = 0.9, ax: "Axes | None" = None) -> "Axes":
@@ -272,15 +290,18 @@ class Fit(Approximation):
         For a binary response it shows the share of successes by predicted probability.
         """
         self._recipe.require_rows("plot_check()")
-        data, step = self._model.data, -(-self._effects.n_draws // _CHECK_DRAWS)
-        few = Fit(self._recipe, self._model, self._posterior.thinned(step))
-        observed, replicates = data.observations.response, few.predict(scale="outcome", groups=groups).blocks()
+        data = self._model.data
+        stride = math.ceil(self._effects.n_draws / _MOST_CHECK_DRAWS)
+        thinned = Fit(self._recipe, self._model, self._posterior.thinned(stride))
+        observed = data.observations.response
+        replicates = thinned.predict(scale="outcome", groups=groups).blocks()
         ax = style.axes(ax)
-        if data.family.has_trials and data.observations.trials.max() == 1:
+        is_binary = data.family.has_trials and data.observations.trials.max() == 1
+        if is_binary:
             # A row's own group has seen its outcome, so sorting by that group's effect would fake a misfit.
-            predicted = few.predict(groups="typical").summary()["mean"].to_numpy()
+            predicted = thinned.predict(groups="typical").summary()["mean"].to_numpy()
             checks.calibration(ax, observed, replicates, predicted, level)
-            style.label(ax, "predicted probability" + " in a typical group" * bool(self.groups))
+            style.label(ax, "predicted probability in a typical group" if self.groups else "predicted probability")
         else:
             checks.frequencies(ax, observed, replicates, data.family.is_count, level)
             style.label(ax, self._recipe.formula.response.text)
@@ -292,7 +313,7 @@ class Fit(Approximation):
         Its posterior includes the `effects`. With `rows`, it holds each row's log likelihood and simulated outcomes.
         Resampled copies of one draw lie together, so that ArviZ finds the right ESS. The attributes hold the checks.
         """
-        return to_data_tree(self._recipe, self._effects, effects, rows)
+        return to_data_tree(self._recipe, self._effects, with_effects=effects, with_rows=rows)
 
     def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
         """Writes one file for `reweigh.load`. A failure leaves an old file whole.
@@ -307,6 +328,7 @@ class Fit(Approximation):
             parts = Parts(self._recipe, self._model, self._posterior)
         else:
             # An estimate by bridge sampling cannot be made again without the rows, so one that was made is kept.
+            # Reading the cache directly avoids making one only for the file.
             marginal = vars(self).get("_marginal", self._posterior.log_marginal_likelihood)
             posterior = replace(self._posterior, log_marginal_likelihood=marginal)
             parts = Parts(self._recipe, self._model, posterior, self._effects.stored())

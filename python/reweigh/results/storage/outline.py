@@ -7,7 +7,10 @@ from reweigh.results.storage.made_up import compared_with, levels_by_column
 
 
 def of_outline(recipe: Recipe) -> Record:
-    """It keeps only the labels that the formula or its coding holds anyway. Others may be names or outcomes."""
+    """The columns' kinds and the rows' counts.
+
+    Labels may be names or outcomes, so only those that the formula or its coding holds anyway are kept.
+    """
     levels = levels_by_column(recipe)
     constants = compared_with(recipe)
     columns = []
@@ -25,10 +28,15 @@ def _column(record: Record) -> ColumnOutline:
     return ColumnOutline(record["kind"], labels)
 
 
+def _is_count(value: object) -> bool:
+    """Whether `len` could return this. Booleans do not count."""
+    return type(value) is int and 0 <= value < 2**63
+
+
 def to_outline(record: Record, names: list[str]) -> Outline:
-    """`names` are the columns that the model uses."""
+    """The record's outline. It must describe exactly `names`, the columns that the model uses."""
     columns = {each["name"]: _column(each) for each in record["columns"]}
     require(columns.keys() == set(names), "the columns")
-    counts = [record["n_rows"], record["n_dropped"]]
-    require(all(type(count) is int and 0 <= count < 2**63 for count in counts) and record["n_rows"], "the rows' counts")
-    return Outline(record["n_rows"], columns)
+    n_rows = record["n_rows"]
+    require(_is_count(n_rows) and n_rows > 0 and _is_count(record["n_dropped"]), "the rows' counts")
+    return Outline(n_rows, columns)

@@ -31,7 +31,7 @@ def _of_variable(variable: Variable) -> Record:
         "kind": "categories",
         "column": variable.lookup.column,
         "levels": variable.lookup.levels,
-        "contrasts": contrasts and {"names": contrasts.names, "matrix": contrasts.matrix},
+        "contrasts": None if contrasts is None else {"names": contrasts.names, "matrix": contrasts.matrix},
     }
 
 
@@ -80,7 +80,8 @@ def _learned(record: Record) -> Learned:
 
 def _variable(record: Record, expression: Expression) -> Variable:
     if record["kind"] == "numbers":
-        return Numbers(expression, record["fields"] and [int(field) for field in record["fields"]])
+        fields = record["fields"]
+        return Numbers(expression, None if fields is None else [int(field) for field in fields])
     if record["kind"] == "booleans":
         return Booleans(expression)
     require(record["kind"] == "categories", "the variables")
@@ -94,9 +95,9 @@ def _variable(record: Record, expression: Expression) -> Variable:
     return Categories(expression, lookup, Contrasts(names, matrix))
 
 
-def _design(record: Record, terms: list[Product], learned: Learned) -> Design:
-    """`terms` supplies only the expressions. The record says what they are, and which of them multiply."""
-    expressions = {each.text: each for term in terms for each in term}
+def _design(record: Record, products: list[Product], learned: Learned) -> Design:
+    """The record's design. `products` supplies only the parsed expressions; the record says how they are coded."""
+    expressions = {expression.text: expression for product in products for expression in product}
     centred = set(record["centred_splines"])
     require(all(expressions[text].is_unconstrained_spline for text in centred), "the splines")
     expressions |= {text: expressions[text].centred() for text in centred}
@@ -109,25 +110,37 @@ def _design(record: Record, terms: list[Product], learned: Learned) -> Design:
     return Design(variables, blocks, centred, learned)
 
 
-def _factor(record: Record, terms: list[GroupTerm], learned: Learned) -> FactorRecipe:
+def _grouping(record: Record, by: Product, learned: Learned) -> Grouping:
+    """A factor's levels. Each is a combination of one value of each expression in `by`."""
     what = "the grouping levels"
-    by = terms[0].by
     values = [distinct_labels(each, what) for each in record["values"]]
     require(len(values) == len(by), what)
     n_levels = len(record["combinations"][0])
     pairs = zip(record["combinations"], values, strict=True)
     combinations = np.array([codes(positions, n_levels, len(labels), what) for positions, labels in pairs])
-    require(np.unique(combinations, axis=1).shape[1] == n_levels, what)
-    require(len(by) > 1 or np.array_equal(combinations[0], np.arange(len(values[0]))), what)
-    designs = [_design(each, term.with_margins, learned) for each, term in zip(record["designs"], terms, strict=True)]
-    return FactorRecipe(Grouping(by, learned, values, combinations), terms, designs)
+    n_distinct = np.unique(combinations, axis=1).shape[1]
+    require(n_distinct == n_levels, what)
+    if len(by) == 1:
+        # A single expression's levels are its values, in their order.
+        require(np.array_equal(combinations[0], np.arange(len(values[0]))), what)
+    return Grouping(by, learned, values, combinations)
+
+
+def _factor(record: Record, group_terms: list[GroupTerm], learned: Learned) -> FactorRecipe:
+    grouping = _grouping(record, group_terms[0].by, learned)
+    designs = [
+        _design(design, group_term.with_margins, learned)
+        for design, group_term in zip(record["designs"], group_terms, strict=True)
+    ]
+    return FactorRecipe(grouping, group_terms, designs)
 
 
 def to_recipe(record: Record) -> Recipe:
     """A recipe that codes new rows as the saved one did. It has no fitted rows."""
     coding = record["coding"]
     formula = parse(record["formula"])
-    formula.columns(None)  # Refuses what a formula may not hold.
+    # Listing the columns refuses any expression that a formula may not hold.
+    formula.columns(None)
     if coding["read_as"] is not None:
         formula = replace(parse(coding["read_as"]), text=formula.text)
     family = family_named(record["family"], record["link"])
@@ -141,7 +154,7 @@ def to_recipe(record: Record) -> Recipe:
         rows=Outline(0, {}),
         n_dropped=0,
         design=_design(coding["design"], formula.with_margins, learned),
-        factors=[_factor(each, terms, learned) for each, terms in factors],
+        factors=[_factor(each, group_terms, learned) for each, group_terms in factors],
         learned=learned,
     )
     return replace(recipe, made_up_rows=checked_rows(recipe, coding["made_up"]))

@@ -36,42 +36,49 @@ from reweigh.results.storage.recipe import of_recipe
 from reweigh.results.storage.table import to_table
 
 _ENDS_PRODUCT = ("+", "-", "|", "||", ")")
+# These end the right side of `%in%`, which bound no tighter than they do.
+_ENDS_NESTING = (*_ENDS_PRODUCT, "*", "/", "%in%")
 # The stored bases lose up to 11 digits where columns are nearly collinear.
 _TOLERANCE = 1e-3
 
 
 def _without_in(tokens: Iterator[str]) -> str:
     """The terms up to the next closing bracket, with each `a %in% b` written as `(b) / (a)`."""
-    done = ""
+    finished = ""
     product = ""
-    inner = None
+    # The `a` of an `a %in% b` whose `b` is being read into `product`.
+    nested = None
     for token in tokens:
-        if inner is not None and token in (*_ENDS_PRODUCT, "*", "/", "%in%"):
-            product = f"({product}) / ({inner})"
-            inner = None
+        if nested is not None and token in _ENDS_NESTING:
+            product = f"({product}) / ({nested})"
+            nested = None
         if token == ")":
             break
         if token in _ENDS_PRODUCT:
-            done += f"{product} {token} "
+            finished += f"{product} {token} "
             product = ""
         elif token == "%in%":
-            inner = product
+            nested = product
             product = ""
+        elif token in ("(", "(|"):
+            product += f"({_without_in(tokens)})"
         else:
-            product += f"({_without_in(tokens)})" if token in ("(", "(|") else token
-    return done + product
+            product += token
+    return finished + product
 
 
 def _formula(text: str) -> Formula:
+    """Parses a formula as version 1 read it. It keeps its own text."""
     left, right = sides_of(text)
     tokens = tokens_of(right)
     if "%in%" not in tokens:
         return parse(text)
-    return replace(parse(f"{left} ~ {_without_in(iter([*tokens, ')']))}"), text=text)
+    rewritten = _without_in(iter([*tokens, ")"]))
+    return replace(parse(f"{left} ~ {rewritten}"), text=text)
 
 
-def _value(expression: Expression, table: Table, learned: Learned) -> Any:
-    """Learns the expression's transforms, from the inside out, without the checks that a new fit would get."""
+def _learn_and_evaluate(expression: Expression, table: Table, learned: Learned) -> Any:
+    """The expression's values. Its transforms are learned from the inside out, without the checks of a new fit."""
     interpreter = Interpreter(table, learned, is_fitting=False)
     for node in reversed(list(ast.walk(expression.tree))):
         if isinstance(node, ast.Call) and node.args and function_name(node.func) in OPTIONS:
@@ -81,20 +88,22 @@ def _value(expression: Expression, table: Table, learned: Learned) -> Any:
     return expression.evaluate(table, learned)
 
 
-def _design(terms: list[Product], table: Table, learned: Learned) -> Design:
+def _design(products: list[Product], table: Table, learned: Learned) -> Design:
     def variable_of(expression: Expression) -> Variable:
-        return numbers_or_categories(expression, _value(expression, table, learned))
+        return numbers_or_categories(expression, _learn_and_evaluate(expression, table, learned))
 
-    others = {each.text: each for term in terms for each in term if each.function not in OPTIONS}
+    # A transform such as a spline always gives numbers, so only the other expressions can be categorical.
+    others = {each.text: each for product in products for each in product if each.function not in OPTIONS}
     categorical = {text for text, each in others.items() if isinstance(variable_of(each), Categories)}
-    return Design.coded(terms, categorical, variable_of, learned, len(table))
+    return Design.coded(products, categorical, variable_of, learned, len(table))
 
 
-def _factor(terms: list[GroupTerm], table: Table, learned: Learned) -> FactorRecipe:
-    for expression in terms[0].by:
-        _value(expression, table, learned)
-    grouping, _ = Grouping.learn(terms[0].by, table, learned)
-    return FactorRecipe(grouping, terms, [_design(term.terms, table, learned) for term in terms])
+def _factor(group_terms: list[GroupTerm], table: Table, learned: Learned) -> FactorRecipe:
+    by = group_terms[0].by
+    for expression in by:
+        _learn_and_evaluate(expression, table, learned)
+    grouping, _ = Grouping.learn(by, table, learned)
+    return FactorRecipe(grouping, group_terms, [_design(each.terms, table, learned) for each in group_terms])
 
 
 def _recipe(record: Record) -> Recipe:
@@ -103,10 +112,19 @@ def _recipe(record: Record) -> Recipe:
     table = Table.read(to_table(record["data"]), formula.columns(trials))
     learned = Learned({}, compares_as_stored=True)
     for expression in [*formula.responses, *formula.offsets]:
-        _value(expression, table, learned)
+        _learn_and_evaluate(expression, table, learned)
     design = _design(formula.fixed, table, learned)
-    factors = [_factor(terms, table, learned) for terms in terms_by_factor(formula)]
-    return Recipe(formula, family_named(record["family"], record["link"]), trials, table, 0, design, factors, learned)
+    factors = [_factor(group_terms, table, learned) for group_terms in terms_by_factor(formula)]
+    return Recipe(
+        formula=formula,
+        family=family_named(record["family"], record["link"]),
+        trials=trials,
+        rows=table,
+        n_dropped=0,
+        design=design,
+        factors=factors,
+        learned=learned,
+    )
 
 
 def _sizes(basis: Any, columns: Floats, weights: Floats) -> Floats:
@@ -116,24 +134,28 @@ def _sizes(basis: Any, columns: Floats, weights: Floats) -> Floats:
 
 
 def _check_coding(recipe: Recipe, record: Record) -> None:
-    """Version 1 stored no design values, but its priors were scaled to the design, and so tell if that has changed."""
+    """Refuses a file whose design has changed. Version 1 stored no design values, but scaled its priors to them."""
     data = recipe.data([factor.grouping.find(recipe.table).astype(np.uint32) for factor in recipe.factors])
     require(data.parameter_names == record["names"], "the parameters' names")
     prior = record["prior"]
     weights = data.observations.trials / data.observations.trials.sum()
+    # The coefficients' basis gave each column that is not aliased a size of 1.
     sizes = np.delete(_sizes(prior["basis"], data.main.design, weights), prior["aliased"])
     if not np.allclose(sizes, 1, atol=_TOLERANCE):
         raise changed_coding("its fixed terms")
-    for factor, blocks in zip(data.terms, prior["blocks"], strict=True):
-        for columns, block in zip(factor.correlated, blocks, strict=True):
-            # An sd started at a third of the response's unit over its column's size. An aliased column has no size.
+    for term, blocks in zip(data.terms, prior["blocks"], strict=True):
+        for columns, block in zip(term.correlated, blocks, strict=True):
+            # An sd started at a third of the response's unit over its column's size.
             expected = prior["unit"] / (3 * np.exp(np.array(block["start"], np.float64)))
-            ratios = _sizes(block["basis"], factor.design[columns], weights) / expected
-            if not (np.minimum(ratios, np.abs(ratios - 1)) < _TOLERANCE).all():
-                raise changed_coding(f"the effects of {factor.name}")
+            ratios = _sizes(block["basis"], term.design[columns], weights) / expected
+            is_aliased = ratios < _TOLERANCE
+            is_as_expected = np.abs(ratios - 1) < _TOLERANCE
+            if not (is_aliased | is_as_expected).all():
+                raise changed_coding(f"the effects of {term.name}")
 
 
 def upgraded(record: Record) -> Record:
+    """The record with the `coding` that version 2 adds."""
     recipe = _recipe(record)
     _check_coding(recipe, record)
     return record | of_recipe(recipe)
