@@ -1,3 +1,5 @@
+"""How results, their numbers and their priors print."""
+
 import re
 
 import numpy as np
@@ -51,7 +53,9 @@ def test_numbers_are_as_precise_as_their_spread(value, spread):
 def test_default_priors_are_shown_in_the_users_units():
     data = small_counts().assign(x=lambda frame: 2000 + 10 * frame["x"])
     fit = rw.fit("y ~ x + (x | g)", data, family="gaussian", draws=400, seed=1)
-    unit, mean, sd = data["y"].std(ddof=0), data["x"].mean(), data["x"].std(ddof=0)
+    unit = data["y"].std(ddof=0)
+    mean = data["x"].mean()
+    sd = data["x"].std(ddof=0)
     expected = {
         "Intercept": [data["y"].mean(), 5 * unit * np.hypot(1, mean / sd)],
         "x": [0, 5 * unit / sd],

@@ -1,3 +1,5 @@
+"""A fit in ArviZ's layout, and what ArviZ makes of it."""
+
 import warnings
 
 import matplotlib.pyplot as plt
@@ -20,7 +22,8 @@ def readable(tree):
 
 
 def test_groups_hold_the_fit(sleepstudy):
-    tree, data = sleepstudy.to_arviz(), sleepstudy.data
+    tree = sleepstudy.to_arviz()
+    data = sleepstudy.data
     order = tree["sample_stats"]["row_in_draws"].values.ravel()
     assert_array_equal(np.sort(order), np.arange(4000))
     assert_array_equal(tree["posterior"]["sigma"].values.ravel(), sleepstudy.draws["sigma"][order])

@@ -15,7 +15,9 @@ import reweigh as rw
 
 
 def test_log_density_matches_scipy(seeds):
-    draws, data, table = seeds.draws, seeds.data, seeds.log_density
+    draws = seeds.draws
+    data = seeds.data
+    table = seeds.log_density
     assert_allclose(table["likelihood"], stats.binom.logpmf(data["y"], data["n"], seeds.predict().draws).sum(axis=1))
     assert_allclose(table["effects"], stats.norm.logpdf(seeds.effects("plate"), 0, draws[["sd(plate)"]]).sum(axis=1))
     prior = stats.norm.logpdf(draws[["x1", "x2"]], 0, 1000**0.5).sum(axis=1)
@@ -24,7 +26,8 @@ def test_log_density_matches_scipy(seeds):
 
 def test_summary_of_effects_keeps_names_with_their_draws(sleepstudy):
     summary = sleepstudy.summary(effects=True)
-    for name in ("Subject", "Days|Subject"):
+    assert sleepstudy.effect_names == ["Subject", "Days|Subject"]
+    for name in sleepstudy.effect_names:
         effects = sleepstudy.effects(name)
         rows = summary.loc[[f"{name}[{level}]" for level in effects.columns]]
         assert_allclose(rows["mean"], effects.mean())
@@ -78,7 +81,8 @@ if __name__ == "__main__":
 def test_one_seed_gives_the_same_results_in_any_process(tmp_path):
     digests = []
     for hash_seed, start in enumerate(["fork", "spawn"]):
-        (script := tmp_path / "script.py").write_text(SCRIPT.replace("START", repr(start)))
+        script = tmp_path / "script.py"
+        script.write_text(SCRIPT.replace("START", repr(start)))
         environment = os.environ | {"PYTHONHASHSEED": str(hash_seed)}
         digests += subprocess.check_output([sys.executable, script], env=environment, timeout=120).split()
     assert len(digests) == 4
@@ -89,18 +93,26 @@ def test_large_results_work_in_blocks(tmp_path, monkeypatch):
     # Each thread holds its own blocks.
     monkeypatch.setattr("reweigh._core.threads", lambda: 2)
     monkeypatch.setattr("reweigh.results.predict.linear._BLOCKS_A_THREAD", 8)
-    rng, n_rows, n_draws = np.random.default_rng(0), 8000, 1000
+    rng = np.random.default_rng(0)
+    n_rows = 8000
+    n_draws = 1000
     groups = np.arange(n_rows) // 2
     data = {"g": groups, "y": rng.normal(size=n_rows // 2)[groups] + rng.normal(size=n_rows)}
     fit = rw.fit("y ~ (1 | g)", data, family="gaussian", draws=n_draws, seed=1)
     monkeypatch.setattr("reweigh.arrays.BLOCK_CELLS", 50_000)
     monkeypatch.setattr("reweigh.arrays.MOST_MATRIX_CELLS", 1_000_000)
     tracemalloc.start()
-    fit.predict().summary(), fit.summary(effects=True), fit.loo(refits=0), fit.save(tmp_path / "fit.rw")
-    fit.contrast({"g": 1}, {}, average=True), str(fit.predict()), fit.log_density
-    peak = tracemalloc.get_traced_memory()[1]
+    fit.predict().summary()
+    fit.summary(effects=True)
+    fit.loo(refits=0)
+    fit.save(tmp_path / "fit.rw")
+    fit.contrast({"g": 1}, {}, average=True)
+    str(fit.predict())
+    _ = fit.log_density
+    _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 0.4 * 8 * n_draws * fit.groups["g"]
+    bytes_of_all_effects = 8 * n_draws * fit.groups["g"]
+    assert peak < 0.4 * bytes_of_all_effects
     for matrix in (lambda: fit.predict().draws, fit.predict().components, lambda: fit.effects("g"), fit.to_arviz):
         with pytest.raises(rw.InputError, match="the limit is"):
             matrix()

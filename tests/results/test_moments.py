@@ -34,7 +34,8 @@ def test_tails_without_a_usable_mean_lose_it(distribution):
 @given(st.sampled_from([-1e100, -1.0, 1e-100, 3.0]), st.floats(-100, 100), st.sampled_from([1, 2, 5]))
 def test_the_verdict_is_free_of_units_origin_and_sign(unit, origin, df):
     draws = np.random.default_rng(0).standard_t(df, (5, 1000))
-    before, after = withheld(draws, UNKNOWN), withheld(unit * (draws + origin), UNKNOWN)
+    before = withheld(draws, UNKNOWN)
+    after = withheld(unit * (draws + origin), UNKNOWN)
     assert (before.mean == after.mean).all()
     assert (before.sd == after.sd).all()
 

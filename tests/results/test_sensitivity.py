@@ -1,3 +1,5 @@
+"""fit.sensitivity() against powers of the prior and the likelihood that are taken on a grid."""
+
 import numpy as np
 import pytest
 from cases import case
@@ -23,8 +25,8 @@ def distance(first, second):
 
 @pytest.mark.parametrize("method", ["auto", "nuts"])
 def test_matches_finite_powers_on_a_grid(method):
-    y, draws = np.array([4, 9, 6]), 100_000
-    fit = log_rate(y, rw.Normal(1, 0.3), draws=draws, method=method)
+    y = np.array([4, 9, 6])
+    fit = log_rate(y, rw.Normal(1, 0.3), draws=100_000, method=method)
     # Both integrals run over the range of the draws.
     grid = np.linspace(*fit.draws["Intercept"].agg(["min", "max"]), 4001)
     logs = {"prior": stats.norm.logpdf(grid, 1, 0.3), "likelihood": y.sum() * grid - len(y) * np.exp(grid)}

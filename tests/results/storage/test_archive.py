@@ -1,3 +1,5 @@
+"""Saving and loading: fits come back whole, and damaged or foreign files are refused."""
+
 import io
 import json
 import pickle
@@ -14,16 +16,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import reweigh as rw
 
-D = small_counts()
-AWKWARD = D.assign(
-    f=pd.Categorical(D["f"], ["none", "mid", "lo", "hi"]),
-    g=D["g"].map({1: "007", 2: "7", 10: "é\n", 11: "<b>"}),
+COUNTS = small_counts()
+AWKWARD = COUNTS.assign(
+    f=pd.Categorical(COUNTS["f"], ["none", "mid", "lo", "hi"]),
+    g=COUNTS["g"].map({1: "007", 2: "7", 10: "é\n", 11: "<b>"}),
     big=np.uint64(2**63) + np.arange(12, dtype=np.uint64) % 3,
-    array=D["x"] > 4,
-    x=D["x"].mask(D.index == 3).astype("float32"),
+    array=COUNTS["x"] > 4,
+    x=COUNTS["x"].mask(COUNTS.index == 3).astype("float32"),
 )
 MODELS = {
-    "transform": {"formula": "y ~ scale(x) + (1 | g)", "data": D, "family": "poisson"},
+    "transform": {"formula": "y ~ scale(x) + (1 | g)", "data": COUNTS, "family": "poisson"},
     "awkward": {
         "formula": "y ~ poly(x, 2) + f + array + (1 | g) + (1 | big)",
         "data": AWKWARD,
@@ -34,11 +36,18 @@ MODELS = {
         "data": AWKWARD,
         "family": "poisson",
     },
-    "spline": {"formula": "y ~ x + (cr(x, df=2) || g)", "data": D, "family": "poisson"},
+    "spline": {"formula": "y ~ x + (cr(x, df=2) || g)", "data": COUNTS, "family": "poisson"},
     "slopes": case("sleepstudy") | {"priors": None},
-    "crossed": {"formula": "y ~ (1 | f) + (1 | g)", "data": D, "family": "gaussian"},
+    "crossed": {"formula": "y ~ (1 | f) + (1 | g)", "data": COUNTS, "family": "gaussian"},
     "grid": case("bioassay") | {"method": "grid", "axes": {"Intercept": range(-3, 9), "x": range(-5, 40)}},
-    "probit": {"formula": "y ~ x", "data": D, "family": "binomial", "link": "probit", "trials": 20, "method": "normal"},
+    "probit": {
+        "formula": "y ~ x",
+        "data": COUNTS,
+        "family": "binomial",
+        "link": "probit",
+        "trials": 20,
+        "method": "normal",
+    },
 }
 
 
@@ -74,10 +83,8 @@ def test_a_fit_travels(name, tmp_path):
 @pytest.mark.parametrize("name", ["integrated", "nuts"])
 def test_files_of_version_1_open(name):
     """The expected values were recorded when the file was written. Effects made on demand may differ by their noise."""
-    fit, expected = (
-        rw.load(DATA / "saved" / f"{name}-v1.rw"),
-        json.loads((DATA / "saved" / "v1.json").read_text())[name],
-    )
+    fit = rw.load(DATA / "saved" / f"{name}-v1.rw")
+    expected = json.loads((DATA / "saved" / "v1.json").read_text())[name]
     assert fit.formula == expected["formula"]
     assert fit.draws.mean().to_dict() == pytest.approx(expected["means"])
     assert fit.log_density["prior"].mean() == pytest.approx(expected["log_prior"])
@@ -89,7 +96,7 @@ def test_files_of_version_1_open(name):
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "fit.rw"
-    rw.fit("y ~ f + scale(x) + (1 | g)", D, family="poisson", method="nuts", draws=40, seed=1).save(path)
+    rw.fit("y ~ f + scale(x) + (1 | g)", COUNTS, family="poisson", method="nuts", draws=40, seed=1).save(path)
     return path
 
 
@@ -99,7 +106,7 @@ def any_saved(request, saved):
     if request.param == "with data":
         return saved
     path = saved.with_name(f"{request.param}.rw")
-    fit = rw.fit("y ~ f + scale(x) + (1 | g)", D, family="poisson", method=request.param, draws=40, seed=1)
+    fit = rw.fit("y ~ f + scale(x) + (1 | g)", COUNTS, family="poisson", method=request.param, draws=40, seed=1)
     fit.save(path, data=False)
     return path
 
@@ -111,36 +118,41 @@ def loaded(saved, content):
 
 
 def repacked(saved, edit=lambda contents: None, members=(), compression=zipfile.ZIP_STORED):
+    """The bytes of a saved file, after `edit` has changed its JSON and `members` have been put into the zip."""
     with zipfile.ZipFile(saved) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()}
-    edit(contents := json.loads(parts["fit.json"]))
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", compression) as archive:
+    contents = json.loads(parts["fit.json"])
+    edit(contents)
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", compression) as archive:
         for name, content in (parts | {"fit.json": json.dumps(contents)} | dict(members)).items():
             archive.writestr(name, content)
     return buffer.getvalue()
 
 
 def npy(array):
-    np.save(buffer := io.BytesIO(), array)
+    buffer = io.BytesIO()
+    np.save(buffer, array)
     return buffer.getvalue()
 
 
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.999])
-def test_truncated(saved, share):
+def test_a_truncated_file_is_refused(saved, share):
     content = saved.read_bytes()
     with pytest.raises(rw.InputError, match=r"changed\.rw' is truncated"):
         loaded(saved, content[: int(share * len(content))])
 
 
-def test_foreign(saved):
-    np.savez(other := io.BytesIO(), x=[1])
+def test_a_foreign_file_is_refused(saved):
+    other = io.BytesIO()
+    np.savez(other, x=[1])
     renamed = repacked(saved, lambda contents: contents.update(format="other"))
     for content in (b"", b"x,y\n1,2\n", pickle.dumps({"a": 1}), other.getvalue(), renamed):
         with pytest.raises(rw.InputError, match="not a fit that reweigh saved"):
             loaded(saved, content)
 
 
-def test_newer(saved):
+def test_a_newer_format_is_refused(saved):
     with pytest.raises(rw.InputError, match=r"format version 3.*Upgrade"):
         loaded(saved, repacked(saved, lambda contents: contents.update(version=3)))
 
@@ -184,7 +196,10 @@ def test_a_singular_prior_is_refused(saved):
 
 
 def places(node):
-    for key in node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
+    """Every value in parsed JSON, as its container and its key there."""
+    if not isinstance(node, dict | list):
+        return
+    for key in node if isinstance(node, dict) else range(len(node)):
         yield node, key
         yield from places(node[key])
 
@@ -202,7 +217,7 @@ def test_an_edited_file_works_or_is_refused(any_saved, place, value):
     except rw.InputError:
         return
     assert str(fit).startswith("y ~ f")
-    assert np.isfinite(fit.predict(None if fit.has_data else D).draws).all()
+    assert np.isfinite(fit.predict(None if fit.has_data else COUNTS).draws).all()
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)

@@ -1,3 +1,5 @@
+"""A saved recipe codes rows as the original did, holds none of them, and notices a change of coding."""
+
 import json
 
 import numpy as np

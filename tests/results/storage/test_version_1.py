@@ -1,4 +1,4 @@
-"""The expected values were recorded by the version that wrote the files."""
+"""Files of format version 1 open. The expected values were recorded by the version that wrote them."""
 
 import json
 

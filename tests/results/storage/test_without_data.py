@@ -68,10 +68,6 @@ def pair(request, pairs):
     plt.close("all")
 
 
-def effect_names(fit):
-    return [name[3:-1] for name in fit.names if name.startswith("sd(")]
-
-
 def test_parameters_and_effects_are_the_same(pair):
     fit, copy = pair
     assert (fit.has_data, copy.has_data) == (True, False)
@@ -79,7 +75,7 @@ def test_parameters_and_effects_are_the_same(pair):
     assert copy.diagnostics == fit.diagnostics
     assert copy.summary(effects=True).equals(fit.summary(effects=True))
     assert copy.laplace.covariance.equals(fit.laplace.covariance)
-    for name in effect_names(fit):
+    for name in fit.effect_names:
         assert copy.effects(name).equals(fit.effects(name))
         assert copy.effect_means(name).equals(fit.effect_means(name))
     if fit.diagnostics.ok:
@@ -104,9 +100,9 @@ def test_predictions_and_contrasts_are_the_same(pair, groups):
 
 
 def lines_of(ax):
-    return [path.vertices.tolist() for each in ax.collections for path in each.get_paths()] + [
-        line.get_xydata().tolist() for line in ax.lines
-    ]
+    """The points of all that is drawn on these axes."""
+    shapes = [path.vertices.tolist() for each in ax.collections for path in each.get_paths()]
+    return shapes + [line.get_xydata().tolist() for line in ax.lines]
 
 
 def test_plots_are_the_same(pairs):
@@ -137,16 +133,17 @@ NEEDS_ROWS = {
     "save": lambda fit: fit.save("never written.rw"),
 }
 NEEDS_NONE = """
-diagnostics draws effect_means effects family formula groups has_data laplace link log_marginal_likelihood
+diagnostics draws effect_means effect_names effects family formula groups has_data laplace link log_marginal_likelihood
 log_marginal_likelihood_mcse n_dropped n_rows plot plot_density plot_draws plot_effects plot_pairs priors seed summary
 trials
 """
 
 
 def test_what_needs_the_rows_is_refused(pair):
+    _, copy = pair
     for use in NEEDS_ROWS.values():
         with pytest.raises(rw.InputError, match=REFUSAL):
-            use(pair[1])
+            use(copy)
 
 
 def test_every_member_of_a_fit_was_considered():
@@ -155,8 +152,9 @@ def test_every_member_of_a_fit_was_considered():
 
 
 def test_an_incomplete_scenario_names_what_it_lacks(pairs):
+    _, copy = pairs["plain"]
     with pytest.raises(rw.InputError, match="Set 'b' too"):
-        pairs["plain"][1].contrast({"x": 1}, {"x": 2})
+        copy.contrast({"x": 1}, {"x": 2})
 
 
 def test_the_marginal_likelihood_is_kept_where_it_is_known(pairs, tmp_path):
@@ -190,8 +188,9 @@ def test_a_treatment_within_a_factor_never_gives_another_number(pairs, new, vers
 
 
 def test_scenarios_that_may_be_the_fitted_rows_are_refused(pairs):
+    _, copy = pairs["plots"]
     with pytest.raises(rw.InputError, match=r"may be the fitted rows, which keep their levels of 'g:f'"):
-        pairs["plots"][1].contrast(DATA.assign(f="lo"), DATA.assign(f="hi"), average=True)
+        copy.contrast(DATA.assign(f="lo"), DATA.assign(f="hi"), average=True)
 
 
 @pytest.mark.filterwarnings("ignore::reweigh.errors.DataWarning")
@@ -207,6 +206,7 @@ def test_the_file_holds_no_row(response, family, method, tmp_path):
     secrets = [text.encode() for text in [*texts, *map(repr, numbers)]] + [np.float64(at).tobytes() for at in numbers]
 
     def revealed(data):
+        """The secrets that the file holds, and the shapes of its arrays that could have an entry for each row."""
         fit.save(tmp_path / "fit.rw", data=data)
         content = (tmp_path / "fit.rw").read_bytes()
         with zipfile.ZipFile(tmp_path / "fit.rw") as archive:
@@ -221,18 +221,21 @@ def test_the_file_holds_no_row(response, family, method, tmp_path):
 
 
 def test_too_many_effects_are_refused_before_any_is_drawn(pairs, tmp_path, monkeypatch):
-    (path := tmp_path / "fit.rw").write_text("old")
+    fit, _ = pairs["slopes"]
+    path = tmp_path / "fit.rw"
+    path.write_text("old")
     monkeypatch.setattr(arrays, "MOST_MATRIX_CELLS", 8 * 2 * 200 - 1)
     monkeypatch.delattr(Effects, "_conditional")
     with pytest.raises(rw.InputError, match=r"200 x 16 numbers.*Save the fit with its data"):
-        pairs["slopes"][0].save(path, data=False)
+        fit.save(path, data=False)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 
 @pytest.mark.parametrize("data", ["no", None, DATA, np.zeros(3)])
 def test_data_must_be_true_or_false(pairs, data, tmp_path):
+    fit, _ = pairs["plain"]
     with pytest.raises(rw.InputError, match="data must be True or False"):
-        pairs["plain"][0].save(tmp_path / "fit.rw", data=data)
+        fit.save(tmp_path / "fit.rw", data=data)
 
 
 def test_effects_that_the_core_cannot_draw_are_an_error():

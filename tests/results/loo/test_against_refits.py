@@ -1,6 +1,7 @@
 """fit.loo() against fitting again without each row. Set REWEIGH_THOROUGH=1 to refit every row."""
 
 import os
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,19 @@ import reweigh as rw
 IS_THOROUGH = bool(os.environ.get("REWEIGH_THOROUGH"))
 
 
+class Score(NamedTuple):
+    """A row's log predictive density and its Monte Carlo error."""
+
+    elpd: float
+    mcse: float
+
+
 def refitted(arguments, row, draws):
-    """A row's log predictive density and its Monte Carlo error, through the public interface and SciPy alone."""
+    """A row's score from a fit without it, through the public interface and SciPy alone."""
     data = arguments["data"]
     fit = rw.fit(**arguments | {"data": data.drop(index=row)}, draws=draws, seed=row)
-    mean, held = fit.predict(data.loc[[row]]).draws[:, 0], data.loc[row]
+    mean = fit.predict(data.loc[[row]]).draws[:, 0]
+    held = data.loc[row]
     y = held[fit.formula.split("~")[0].strip()]
     likelihood = {
         "binomial": lambda: stats.binom.pmf(y, held[fit.trials] if fit.trials else 1, mean),
@@ -25,16 +34,19 @@ def refitted(arguments, row, draws):
         "negative_binomial": lambda: stats.nbinom.pmf(y, fit.draws["shape"], 1 / (1 + mean / fit.draws["shape"])),
         "gaussian": lambda: stats.norm.pdf(y, mean, fit.draws["sigma"]),
     }[fit.family]()
-    return np.log(likelihood.mean()), likelihood.std() / likelihood.mean() / np.sqrt(fit.diagnostics.ess)
+    return Score(np.log(likelihood.mean()), likelihood.std() / likelihood.mean() / np.sqrt(fit.diagnostics.ess))
 
 
-def assert_agrees(arguments, loo, rows, draws=4000):
-    first = np.array([refitted(arguments, row, draws) for row in rows])
+def reference_score(arguments, row, draws=4000):
+    score = refitted(arguments, row, draws)
     # For an outlier, the plain average over a refit's draws needs many more of them.
-    exact, errors = np.array(
-        [refitted(arguments, row, 25 * draws) if each[1] > 0.1 else each for row, each in zip(rows, first, strict=True)]
-    ).T
-    gaps, errors = loo.pointwise[rows] - exact, np.hypot(errors, loo.pointwise_mcse[rows])
+    return refitted(arguments, row, 25 * draws) if score.mcse > 0.1 else score
+
+
+def assert_agrees(arguments, loo, rows):
+    exact, exact_errors = np.array([reference_score(arguments, row) for row in rows]).T
+    gaps = loo.pointwise[rows] - exact
+    errors = np.hypot(exact_errors, loo.pointwise_mcse[rows])
     total_error = np.hypot(np.linalg.norm(errors), loo.mcse * len(rows) / len(loo.pointwise))
     print(f"\nloo {loo.pointwise[rows].sum():.2f}, refits {exact.sum():.2f}, Monte Carlo error {total_error:.2f}")
     print(f"pointwise: largest gap {np.abs(gaps).max():.3f}, root mean square z {np.std(gaps / errors):.2f}")
@@ -60,8 +72,10 @@ def test_rows_alone_in_their_group_match_exact_values(method):
 
 def test_effective_number_of_parameters_counts_the_effects():
     arguments = case("seeds")
-    fit, data = rw.fit(**arguments, seed=1), arguments["data"]
-    log_lik, loo = stats.binom.logpmf(data["y"], data["n"], fit.predict().draws), fit.loo()
+    data = arguments["data"]
+    fit = rw.fit(**arguments, seed=1)
+    log_lik = stats.binom.logpmf(data["y"], data["n"], fit.predict().draws)
+    loo = fit.loo()
     assert loo.p_loo == pytest.approx((special.logsumexp(log_lik, axis=0) - np.log(4000)).sum() - loo.elpd_loo)
 
 
@@ -89,7 +103,9 @@ def with_outliers():
     """Rows 1 and 2 lie far out in x, so each decides its own coefficient. Row 0 is missing."""
     rng = np.random.default_rng(0)
     data = pd.DataFrame({name: rng.normal(size=30) for name in ("y", "a", "b")})
-    data.loc[0, "y"], data.loc[1, "a"], data.loc[2, "b"] = np.nan, 200, 200
+    data.loc[0, "y"] = np.nan
+    data.loc[1, "a"] = 200
+    data.loc[2, "b"] = 200
     priors = rw.Priors(intercept=rw.Normal(0, 5), coefficients=rw.Normal(0, 5), sigma=rw.Exponential(1))
     arguments = {"formula": "y ~ a + b", "data": data, "family": "gaussian", "priors": priors}
     with pytest.warns(rw.DataWarning):
@@ -97,14 +113,16 @@ def with_outliers():
 
 
 def test_rows_with_high_k_are_named_by_their_position_in_the_data(with_outliers):
-    loo = with_outliers[1].loo(refits=0)
+    _, fit = with_outliers
+    loo = fit.loo(refits=0)
     assert loo.unreliable.tolist() == [1, 2]
     assert loo.mcse is None
     assert "NOT RELIABLE: Pareto k is above 0.7 in rows 1, 2." in str(loo)
 
 
 def test_no_refit_is_spent_where_too_few_are_allowed(with_outliers):
-    loo = with_outliers[1].loo(refits=1)
+    _, fit = with_outliers
+    loo = fit.loo(refits=1)
     assert "refitted" not in set(loo.summary()["method"])
     assert "loo(refits=2)" in str(loo)
 

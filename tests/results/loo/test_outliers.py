@@ -6,7 +6,8 @@ from scipy import special, stats
 
 import reweigh as rw
 
-INTERCEPT_SD, RATE = 20, 0.2
+INTERCEPT_SD = 20
+RATE = 0.2
 PRIORS = rw.Priors(
     intercept=rw.Normal(0, INTERCEPT_SD),
     coefficients=rw.Normal(0, INTERCEPT_SD),
@@ -20,12 +21,12 @@ def normal_log_marginal(y, design, groups=None):
     log_sigma = np.linspace(-4, 5, 200)
     log_sds = np.linspace(-8, 5, 110) if groups is not None else [0]
     together = 0 if groups is None else groups[:, None] == groups
-    terms = []
+    log_joints = []
     for log_sd in log_sds:
         values, vectors = np.linalg.eigh(INTERCEPT_SD**2 * design @ design.T + np.exp(2 * log_sd) * together)
         rows = stats.norm.logpdf(y @ vectors, 0, np.sqrt(values + np.exp(2 * log_sigma[:, None])))
-        terms.append(rows.sum(axis=1) + log_sigma + log_sd - RATE * (np.exp(log_sigma) + np.exp(log_sd)))
-    return special.logsumexp(terms)
+        log_joints.append(rows.sum(axis=1) + log_sigma + log_sd - RATE * (np.exp(log_sigma) + np.exp(log_sd)))
+    return special.logsumexp(log_joints)
 
 
 def normal_elpd(row, *arrays):
@@ -59,7 +60,8 @@ def test_a_poisson_outlier():
 @pytest.mark.parametrize("is_alone", [False, True])
 def test_an_outlier_among_groups(method, is_alone):
     rng = np.random.default_rng(0)
-    groups = np.r_[6 * is_alone, np.repeat(range(6), 4)]
+    outliers_group = 6 if is_alone else 0
+    groups = np.r_[outliers_group, np.repeat(range(6), 4)]
     y = rng.normal(size=7)[groups] + np.r_[25, rng.normal(size=24)]
     loo = rw.fit(
         "y ~ 1 + (1 | g)", {"y": y, "g": groups}, family="gaussian", priors=PRIORS, method=method, seed=1
