@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reweigh.arrays import Floats
-from reweigh.errors import FitError, InputError, warn
+from reweigh.errors import InputError, warn
 from reweigh.inference.custom import infer_custom
 from reweigh.inference.importance.grid import read_axes
 from reweigh.inference.options import Options
 from reweigh.inference.posterior import Posterior
 from reweigh.inference.quadrature import rules
-from reweigh.inference.quadrature.route import scale_coordinates
+from reweigh.inference.quadrature.axes import likelihood_on_axes
 from reweigh.inference.widening.sequence import infer_with_defaults
 from reweigh.model.default_priors import complete
 from reweigh.model.families import family_named
@@ -26,12 +26,12 @@ from reweigh.results.fit import Fit
 from reweigh.threads import single_threaded_blas
 from reweigh.weights import as_floats
 
+# A user's density has no gradients, and importance sampling seldom passes its checks in more dimensions than this.
 MOST_OWN_PARAMETERS = 200
-_GRID_QUADRATURE_ERROR, _MOST_GRID_NODES = 1e-6, 30_000
 
 
 def _warned(posterior: Posterior) -> Posterior:
-    """Only a method chosen by name returns draws that failed their checks."""
+    """Warns of draws that failed their checks, which only a method chosen by name returns."""
     if not posterior.diagnostics.ok:
         warn(f"These draws are {posterior.diagnostics}. The default, method='auto', works on until its checks pass.")
     return posterior
@@ -77,7 +77,8 @@ def fit(
         raise InputError(f"priors must be given as reweigh.Priors(...), not as {type(priors).__name__}.")
     with single_threaded_blas():
         recipe, numbers = bind(formula, data, family_named(family, link), trials)
-        priors = priors or Priors()
+        if priors is None:
+            priors = Priors()
         model = Model(numbers, complete(priors, numbers, recipe))
         model, posterior = infer_with_defaults(model, recipe, priors, options)
     return Fit(recipe, model, _warned(posterior))
@@ -121,22 +122,12 @@ def log_likelihood_grid(
 
     The result has one axis for each parameter, in the order of `axes`. One factor's effects are integrated out.
     """
-    numbers = bind(formula, data, family_named(family, link), trials)[1]
+    _, numbers = bind(formula, data, family_named(family, link), trials)
     rules.require_for_grid(numbers)
     with single_threaded_blas():
-        # The grid's axes are the coefficients themselves, so they must not be rotated.
         parameters = complete(Priors(), numbers)
-        unrotated = replace(parameters.main, basis=np.eye(parameters.n_coefficients), aliased=[])
-    model, width = Model(numbers, parameters.with_main(unrotated)), rules.width_of(numbers)
-    values, size = read_axes(axes, model.names, ordered=False), model.parameters.n_coefficients
-    coordinates = values[:size] + scale_coordinates(model, values[size:])
-    order, previous = [model.names.index(name) for name in axes], None
-    ladder = [count for count in rules.LADDER[4::2] if count**width < _MOST_GRID_NODES]
-    for n_nodes in [1] if rules.is_exact(numbers) else ladder:
-        grid = model.kernel.log_likelihood_grid(coordinates, rules.rule(n_nodes, width))
-        if n_nodes == 1 or (
-            previous is not None and np.allclose(grid, previous, _GRID_QUADRATURE_ERROR, _GRID_QUADRATURE_ERROR)
-        ):
-            return grid.reshape([len(axis) for axis in values]).transpose(order)
-        previous = grid
-    raise FitError("Quadrature does not settle at some of these points. Shorten the axes of the sds.")
+    # The grid's axes are the coefficients themselves, so they must not be rotated.
+    unrotated = [replace(block, basis=np.eye(len(block.names)), aliased=[]) for block in parameters.coefficients]
+    model = Model(numbers, replace(parameters, coefficients=unrotated))
+    grid = likelihood_on_axes(model, read_axes(axes, model.names, ordered=False))
+    return grid.transpose([parameters.named(name).position for name in axes])

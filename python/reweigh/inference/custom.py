@@ -10,10 +10,10 @@ import numpy as np
 from reweigh import seeds
 from reweigh.arrays import Floats
 from reweigh.errors import InputError
-from reweigh.inference.importance.grid import read_axes
+from reweigh.inference.importance.grid import Axes, read_axes
 from reweigh.inference.importance.target import LogDensity, RouteError, Target
 from reweigh.inference.mode import find_mode
-from reweigh.inference.options import Axes, Options, recorded, run_method
+from reweigh.inference.options import Options, recorded, run_method
 from reweigh.inference.posterior import Gaussian, Posterior
 from reweigh.inference.routes import failure
 from reweigh.weights import as_floats

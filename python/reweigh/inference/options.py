@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from reweigh import seeds
-from reweigh.arrays import Floats
 from reweigh.errors import InputError, require_choice, whole_number
 from reweigh.inference.importance import grid, normal
 from reweigh.inference.importance.adaptive import adaptive_importance
@@ -43,17 +42,13 @@ class Options:
         return "normal" in (self.method, self.proposal)
 
 
-@dataclass(frozen=True)
-class Axes:
-    """How a target's points follow from its named parameters, for a grid on the user's axes."""
-
-    values: Mapping[str, Floats]
-    place: grid.Placement
-    floors: Floats
-
-
 def run_method(
-    target: Target, laplace: Gaussian, options: Options, axes: Axes | None, rng: np.random.Generator, steps: list[str]
+    target: Target,
+    laplace: Gaussian,
+    options: Options,
+    axes: grid.Axes | None,
+    rng: np.random.Generator,
+    steps: list[str],
 ) -> Posterior:
     if axes is not None:
         return grid.on_given_axes(target, laplace, axes.values, axes.place, axes.floors, options.n_draws, rng, steps)

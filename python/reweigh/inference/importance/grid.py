@@ -25,6 +25,15 @@ _WIDEST_CELL = 0.5
 Placement = Callable[[Floats], tuple[Floats, Floats]]
 
 
+@dataclass(frozen=True)
+class Axes:
+    """How a target's points follow from its named parameters, for a grid on the user's axes."""
+
+    values: Mapping[str, Floats]
+    place: Placement
+    floors: Floats
+
+
 def read_axes(axes: Mapping[str, Any], names: list[str], *, ordered: bool) -> list[Floats]:
     """The user's axes, in the order of `names`. If `ordered`, they must be fit to cut into cells."""
     if not isinstance(axes, Mapping):

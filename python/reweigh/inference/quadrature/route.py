@@ -6,15 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from reweigh.arrays import Floats
-from reweigh.errors import InputError
-from reweigh.inference.importance.grid import read_axes
 from reweigh.inference.importance.target import RouteError, Target
 from reweigh.inference.latent import Latent
 from reweigh.inference.mode import WIDEST_HESSIAN, find_mode
-from reweigh.inference.options import Axes, Options, run_method
+from reweigh.inference.options import Options, run_method
 from reweigh.inference.posterior import Estimate, Gaussian, Posterior, ess_goal
 from reweigh.inference.quadrature import rules
+from reweigh.inference.quadrature.axes import posterior_axes
 from reweigh.inference.walls import may_have_walls
 from reweigh.model.model import Model
 
@@ -33,34 +31,6 @@ def lacks_scatter(model: Model, normal: Gaussian) -> bool:
     if (sigma := model.parameters.residual_sd) is None:
         return False
     return bool(normal.mean[sigma.position - len(model.names)] < math.log(model.parameters.unit * _LEAST_SCATTER))
-
-
-def scale_coordinates(model: Model, axes: list[Floats]) -> list[Floats]:
-    """Turns values of the scales, one array for each, into the logarithms that the kernels take."""
-    if any(block.correlation_names for block in model.parameters.covariances):
-        raise InputError(
-            "Axes cannot be given for a model with correlated effects. Use (1 + x || g), or leave them out."
-        )
-    for name, axis in zip(model.names[model.parameters.n_coefficients :], axes, strict=True):
-        if axis.min() < 0:
-            raise InputError(f"The axis for {name!r} cannot be negative.")
-    return [np.log(np.maximum(axis, 1e-100)) for axis in axes]
-
-
-def _given_axes(model: Model, options: Options) -> Axes | None:
-    if options.axes is None:
-        return None
-    size, values = model.parameters.n_coefficients, read_axes(options.axes, model.names, ordered=True)
-    scale_coordinates(model, values[size:])
-    inverse = np.linalg.inv(model.parameters.basis)
-
-    def place(named: Floats) -> tuple[Floats, Floats]:
-        logs = np.array(scale_coordinates(model, list(named.T[size:]))).reshape(-1, len(named))
-        return np.hstack([named[:, :size] @ inverse.T, logs.T]), np.linalg.slogdet(inverse)[1] - logs.sum(axis=0)
-
-    return Axes(
-        dict(zip(model.names, values, strict=True)), place, np.where(np.arange(len(values)) < size, -math.inf, 0)
-    )
 
 
 def _peak(latent: Latent, n_nodes: int, guess: Gaussian, precise: bool = False) -> Gaussian:
@@ -97,7 +67,11 @@ def integrated(
     """`proposal` takes the place of the normal approximation at the mode."""
     if starts_at_peak(latent.model):
         latent = latent.at_peak()
-    model, width, axes = latent.model, rules.width_of(latent.model.data), _given_axes(latent.model, options)
+    model, width, axes = (
+        latent.model,
+        rules.width_of(latent.model.data),
+        None if options.axes is None else posterior_axes(latent.model, options.axes),
+    )
     has_fallback = options.method == "auto" and latent.can_hold_effects(options.n_draws)
 
     def run(n_nodes: int, laplace: Gaussian) -> Posterior:

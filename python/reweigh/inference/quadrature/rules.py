@@ -1,12 +1,15 @@
-"""A model's density with one factor's effects integrated out, and how many Gauss-Hermite nodes that takes.
+"""A model's density with one term's effects integrated out, and how many Gauss-Hermite nodes that takes.
 
-Pareto k cannot see quadrature error, so a rule is always checked against a finer one.
+Pareto k cannot see quadrature error, so a rule is always checked against a finer one. Throughout, `n_nodes` counts the
+nodes along each effect, and `width` is the number of effects a level, so a rule has n_nodes ** width nodes in all.
 """
 
 import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +19,30 @@ from reweigh.errors import InputError
 from reweigh.model.data import Data
 from reweigh.model.model import Model
 
+# The counts of nodes that are tried. Each is about a third more than the last, so few are wasted by overshooting.
 LADDER = (3, 4, 5, 7, 9, 12, 16, 21, 28, 37, 49, 65, 86, 114, 151)
-# Along each effect, by the number of effects a level.
+# The most nodes to sample with, by width. For one effect that leaves two rungs to check against. For more it limits the
+# cost, to 1,369 and 1,728 nodes in all.
 MOST_NODES = {1: 86, 2: 37, 3: 12}
-# Work of more than this many rows x points is cut up, to show its progress.
+# The search for a level's mode stops at these tolerances. A rule a little off centre is still accurate, but finite
+# differences would magnify the jumps between points that took different numbers of steps.
+_ROUGH_CENTRING = 0.01
+_SMOOTH_CENTRING = 1e-9
+# With three effects, a rule two rungs up has over five times the nodes. From this count on, one rung has to do.
+_FEWEST_COSTLY_NODES = 5
+# Quadrature is costly if a small rule, of this many nodes along each effect, does more work at one point than this
+# many passes over the rows. The two numbers set where NUTS starts to be tried first, and affect only the speed.
+_SMALL_RULE = 4
+_MOST_CHEAP_PASSES = 8
+# Work of more than this many rows x nodes x points is cut into chunks, to show its progress.
 _LONG_WORK = 100_000_000
+# A chunk holds a multiple of this many points, so that it fills the lanes of many threads.
+_CHUNK_UNIT = 128
 
 
 def width_of(data: Data) -> int:
-    return sum(len(factor.columns) for factor in data.terms)
+    """The number of effects a level, for data with at most one term."""
+    return sum(term.width for term in data.terms)
 
 
 def is_integrable(data: Data) -> bool:
@@ -46,41 +64,113 @@ def is_exact(data: Data) -> bool:
 
 def is_costly(model: Model) -> bool:
     """Whether an easy run of NUTS would be faster. That takes slopes on columns that vary from row to row."""
-    return not is_exact(model.data) and bool(4 ** width_of(model.data) * model.kernel.n_cells > 8 * model.data.n_rows)
+    if is_exact(model.data):
+        return False
+    work = _SMALL_RULE ** width_of(model.data) * model.kernel.n_cells
+    return bool(work > _MOST_CHEAP_PASSES * model.data.n_rows)
+
+
+class Rule(NamedTuple):
+    """A product of Gauss-Hermite rules for a standard normal, as the core takes it."""
+
+    nodes: Floats
+    """Nodes x width."""
+    log_weights: Floats
+    """Each is ln(weight) + |node|^2 / 2, which takes the normal density back out of the weight."""
+    tolerance: float
+    """The search for the mode that a level's rule is centred on ends with a step of this squared length."""
 
 
 @cache
-def rule(n_nodes: int, width: int, smooth: bool = False) -> tuple[Floats, Floats, float]:
-    """The product rule for a standard normal: its nodes, ln(weight) + |node|^2 / 2, and how closely to centre it.
-
-    If `smooth`, the result is fit for finite differences, at the price of about two more Newton steps in each group.
-    """
+def rule(n_nodes: int, width: int, smooth: bool = False) -> Rule:
+    """The product rule. A `smooth` one suits finite differences, and costs about two more Newton steps a level."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(n_nodes)
+    log_weights = np.log(weights / weights.sum()) + nodes**2 / 2
     picks = np.array(list(product(range(n_nodes), repeat=width)), dtype=np.int64)
-    return nodes[picks], (np.log(weights / weights.sum()) + nodes**2 / 2)[picks].sum(axis=1), 1e-9 if smooth else 0.01
-
-
-def finer(n_nodes: int, width: int) -> int:
-    """The finest rule to check one against: two rungs up, where that is affordable."""
-    return LADDER[min(LADDER.index(n_nodes) + (2 if width < 3 or n_nodes < 5 else 1), len(LADDER) - 1)]
+    return Rule(nodes[picks], log_weights[picks].sum(axis=1), _SMOOTH_CENTRING if smooth else _ROUGH_CENTRING)
 
 
 def log_likelihood(model: Model, n_nodes: int, points: Floats, smooth: bool = False) -> Floats:
-    step = 128 * max(_LONG_WORK // max(model.data.n_rows, 1) // n_nodes // 128, 1)
-    if len(points) <= step:
-        return model.kernel.log_likelihood(np.ascontiguousarray(points), rule(n_nodes, width_of(model.data), smooth))
+    """The log likelihood at points x coordinates, with the effects integrated out."""
+    nodes = rule(n_nodes, width_of(model.data), smooth)
+    n_affordable = _LONG_WORK // max(model.data.n_rows, 1) // n_nodes
+    length = _CHUNK_UNIT * max(n_affordable // _CHUNK_UNIT, 1)
+    if len(points) <= length:
+        return model.kernel.log_likelihood(np.ascontiguousarray(points), nodes)
     values = np.empty(len(points))
     with progress.bar("Weighing", len(points), "points") as advance:
-        for first in range(0, len(points), step):
-            values[first : first + step] = log_likelihood(model, n_nodes, points[first : first + step], smooth)
-            advance(len(values[first : first + step]))
+        for first in range(0, len(points), length):
+            chunk = np.ascontiguousarray(points[first : first + length])
+            values[first : first + length] = model.kernel.log_likelihood(chunk, nodes)
+            advance(len(chunk))
     return values
 
 
 def log_posterior(model: Model, n_nodes: int, points: Floats, smooth: bool = False) -> Floats:
+    """The log posterior density of the points themselves, up to the marginal likelihood."""
     points = np.ascontiguousarray(points)
-    log_prior, log_jacobian, _ = model.kernel.prior_table(points)
-    return log_likelihood(model, n_nodes, points, smooth) + log_prior + log_jacobian
+    prior = model.prior_table(points)
+    return log_likelihood(model, n_nodes, points, smooth) + prior.log_prior + prior.log_jacobian
+
+
+def finer(n_nodes: int, width: int) -> int:
+    """The finest rule to check one against: two rungs up, where that is affordable."""
+    n_rungs = 2 if width < 3 or n_nodes < _FEWEST_COSTLY_NODES else 1
+    return LADDER[min(LADDER.index(n_nodes) + n_rungs, len(LADDER) - 1)]
+
+
+class Rung(NamedTuple):
+    """A count of nodes to try."""
+
+    n_nodes: int
+    references: tuple[int, ...]
+    """The larger counts that it must agree with, the finest first."""
+
+
+def rungs(width: int, least: int = LADDER[0], *, checks_twice: bool = False) -> Iterator[Rung]:
+    """The counts from `least` up that may be sampled with.
+
+    Errors oscillate with the count, so any one finer rule could agree by chance. With `checks_twice`, the next rung
+    must agree too.
+    """
+    for at, n_nodes in enumerate(LADDER):
+        if least <= n_nodes <= MOST_NODES[width]:
+            finest = finer(n_nodes, width)
+            yield Rung(n_nodes, (finest, LADDER[at + 1]) if checks_twice else (finest,))
+
+
+class Climb(NamedTuple):
+    """Where a climb up the ladder stopped."""
+
+    n_nodes: int
+    values: Floats
+    finer_values: Floats
+    """The values under the finest of that rung's references."""
+    is_settled: bool
+    """False if the rungs ran out."""
+
+
+def climb(ladder: Iterable[Rung], evaluate: Callable[[int], Floats], agree: Callable[[Floats, Floats], bool]) -> Climb:
+    """Finds the first rung whose values agree with those of its references, or else the last rung.
+
+    `evaluate` gives the values for a count of nodes, and is called once for each. `agree` takes a rung's values, and
+    then a reference's.
+    """
+    known: dict[int, Floats] = {}
+
+    def values_with(n_nodes: int) -> Floats:
+        if n_nodes not in known:
+            known[n_nodes] = evaluate(n_nodes)
+        return known[n_nodes]
+
+    for n_nodes, references in ladder:
+        # The values may be a whole grid, so those that no later rung needs are let go.
+        for passed in [count for count in known if count < n_nodes]:
+            del known[passed]
+        is_settled = all(agree(values_with(n_nodes), values_with(count)) for count in references)
+        if is_settled:
+            break
+    return Climb(n_nodes, known[n_nodes], known[references[0]], is_settled)
 
 
 @dataclass(frozen=True)
@@ -94,25 +184,32 @@ class Choice:
     """Its mean, which only moves the marginal likelihood."""
 
 
+def _spread_and_shift(errors: Floats) -> tuple[float, float]:
+    """The sd and the mean. NumPy's own functions take several times as long on so few numbers."""
+    shift = float(errors.sum()) / len(errors)
+    centred = errors - shift
+    return math.sqrt(centred @ centred / len(errors)), shift
+
+
 class Probes:
     """A few points at which to compare rules."""
 
     def __init__(self, model: Model, points: Floats) -> None:
-        self._n_levels = model.data.terms[0].n_levels
-        self._width, self._at = width_of(model.data), cache(lambda n_nodes: log_likelihood(model, n_nodes, points))
+        self._model = model
+        self._log_likelihood = cache(lambda n_nodes: log_likelihood(model, n_nodes, points))
 
     def difference(self, n_nodes: int, more_nodes: int) -> Choice:
-        errors = self._at(more_nodes) - self._at(n_nodes)
-        shift = float(errors.sum()) / len(errors)
-        return Choice(n_nodes, math.sqrt((errors - shift) @ (errors - shift) / len(errors)), shift)
+        return Choice(n_nodes, *_spread_and_shift(self._log_likelihood(more_nodes) - self._log_likelihood(n_nodes)))
 
     def fewest_nodes(self, tolerance: float, least: int = LADDER[0]) -> Choice:
         """The first rule from `least` up whose spread is within `tolerance`, or else the last."""
-        for n_nodes in (count for count in LADDER if least <= count <= MOST_NODES[self._width]):
-            choice = self.difference(n_nodes, finer(n_nodes, self._width))
-            # Errors oscillate with the count, so any one finer rule could agree by chance.
-            both = (choice, self.difference(n_nodes, LADDER[LADDER.index(n_nodes) + 1]))
-            # The finer rule corrects the shift, but can be trusted to only where each group's share of it is small.
-            if all(max(each.spread, abs(each.shift) / math.sqrt(self._n_levels)) <= tolerance for each in both):
-                break
-        return choice
+        data = self._model.data
+        (term,) = data.terms
+
+        def agree(values: Floats, finer_values: Floats) -> bool:
+            spread, shift = _spread_and_shift(finer_values - values)
+            # The finer rule corrects the shift, but can be trusted to only where each level's share of it is small.
+            return max(spread, abs(shift) / math.sqrt(term.n_levels)) <= tolerance
+
+        top = climb(rungs(term.width, least, checks_twice=True), self._log_likelihood, agree)
+        return Choice(top.n_nodes, *_spread_and_shift(top.finer_values - top.values))

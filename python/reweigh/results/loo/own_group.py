@@ -25,6 +25,16 @@ _N_PROBES = 16
 _TOLERANCE, _WORST_ERROR = 0.0005, 0.03
 
 
+def _row_errors(values: Floats, finer_values: Floats) -> Floats:
+    """How much more nodes change each row's log likelihood, from two results as rows x draws."""
+    errors: Floats = np.abs(finer_values - values).mean(axis=1)
+    return errors
+
+
+def _agree(values: Floats, finer_values: Floats) -> bool:
+    return bool(_row_errors(values, finer_values).max() <= _TOLERANCE)
+
+
 class OwnGroups:
     """For the factor at position `factor`."""
 
@@ -78,11 +88,9 @@ class OwnGroups:
         n_nodes, errors = 1, np.zeros(len(rows))
         if not rules.is_exact(self._data):
             probes = slice(None, None, max(self._effects.n_draws // _N_PROBES, 1))
-            for n_nodes in (count for count in rules.LADDER if count <= rules.MOST_NODES[self._width]):
-                finer = with_nodes(rules.finer(n_nodes, self._width), probes)
-                errors = np.abs(finer - with_nodes(n_nodes, probes)).mean(axis=1)
-                if errors.max() <= _TOLERANCE:
-                    break
+            top = rules.climb(rules.rungs(self._width), lambda count: with_nodes(count, probes), _agree)
+            n_nodes = top.n_nodes
+            errors = _row_errors(top.values, top.finer_values)
         values = with_nodes(n_nodes, slice(None))
         is_sound = (errors <= _WORST_ERROR) & np.isfinite(values).all(axis=1)
         return rows[is_sound], values[is_sound]
