@@ -24,22 +24,28 @@ def table(seed):
     return columns | {"y": 2 + columns["x"] + np.sin(a) + rng.standard_normal(N_ROWS)}
 
 
+def gaussian_data(formula, columns):
+    _, data = bind(formula, columns, family_named("gaussian", None), None)
+    return data
+
+
 def sum_of_squares(data, coefficients, effects):
     eta = data.main.offset + coefficients @ data.main.design
-    for factor, values in zip(data.terms, effects, strict=True):
-        eta = eta + (values[factor.codes].T * factor.design).sum(axis=0)
+    for term, values in zip(data.terms, effects, strict=True):
+        eta = eta + (values[term.codes].T * term.design).sum(axis=0)
     return np.square(data.observations.response - eta).sum()
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.sampled_from(TERMS), st.sampled_from(["0", "x", "x * z + first"]), st.integers(0, 1000))
 def test_any_parameters_leave_the_same_sum_of_squares(terms, fixed, seed):
-    data = bind(f"y ~ {fixed} + offset(o) + {terms}", table(seed), family_named("gaussian", None), None)[1]
-    few, rng = condensed(data), np.random.default_rng(seed)
+    data = gaussian_data(f"y ~ {fixed} + offset(o) + {terms}", table(seed))
+    few = condensed(data)
+    rng = np.random.default_rng(seed)
     assert few.n_rows < N_ROWS / 2
     assert_allclose(few.observations.trials.sum(), N_ROWS)
     coefficients = rng.standard_normal(len(data.main.design))
-    effects = [rng.standard_normal((factor.n_levels, len(factor.columns))) for factor in data.terms]
+    effects = [rng.standard_normal((term.n_levels, term.width)) for term in data.terms]
     assert_allclose(sum_of_squares(few, coefficients, effects), sum_of_squares(data, coefficients, effects), rtol=1e-12)
 
 
@@ -56,7 +62,8 @@ def test_the_likelihood_with_its_constants_is_that_of_the_rows():
 @pytest.mark.parametrize("method", ["importance", "nuts"])
 def test_a_regression_has_its_exact_posterior(method):
     # Under flat priors, the precision is gamma with shape (n - 3) / 2 and rate half the least sum of squares.
-    columns, flat = table(2), rw.Flat()
+    columns = table(2)
+    flat = rw.Flat()
     priors = rw.Priors(intercept=flat, coefficients=flat, sigma=flat)
     fit = rw.fit("y ~ x", columns, family="gaussian", priors=priors, method=method, seed=1)
     (slope, _), (least,), *_ = np.polyfit(columns["x"], columns["y"], 1, full=True)
@@ -67,8 +74,10 @@ def test_a_regression_has_its_exact_posterior(method):
 
 
 def test_rows_that_cannot_be_condensed_are_kept():
-    crossed = bind("y ~ (1 + x + z | a) + (1 | b)", table(3), family_named("gaussian", None), None)[1]
+    crossed = gaussian_data("y ~ (1 + x + z | a) + (1 | b)", table(3))
     counts = replace(crossed, family=family_named("poisson", None), terms=[])
     assert condensed(counts) is counts
     many = replace(crossed, terms=[replace(crossed.terms[1], codes=np.arange(N_ROWS), n_levels=N_ROWS)])
     assert condensed(many) is many
+    two_predictors = replace(crossed, predictors=[crossed.main, crossed.main], terms=[])
+    assert condensed(two_predictors) is two_predictors

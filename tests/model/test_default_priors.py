@@ -39,22 +39,22 @@ def implied_by_prior(model):
 
     The covariance of correlated effects is split into the parts that have independent scales.
     """
-    prior, data = model.parameters.main, model.data
+    prior = model.parameters.main
+    data = model.data
     moves = data.main.design.T @ prior.basis @ np.linalg.inv(prior.combinations)
     means, sds = np.array([(each.mean, each.sd) for each in prior.priors]).T
     parts = [moves @ means, moves * sds**2 @ moves.T]
     for block in model.parameters.covariances:
-        for column, sd in zip(
-            block.basis.T @ data.terms[block.term].design[block.columns], block.sd_priors, strict=True
-        ):
+        columns = block.basis.T @ data.terms[block.term].design[block.columns]
+        for column, sd in zip(columns, block.sd_priors, strict=True):
             parts.append(np.outer(column, column) / sd.rate**2)
     return np.concatenate([part.ravel() for part in parts])
 
 
 @pytest.mark.parametrize("formula", ANY_ORIGIN + OWN_ORIGIN)
-@pytest.mark.parametrize("factor", [1e-9, -3, 1e9])
-def test_the_prior_ignores_a_predictors_units(formula, factor, build):
-    rescaled = DATA.assign(x=DATA.x * factor, z=DATA.z * 77)
+@pytest.mark.parametrize("multiplier", [1e-9, -3, 1e9])
+def test_the_prior_ignores_a_predictors_units(formula, multiplier, build):
+    rescaled = DATA.assign(x=DATA.x * multiplier, z=DATA.z * 77)
     np.testing.assert_allclose(*(implied_by_prior(build(formula, data)) for data in (DATA, rescaled)), atol=1e-8)
 
 
@@ -80,15 +80,15 @@ def test_predictions_ignore_a_predictors_units_and_origin(formula, fit):
 
 
 @pytest.mark.parametrize("formula", ["y ~ x * z", "y ~ 0 + f", "y ~ x + (1 + x | g)", "y ~ (1 | g) + (1 | f)"])
-@pytest.mark.parametrize(("factor", "shift"), [(1e-12, 0), (1e12, 3e17)])
-def test_predictions_follow_a_normal_responses_units(formula, factor, shift, fit):
-    rescaled = fit(formula, DATA.assign(y=DATA.y * factor + shift), "gaussian", draws=4000, seed=2)
-    assert_same_predictions(fit(formula, DATA, "gaussian", draws=4000), rescaled, lambda eta: eta * factor + shift)
+@pytest.mark.parametrize(("multiplier", "shift"), [(1e-12, 0), (1e12, 3e17)])
+def test_predictions_follow_a_normal_responses_units(formula, multiplier, shift, fit):
+    rescaled = fit(formula, DATA.assign(y=DATA.y * multiplier + shift), "gaussian", draws=4000, seed=2)
+    assert_same_predictions(fit(formula, DATA, "gaussian", draws=4000), rescaled, lambda eta: eta * multiplier + shift)
 
 
 def test_the_prior_of_a_rate_follows_the_exposures_units(build):
     hours, seconds = (
-        build("y ~ z + offset(log(x))", DATA.assign(x=DATA.x * factor)).parameters.main for factor in (1, 3600)
+        build("y ~ z + offset(log(x))", DATA.assign(x=DATA.x * multiplier)).parameters.main for multiplier in (1, 3600)
     )
     np.testing.assert_allclose(hours.centre - seconds.centre, [np.log(3600), 0], atol=1e-12)
 
@@ -97,16 +97,17 @@ def test_counts_and_their_single_trials_get_one_prior(build):
     counts = DATA.assign(n=DATA.y + DATA.g)
     singles = counts.loc[counts.index.repeat(counts.n)].assign(y=0)
     formula = "y ~ x + offset(z) + (x | g)"
-    first, second = build(formula, counts, "binomial", trials="n"), build(formula, singles, "binomial")
+    first = build(formula, counts, "binomial", trials="n")
+    second = build(formula, singles, "binomial")
     points = rng.normal(size=(5, 5))
     np.testing.assert_allclose(first.named_values(points), second.named_values(points))
     np.testing.assert_allclose(first.log_prior(points), second.log_prior(points))
 
 
-@pytest.mark.parametrize("factor", [1, 1e6, 1e-6])
-def test_years_give_the_same_growth_in_any_units(factor, fit):
-    data = {"year": np.arange(2001, 2007) * factor, "y": [100, 122, 149, 182, 223, 272]}
-    slope = fit("y ~ year", data, draws=4000).draws["year"] * factor
+@pytest.mark.parametrize("multiplier", [1, 1e6, 1e-6])
+def test_years_give_the_same_growth_in_any_units(multiplier, fit):
+    data = {"year": np.arange(2001, 2007) * multiplier, "y": [100, 122, 149, 182, 223, 272]}
+    slope = fit("y ~ year", data, draws=4000).draws["year"] * multiplier
     assert slope.mean() == pytest.approx(0.2, abs=0.005)
     assert slope.std() == pytest.approx(0.019, abs=0.003)
 

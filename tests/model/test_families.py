@@ -45,7 +45,8 @@ def test_population_averages_match_integration(family, sd):
     ],
 )
 def test_simulated_outcomes_have_the_familys_distribution(name, distribution):
-    mean, at = np.full(40_000, 0.6), np.arange(-1, 9)
+    mean = np.full(40_000, 0.6)
+    at = np.arange(-1, 9)
     outcomes = family_named(name, None).simulate(np.random.default_rng(1), mean, np.array(9.0), np.array([0.8]))
     np.testing.assert_allclose((outcomes[:, None] <= at).mean(0), distribution.cdf(at), atol=5 * 0.5 / 200)
 

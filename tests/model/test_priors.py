@@ -101,14 +101,14 @@ def orthonormal_root(columns):
 def test_the_default_for_correlated_effects_is_as_documented(effects, size, slopes, build):
     """Exponential sds and LKJ(2) for orthonormal columns, carried to the named parameters by a numerical Jacobian."""
     model = build(f"y ~ 0 + ({effects} | g)", slopes)
-    root, lower = orthonormal_root(model.data.terms[0].design), np.tril_indices(size, -1)
+    root = orthonormal_root(model.data.terms[0].design)
+    lower = np.tril_indices(size, -1)
 
     def for_orthonormal_columns(named):
         correlations = np.zeros((size, size))
         correlations[lower] = named[size:]
-        covariance = (
-            root @ ((correlations + correlations.T + np.eye(size)) * np.outer(named[:size], named[:size])) @ root.T
-        )
+        correlations = correlations + correlations.T + np.eye(size)
+        covariance = root @ (correlations * np.outer(named[:size], named[:size])) @ root.T
         sds = np.sqrt(covariance.diagonal())
         return np.concatenate([sds, (covariance / np.outer(sds, sds))[lower]])
 
@@ -132,7 +132,8 @@ def test_the_default_for_correlated_effects_is_as_documented(effects, size, slop
 def test_the_default_for_coefficients_is_as_documented(family, link, centre, unit, frame, build):
     formula = "y ~ x * f" if family == "gaussian" else "y ~ x + I(x**2) + log(x) + sin(x) + cos(x)"
     model = build(formula, frame, family, link=link, trials=20 if link else None)
-    (points, named), design = at_random_points(model), model.data.main.design
+    points, named = at_random_points(model)
+    design = model.data.main.design
     covariance = (5 * unit(frame.y)) ** 2 * np.linalg.inv(design @ design.T / 12)
     expected = stats.multivariate_normal(np.eye(6)[0] * centre(frame.y), covariance).logpdf(named[:6].T)
     expected += stats.expon(scale=unit(frame.y)).logpdf(named[6:]).sum(0)
@@ -140,7 +141,7 @@ def test_the_default_for_coefficients_is_as_documented(family, link, centre, uni
 
 
 @pytest.mark.parametrize(("link", "unit", "spread"), [("logit", 2, 3), ("probit", 1.25, 1.8), ("cloglog", 1.25, 2.1)])
-def test_the_default_for_steps_is_as_documented(link, unit, spread, frame, build):
+def test_the_default_for_indicators_is_as_documented(link, unit, spread, frame, build):
     model = build("y ~ x * f", frame, "binomial", link=link, trials=20)
     points, named = at_random_points(model)
     line = np.array([np.ones(12), stats.zscore(frame.x)])
@@ -162,9 +163,8 @@ def test_the_density_that_is_sampled_is_that_of_the_named_parameters(priors, slo
     model = build("y ~ x + z + (x + z | g) + (0 + w | g) + (w | f)", slopes, "negative_binomial", priors=priors)
     points = at_random_points(model)[0]
     jacobians = [log_jacobian(model.named_values, point) for point in points]
-    np.testing.assert_allclose(
-        sum(model.kernel.prior_table(points)[:2]), model.log_prior(points) + jacobians, atol=1e-5
-    )
+    table = model.prior_table(points)
+    np.testing.assert_allclose(table.log_prior + table.log_jacobian, model.log_prior(points) + jacobians, atol=1e-5)
 
 
 def test_a_class_that_the_model_lacks_is_ignored(frame, fit, assert_same):

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import reweigh as rw
 from reweigh.model import propriety
+from reweigh.model.model import Model
 
 FLAT = rw.Priors(intercept=rw.Flat(), coefficients=rw.Flat())
 LINKS = ["logit", "probit", "cloglog"]
@@ -160,3 +163,37 @@ def test_a_flat_sd_needs_enough_levels(formula, family, n_levels, is_flat, is_pr
     fixed = rw.Flat() if is_flat else None
     priors = rw.Priors(intercept=fixed, coefficients=fixed, sd=rw.Flat())
     assert passes(build(formula, frame[: 3 * n_levels], family, priors=priors)) == is_proper
+
+
+def with_second_predictor(first, second):
+    """One model with the main predictors of both. It takes the second's terms, which add to the second predictor."""
+    terms = [replace(term, predictor=1) for term in second.data.terms]
+    data = replace(first.data, predictors=[first.data.main, second.data.main], terms=terms)
+    coefficients = [first.parameters.main, second.parameters.main]
+    return Model(data, replace(first.parameters, coefficients=coefficients, covariances=second.parameters.covariances))
+
+
+def test_separation_is_judged_by_the_main_predictors_own_covariance(build):
+    separated = build(*SEPARATED["complete"], "binomial", priors=FLAT)
+    model = with_second_predictor(separated, build("y ~ 1", {"y": X}))
+    propriety.check_separation(model, np.diag([1, 1, 1e6]))
+    with pytest.raises(rw.InputError, match="separated"):
+        propriety.check_separation(model, np.diag([1e6, 1e6, 1]))
+
+
+def test_a_second_predictor_is_checked_for_aliased_columns(frame, build):
+    aliased = build("y ~ x + k", frame.assign(k=2 * frame.x), priors=FLAT)
+    with pytest.raises(rw.InputError, match="'k' is constant, or a combination"):
+        propriety.check(with_second_predictor(build("y ~ 1", frame), aliased))
+
+
+@pytest.mark.parametrize(("flat_in", "is_proper"), [("main", True), ("second", False)])
+def test_only_its_own_predictors_flat_coefficients_stand_in_for_an_effect(flat_in, is_proper, frame, build):
+    two_levels = frame[:6]
+    main = build("y ~ 1", two_levels, priors=FLAT if flat_in == "main" else None)
+    priors = rw.Priors(intercept=rw.Flat() if flat_in == "second" else None, sd=rw.Flat())
+    assert passes(with_second_predictor(main, build("y ~ (1 | g)", two_levels, priors=priors))) == is_proper
+
+
+def test_a_second_predictors_effects_cannot_absorb_the_residual(frame, build):
+    assert passes(with_second_predictor(build("y ~ 1", frame, "gaussian"), build("y ~ (1 | x)", frame)))

@@ -29,6 +29,5 @@ def test_errors_count_rows_as_the_user_does(build):
 
 
 def test_offsets_add_up(frame, build):
-    np.testing.assert_allclose(
-        build("y ~ offset(log(x)) + offset(g)", frame).data.main.offset, np.log(frame.x) + frame.g
-    )
+    model = build("y ~ offset(log(x)) + offset(g)", frame)
+    np.testing.assert_allclose(model.data.main.offset, np.log(frame.x) + frame.g)

@@ -23,37 +23,46 @@ from reweigh.model.families.base import Family
 from reweigh.model.response import checked_trials, read_counts, read_response
 from reweigh.model.terms import Term
 
-WIDEST_FACTOR = 20
-MOST_FACTORS = 50
+# A level's effects have a dense covariance matrix. At this width it already has 210 parameters.
+_WIDEST_FACTOR = 20
+# Nesting and products let a short formula ask for very many factors, each of which holds a code for every row.
+_MOST_FACTORS = 50
+# A message offers this many of a response's labels as the success, so that it stays readable.
+_MOST_EXAMPLES = 3
 
 
 @dataclass(frozen=True)
 class FactorRecipe:
+    """How to read one grouping factor. All the formula's group terms for it make one `Term` of the model."""
+
     grouping: Grouping
-    terms: list[GroupTerm]
+    group_terms: list[GroupTerm]
     designs: list[Design]
-    """One for each term."""
+    """One for each group term."""
 
     def matrix(self, table: Table) -> Floats:
+        """The columns that the factor's effects multiply, as columns x rows."""
         return np.concatenate([design.matrix(table) for design in self.designs])
 
     def term_without_rows(self) -> Term:
+        """The term's names, and which of its effects are correlated."""
         name = self.grouping.name
         columns: list[str] = []
-        blocks = []
-        for term, design in zip(self.terms, self.designs, strict=True):
+        correlated = []
+        for group_term, design in zip(self.group_terms, self.designs, strict=True):
             first = len(columns)
             columns += design.names
-            if term.is_correlated and design.names:
-                blocks.append(slice(first, len(columns)))
+            if group_term.is_correlated and design.names:
+                correlated.append(slice(first, len(columns)))
             else:
-                blocks += [slice(at, at + 1) for at in range(first, len(columns))]
+                correlated += [slice(at, at + 1) for at in range(first, len(columns))]
         if len(set(columns)) < len(columns):
             raise InputError(f"{name!r} has the same effect twice. To leave out an intercept, write (0 + x | {name}).")
-        if not 0 < len(columns) <= WIDEST_FACTOR:
-            raise InputError(f"{name!r} has {len(columns)} effects a level, but the limit is 1 to {WIDEST_FACTOR}.")
-        codes = np.zeros(0, np.uint32)
-        return Term(name, self.grouping.n_levels, codes, columns, np.zeros((len(columns), 0)), blocks)
+        if not 0 < len(columns) <= _WIDEST_FACTOR:
+            raise InputError(f"{name!r} has {len(columns)} effects a level, but the limit is 1 to {_WIDEST_FACTOR}.")
+        no_codes = np.zeros(0, np.uint32)
+        no_design = np.zeros((len(columns), 0))
+        return Term(name, self.grouping.n_levels, no_codes, columns, no_design, correlated)
 
     def term(self, table: Table, codes: Codes) -> Term:
         """The term in the fitted rows, whose levels are `codes`."""
@@ -64,6 +73,8 @@ class FactorRecipe:
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that it takes to turn a table into a model's numbers."""
+
     formula: Formula
     family: Family
     trials: str | int | None
@@ -71,9 +82,12 @@ class Recipe:
     rows: Table | Outline
     """The fitted rows, with the columns that the formula uses. A fit that was saved without them has their outline."""
     n_dropped: int
+    """How many rows were left out for their missing values."""
     design: Design
+    """The columns of the fixed terms."""
     factors: list[FactorRecipe]
     learned: Learned
+    """What the formula's transforms took from the fitted rows, such as a spline's knots."""
     made_up_rows: dict[str, list[Label]] | None = None
     """In a loaded fit, the rows on which its coding was checked."""
 
@@ -82,7 +96,10 @@ class Recipe:
         return isinstance(self.rows, Table)
 
     def require_rows(self, work: str, alternative: str = "") -> Table:
-        """The fitted rows. All `work` that reads them, as a table or as a model's numbers, asks for them here."""
+        """The fitted rows, or an error that says that `work` needs them and offers the `alternative`.
+
+        Whatever reads those rows, as a table or as a model's numbers, must ask for them here first.
+        """
         if isinstance(self.rows, Table):
             return self.rows
         remedy = f"{alternative}, or use" if alternative else "Use"
@@ -100,32 +117,41 @@ class Recipe:
         return Outline.of(self.rows) if isinstance(self.rows, Table) else self.rows
 
     def trials_addends(self) -> list[Expression]:
+        """The expressions that add up to a row's trials. There are none if the trials are one number, or not given."""
         return [Expression.column(self.trials)] if isinstance(self.trials, str) else self.formula.trials_addends()
 
     def trials_columns(self) -> list[str]:
+        """The columns that the trials are read from."""
         return [self.trials] if isinstance(self.trials, str) else columns_of(self.trials_addends())
 
     def offset(self, table: Table) -> Floats:
-        return sum((each.numbers(table, self.learned) for each in self.formula.offsets), np.zeros(len(table)))
+        """The sum of the formula's offsets in each row."""
+        offsets = (each.numbers(table, self.learned) for each in self.formula.offsets)
+        return sum(offsets, np.zeros(len(table)))
 
     def read_trials(self, table: Table) -> Floats | None:
+        """Each row's trials, or None if the model was given none."""
         if addends := self.trials_addends():
             counts = (read_counts(each.text, each.evaluate(table, self.learned), table) for each in addends)
             return sum(counts, np.zeros(len(table)))
         return None if self.trials is None else np.full(len(table), float(self.trials))
 
     def observations(self) -> Observations:
-        table, name = self.table, self.formula.response.text
-        values, trials = self.formula.response.evaluate(table, self.learned), self.read_trials(table)
+        """The checked response and trials of the fitted rows."""
+        table = self.table
+        name = self.formula.response.text
+        values = self.formula.response.evaluate(table, self.learned)
+        trials = self.read_trials(table)
         response = read_response(name, values, trials, self.family, table, partial(_name_the_success, name))
-        if trials is not None and not trials.any():
+        if trials is None:
+            trials = np.ones(len(table))
+        elif not trials.any():
             raise InputError("Every row has 0 trials, so there is nothing to fit.")
-        strata = np.zeros(len(table), np.uint32)
-        return Observations(response, np.ones(len(table)) if trials is None else trials, strata)
+        return Observations(response, trials, strata=np.zeros(len(table), np.uint32))
 
     def data(self, codes: list[Codes]) -> Data:
         """The fitted rows as numbers. `codes` holds their levels in each factor."""
-        terms = [each.term(self.table, levels) for each, levels in zip(self.factors, codes, strict=True)]
+        terms = [factor.term(self.table, levels) for factor, levels in zip(self.factors, codes, strict=True)]
         observations = self.observations()
         offset = self.offset(self.table)
         matrix = self.design.matrix(self.table)
@@ -139,46 +165,53 @@ class Recipe:
         """The names and shapes alone, which give a model's parameters and priors their meaning."""
         nothing = np.zeros(0)
         observations = Observations(nothing, nothing, np.zeros(0, np.uint32))
-        terms = [each.term_without_rows() for each in self.factors]
+        terms = [factor.term_without_rows() for factor in self.factors]
         names = self.design.names
-        data = Data(self.family, observations, [LinearPredictor(names, np.zeros((len(names), 0)), nothing)], terms)
+        main = LinearPredictor(names, design=np.zeros((len(names), 0)), offset=nothing)
+        data = Data(self.family, observations, [main], terms)
         _check_parameters(self.formula.text, data)
         return data
 
 
 def _name_the_success(name: str, labels: Labels) -> str:
+    """The advice for a binary response whose labels do not say which of them is the success."""
     written = name if name.isidentifier() else f"`{name}`"
-    examples = " or ".join(f'I({written} == "{level}") ~ 1' for level in labels.levels[:3])
+    examples = " or ".join(f'I({written} == "{level}") ~ 1' for level in labels.levels[:_MOST_EXAMPLES])
     return f"Say which value is a success, as in {examples}."
 
 
 def _refuse_tiny(names: list[str], columns: Floats) -> None:
-    for index in np.flatnonzero(np.einsum("an,an->a", columns, columns) < LARGEST_NUMBER**-2):
+    """Refuses a column that is not zero, but so small that the square of its coefficient could overflow."""
+    sums_of_squares = np.einsum("an,an->a", columns, columns)
+    for index in np.flatnonzero(sums_of_squares < LARGEST_NUMBER**-2):
         if columns[index].any():
             name = names[index]
             raise InputError(f"All of {name!r} is smaller than {1 / LARGEST_NUMBER:g}. Change its units.", column=name)
 
 
-def _learn_factor(terms: list[GroupTerm], table: Table, learned: Learned) -> tuple[FactorRecipe, Codes]:
-    grouping, codes = Grouping.learn(terms[0].by, table, learned)
+def _learn_factor(group_terms: list[GroupTerm], table: Table, learned: Learned) -> tuple[FactorRecipe, Codes]:
+    """One factor's recipe, and the level of each row in it."""
+    grouping, codes = Grouping.learn(group_terms[0].by, table, learned)
     name = grouping.name
     if grouping.n_levels < 2:
         raise InputError(f"The grouping factor {name!r} has one level, so it cannot vary. Drop its term.", column=name)
-    designs = [Design.learn(term.terms, table, learned, term.with_margins) for term in terms]
-    return FactorRecipe(grouping, terms, designs), codes
+    designs = [Design.learn(each.terms, table, learned, each.with_margins) for each in group_terms]
+    return FactorRecipe(grouping, group_terms, designs), codes
 
 
 def terms_by_factor(formula: Formula) -> list[list[GroupTerm]]:
-    """`a:b` and `b:a` are one factor."""
+    """The formula's group terms, gathered by their grouping factor. `a:b` and `b:a` are one factor."""
     found: dict[frozenset[str], list[GroupTerm]] = {}
-    for term in formula.groups:
-        found.setdefault(frozenset(expression.text for expression in term.by), []).append(term)
-    if len(found) > MOST_FACTORS:
-        raise InputError(f"The formula has {len(found):,} grouping factors, and the limit is {MOST_FACTORS}.")
+    for group_term in formula.groups:
+        factor = frozenset(expression.text for expression in group_term.by)
+        found.setdefault(factor, []).append(group_term)
+    if len(found) > _MOST_FACTORS:
+        raise InputError(f"The formula has {len(found):,} grouping factors, and the limit is {_MOST_FACTORS}.")
     return list(found.values())
 
 
 def require_place_for(trials: object, formula: Formula, family: Family) -> None:
+    """Refuses trials for a family that has none, and trials that are given twice."""
     if (trials is not None or formula.failures is not None) and not family.has_trials:
         raise InputError(f"The {family.name} family has no trials. For an exposure, add offset(log(exposure)).")
     if trials is not None and formula.failures is not None:
@@ -186,31 +219,42 @@ def require_place_for(trials: object, formula: Formula, family: Family) -> None:
 
 
 def _check_parameters(text: str, data: Data) -> None:
-    if not (names := data.parameter_names):
+    """Refuses a model without parameters, or with two of the same name."""
+    names = data.parameter_names
+    if not names:
         raise InputError(f"The model {text!r} has no parameters to fit.")
     if len(set(names)) < len(names):
-        twice = Counter(names).most_common(1)[0][0]
+        [(twice, _)] = Counter(names).most_common(1)
         raise InputError(f"Two parameters would be named {twice!r}. Rename that column.", column=twice)
 
 
 def bind(text: str, data: Any, family: Family, trials: str | int | None) -> tuple[Recipe, Data]:
-    """Reads the data through the formula. `data` may be a `Table` that was read before."""
+    """Reads the data through the formula, and returns the recipe and the fitted rows as numbers.
+
+    `data` may be a `Table` that was read before.
+    """
     formula = parse(text)
     require_place_for(trials, formula, family)
     trials = checked_trials(trials)
-    group_terms = terms_by_factor(formula)
-    table = whole = Table.read(data, formula.columns(trials))
-    if missing := whole.missing():
-        table = whole.take(rows_to_fit(whole, missing))
+    by_factor = terms_by_factor(formula)
+    whole = Table.read(data, formula.columns(trials))
+    missing = whole.missing()
+    table = whole.take(rows_to_fit(whole, missing)) if missing else whole
+    n_dropped = len(whole) - len(table)
 
     learned = Learned(table.precisions)
     design = Design.learn(formula.fixed, table, learned, formula.with_margins)
-    bound = [_learn_factor(terms, table, learned) for terms in group_terms]
+    factors = []
+    codes = []
+    for group_terms in by_factor:
+        factor, levels = _learn_factor(group_terms, table, learned)
+        factors.append(factor)
+        codes.append(levels)
     for expression in [*formula.responses, *formula.offsets]:
         expression.learn(table, learned)
-    factors = [factor for factor, _ in bound]
-    recipe = Recipe(formula, family, trials, table, len(whole) - len(table), design, factors, learned)
-    numbers = recipe.data([codes for _, codes in bound])
+
+    recipe = Recipe(formula, family, trials, table, n_dropped, design, factors, learned)
+    numbers = recipe.data(codes)
     for name in design.single_levels():
         warn(f"{name!r} has the same value in every row, so the data say nothing of its effect.")
     return recipe, numbers

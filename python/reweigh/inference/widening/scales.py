@@ -109,7 +109,7 @@ def without_far_rows(latent: Latent, priors: Priors) -> Model:
         design = model.data.terms[block.term].design[block.columns]
         moves = np.exp(block.start)[:, None] * (block.basis.T @ design) / (unit / 3)
         if is_stretched(moves, weights):
-            narrow = covariance_block(model.data, block.term, block.columns, weights, priors, unit)[0]
+            narrow = covariance_block(model.data, block.term, block.columns, weights, priors, unit)
             if not (narrow.sd_priors == block.sd_priors and np.array_equal(narrow.basis, block.basis)):
                 blocks[at], is_changed = narrow, True
     return Model(model.data, replace(model.parameters, covariances=blocks)) if is_changed else model
