@@ -173,12 +173,11 @@ def with_second_predictor(first, second):
     return Model(data, replace(first.parameters, coefficients=coefficients, covariances=second.parameters.covariances))
 
 
-def test_separation_is_judged_by_the_main_predictors_own_covariance(build):
+def test_separation_is_found_beside_a_second_predictor(build):
     separated = build(*SEPARATED["complete"], "binomial", priors=FLAT)
     model = with_second_predictor(separated, build("y ~ 1", {"y": X}))
-    propriety.check_separation(model, np.diag([1, 1, 1e6]))
     with pytest.raises(rw.InputError, match="separated"):
-        propriety.check_separation(model, np.diag([1e6, 1e6, 1]))
+        propriety.check_separation(model, 1e6 * np.eye(2))
 
 
 def test_a_second_predictor_is_checked_for_aliased_columns(frame, build):

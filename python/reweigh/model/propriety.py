@@ -54,7 +54,7 @@ def check(model: Model) -> None:
 def check_separation(model: Model, covariance: Floats | None) -> None:
     """Refuses a model whose likelihood never falls along some direction of the main predictor that has a flat prior.
 
-    `covariance` is that of all coefficients' coordinates where Newton's method stopped, or None if it failed.
+    `covariance` is that of this predictor's coordinates where Newton's method stopped, or None if it failed.
     """
     data = model.data
     main = model.parameters.main
@@ -63,8 +63,7 @@ def check_separation(model: Model, covariance: Floats | None) -> None:
     has_trials = data.observations.trials > 0
     columns = rotated_design(data.main.design, main)[:, has_trials]
     if covariance is not None:
-        run = model.parameters.run_of(main)
-        variances = np.einsum("an,an->n", covariance[run, run] @ columns, columns)
+        variances = np.einsum("an,an->n", covariance @ columns, columns)
         if variances.max() < _SUSPICIOUS_VARIANCE:
             return
     escape = data.family.escape(data.observations.response, data.observations.trials)[has_trials]
