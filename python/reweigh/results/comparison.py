@@ -8,7 +8,7 @@ import pandas as pd
 
 from reweigh.errors import InputError, warn
 from reweigh.results.fit import Fit
-from reweigh.results.loo.estimate import Loo, Rows, error_of_sum
+from reweigh.results.loo.result import Loo, Rows, error_of_sum
 
 # Taking densities for probabilities may move a model's elpd by this much, far less than any difference that matters.
 _HARMLESS_ERROR = 0.5

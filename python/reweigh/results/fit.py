@@ -19,7 +19,7 @@ from reweigh.results.approximation import Approximation, Laplace
 from reweigh.results.display import Part
 from reweigh.results.effects import Effects, StoredEffects
 from reweigh.results.export import to_data_tree
-from reweigh.results.loo.estimate import Loo, Rows
+from reweigh.results.loo.result import Loo, Rows
 from reweigh.results.loo.strategy import MOST_REFITS, leave_one_out
 from reweigh.results.moments import Tail, parameter_tails
 from reweigh.results.plots import checks, style

@@ -22,22 +22,24 @@ _ORDINARY_KURTOSIS = 10.0
 
 @dataclass(frozen=True)
 class Tail:
-    """What is known of a quantity's tail beforehand, as the evidence that it takes to withhold its sd or its mean."""
+    """What theory says of a quantity's tail, stated as limits on what its draws may show."""
 
     enough_carriers: float
-    """Draws / kurtosis is how many draws carry the variance. With this many, the tail's shape is not asked for."""
+    """About draws / kurtosis of the draws carry the variance. If this many do, the tail's shape is not estimated."""
     most_k_for_sd: float
+    """The sd is withheld if the estimated shape is above this."""
     most_k_for_mean: float
+    """So is the mean, above this."""
 
 
-# A probability or a correlation.
-BOUNDED = Tail(1, math.inf, math.inf)
+# The quantity is bounded, like a probability or a correlation, so nothing is ever withheld.
+BOUNDED = Tail(enough_carriers=1, most_k_for_sd=math.inf, most_k_for_mean=math.inf)
 # All moments exist. They are withheld only where the tail ends so far out that the draws do not get there.
-FINITE = Tail(5, 0.8, 0.8)
-# With 40 carriers, an sd has a Monte Carlo error of 8%.
-UNKNOWN = Tail(40, 0.5, 0.6)
+FINITE = Tail(enough_carriers=5, most_k_for_sd=0.8, most_k_for_mean=0.8)
+# Theory says nothing, so the draws decide. With 40 carriers, an sd has a Monte Carlo error of 8%.
+UNKNOWN = Tail(enough_carriers=40, most_k_for_sd=0.5, most_k_for_mean=0.6)
 # Strictly there is no mean. The bulk still has one, which is shown while the draws give no sign of the far tail.
-ENDLESS = Tail(math.inf, 0.35, 0.5)
+ENDLESS = Tail(enough_carriers=math.inf, most_k_for_sd=0.35, most_k_for_mean=0.5)
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,15 @@ class Withheld:
 
 
 def withheld(draws: Floats, tails: Tail | Sequence[Tail]) -> Withheld:
-    """For quantities x draws, with one tail for all or one for each."""
-    each = [tails] if isinstance(tails, Tail) else tails
-    light = np.empty(len(draws))
-    light[:] = [max(draws.shape[1] / tail.enough_carriers, _ORDINARY_KURTOSIS) for tail in each]
-    k = _core.tail_shapes(np.ascontiguousarray(draws), light)
-    return Withheld(k > [tail.most_k_for_sd for tail in each], k > [tail.most_k_for_mean for tail in each])
+    """Decides which moments of quantities x draws to withhold. `tails` is one tail for all, or one for each."""
+    n_quantities, n_draws = draws.shape
+    if isinstance(tails, Tail):
+        tails = [tails]
+    # The core skips a quantity whose kurtosis is at most this, and gives it a shape of 0.
+    light_kurtosis = np.empty(n_quantities)
+    light_kurtosis[:] = [max(n_draws / tail.enough_carriers, _ORDINARY_KURTOSIS) for tail in tails]
+    k = _core.tail_shapes(np.ascontiguousarray(draws), light_kurtosis)
+    return Withheld(sd=k > [tail.most_k_for_sd for tail in tails], mean=k > [tail.most_k_for_mean for tail in tails])
 
 
 def _tail_of(parameter: Parameter, is_stated: bool) -> Tail:
@@ -70,11 +75,11 @@ def _tail_of(parameter: Parameter, is_stated: bool) -> Tail:
 
 
 def parameter_tails(model: Model) -> list[Tail]:
-    """A parameter has at least the moments of its prior."""
+    """Each parameter's tail. A parameter has at least the moments of its prior."""
     defaults = set(model.parameters.defaults)
     return [_tail_of(each, each.name not in defaults) for each in model.parameters.all]
 
 
 def linear_tail(model: Model) -> Tail:
-    """Of an effect, or of any sum of coefficients and effects."""
+    """The tail of an effect, or of any sum of coefficients and effects."""
     return UNKNOWN if UNKNOWN in parameter_tails(model) else FINITE

@@ -11,9 +11,11 @@ import numpy as np
 from reweigh.arrays import Floats
 
 # The mean excess falls short of k where the log likelihood varies little, as for a lone zero count. It overstates k
-# where that varies much, as for a row that merely fits badly. These corrections hold at these variances, and between.
+# where that varies much, as for a row that merely fits badly. So it gets a correction, interpolated between these.
 _VARIANCES = (0.0, 1.0)
 _CORRECTIONS = (0.15, -0.1)
+# The mean excess is taken over one draw in this many. A longer tail has less noise, but takes in more of the bulk.
+_DRAWS_PER_TAIL_DRAW = 20
 
 
 def _leverage(log_lik: Floats, eta: Floats) -> Floats:
@@ -23,23 +25,26 @@ def _leverage(log_lik: Floats, eta: Floats) -> Floats:
     """
     standard = eta - eta.mean(axis=1, keepdims=True)
     standard /= np.maximum(standard.std(axis=1, keepdims=True), np.finfo(np.float64).tiny)
-    bend = standard * standard
-    bend -= standard * (bend * standard).mean(axis=1, keepdims=True) + bend.mean(axis=1, keepdims=True)
-    squares = np.maximum(np.einsum("rn,rn->r", bend, bend), 1.0)
-    leverage: Floats = -2 * np.einsum("rn,rn->r", bend, log_lik) / squares
+    # With its linear and constant parts taken out, the square's coefficient is that of a simple regression.
+    square = standard * standard
+    square -= standard * (square * standard).mean(axis=1, keepdims=True) + square.mean(axis=1, keepdims=True)
+    # The floor keeps the division finite for a predictor that does not vary.
+    sum_of_squares = np.maximum(np.einsum("rn,rn->r", square, square), 1.0)
+    leverage: Floats = -2 * np.einsum("rn,rn->r", square, log_lik) / sum_of_squares
     return leverage
 
 
 def _mean_excess(log_lik: Floats) -> Floats:
-    """Hill's estimate of k, from the top twentieth of the log ratios. It also sees a row that decides a scale."""
-    tail_len = math.ceil(log_lik.shape[1] / 20)
+    """Hill's estimate of k, from the largest log ratios. Unlike the leverage, it sees a row that decides a scale."""
+    tail_len = math.ceil(log_lik.shape[1] / _DRAWS_PER_TAIL_DRAW)
+    # The largest ratios belong to the least likelihoods.
     least = np.partition(log_lik, tail_len, axis=1)
     excess: Floats = least[:, tail_len] - least[:, :tail_len].mean(axis=1)
     return excess
 
 
 def steady_k(log_lik: Floats, eta: Floats) -> Floats:
-    """From rows x draws of the log likelihood and of the linear predictor."""
+    """The larger of two estimates of each row's k, from rows x draws of the log likelihood and of the predictor."""
     correction = np.interp(log_lik.var(axis=1), _VARIANCES, _CORRECTIONS)
     k: Floats = np.maximum(_leverage(log_lik, eta), _mean_excess(log_lik) + correction)
     return k

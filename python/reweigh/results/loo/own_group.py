@@ -7,6 +7,7 @@ plain ratio heavy-tailed, and it is gone from this one (Vehtari et al. 2016; Mer
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +16,26 @@ from reweigh.arrays import Floats, Ints
 from reweigh.inference.quadrature import rules
 from reweigh.model.blocks import Coefficients
 from reweigh.model.model import Model
+from reweigh.model.parameters import Parameters
 from reweigh.results.effects import Effects
 from reweigh.results.predict.linear import PredictorDraws
 
 # A group's rows x draws must fit in memory, twice over.
-MOST_GROUP_CELLS = 20_000_000
+_MOST_GROUP_CELLS = 20_000_000
+# The number of nodes is chosen at about this many draws. More would choose more surely, and take longer.
 _N_PROBES = 16
-# In the log likelihood of a row: what more nodes may change, and beyond what the result is not used.
-_TOLERANCE, _WORST_ERROR = 0.0005, 0.03
+# Nodes are added until a finer rule changes no row's log likelihood by more than this.
+_TOLERANCE = 0.0005
+# A row whose log likelihood still changes by more than this at the most nodes keeps the estimate that it had.
+_WORST_ERROR = 0.03
+
+
+class _Groups(NamedTuple):
+    """Groups of the data's rows, laid end to end. A row may be in several."""
+
+    rows: Ints
+    codes: Ints
+    """The group that each entry of `rows` belongs to."""
 
 
 def _row_errors(values: Floats, finer_values: Floats) -> Floats:
@@ -35,72 +48,100 @@ def _agree(values: Floats, finer_values: Floats) -> bool:
     return bool(_row_errors(values, finer_values).max() <= _TOLERANCE)
 
 
+def _term_alone(parameters: Parameters, term: int) -> Parameters:
+    """The parameters of a model that has only this term, and no coefficients."""
+    nothing = np.empty((0, 0))
+    none = Coefficients(names=[], basis=nothing, combinations=nothing, priors=[], centre=np.empty(0), aliased=[])
+    covariances = [replace(block, term=0) for block in parameters.covariances_of(term)]
+    return replace(parameters, coefficients=[none], covariances=covariances)
+
+
 class OwnGroups:
-    """For the factor at position `factor`."""
+    """Integrates out the effects of the term at position `term`. A row's group is the rows of its level there."""
 
-    def __init__(self, effects: Effects, factor: int) -> None:
-        data = effects.model.data
-        self._effects, self._data, self._factor = effects, data, factor
-        self._predictor, self._codes = PredictorDraws.of_fitted_rows(effects), data.terms[factor].codes.astype(int)
+    def __init__(self, effects: Effects, term: int) -> None:
+        self._term = term
+        self._data = effects.model.data
+        self._width = self._data.terms[term].width
+        self._n_draws = effects.n_draws
+        self._predictor = PredictorDraws.of_fitted_rows(effects)
+
+        self._codes = self._data.terms[term].codes.astype(int)
         self._sizes = np.bincount(self._codes)
-        self._by_level, self._starts = np.argsort(self._codes, kind="stable"), self._sizes.cumsum() - self._sizes
-        model, points = effects.model, effects.posterior.points
-        covariances = model.parameters.covariances_of(factor)
-        self._points = points[:, model.parameters.positions_of([*covariances, *model.parameters.auxiliaries])]
-        nothing = np.empty((0, 0))
-        self._parameters = replace(
-            model.parameters,
-            coefficients=[Coefficients([], nothing, nothing, [], np.empty(0), [])],
-            covariances=[replace(block, term=0) for block in covariances],
-        )
-        self._width = len(data.terms[factor].columns)
+        # The rows sorted by level, and where each level starts among them.
+        self._by_level = np.argsort(self._codes, kind="stable")
+        self._starts = self._sizes.cumsum() - self._sizes
 
-    def _members(self, levels: Ints) -> tuple[Ints, Ints]:
-        """The rows of each level in turn, and for each row, its level's position in `levels`."""
+        parameters = effects.model.parameters
+        self._parameters = _term_alone(parameters, term)
+        kept = parameters.positions_of([*parameters.covariances_of(term), *parameters.auxiliaries])
+        self._points = effects.posterior.points[:, kept]
+
+    def _groups_of(self, levels: Ints) -> _Groups:
+        """A group for each of these levels, which may repeat, with all of that level's rows."""
         sizes = self._sizes[levels]
-        owners = np.repeat(np.arange(len(levels)), sizes)
-        within = np.arange(len(owners)) - (sizes.cumsum() - sizes)[owners]
-        return self._by_level[self._starts[levels][owners] + within], owners
+        codes = np.repeat(np.arange(len(levels)), sizes)
+        place_in_group = np.arange(len(codes)) - (sizes.cumsum() - sizes)[codes]
+        return _Groups(self._by_level[self._starts[levels][codes] + place_in_group], codes)
 
-    def _model(self, members: Ints, groups: Ints, n_groups: int) -> Model:
-        """This factor alone, without coefficients, for rows that are dealt into new groups."""
-        taken = self._data.take(members)
-        factor = replace(taken.terms[self._factor], codes=groups.astype(np.uint32), n_levels=n_groups)
+    def _reduced_then_whole(self, rows: Ints, levels: Ints) -> _Groups:
+        """For each row, its group without that row. Then for each level, its whole group."""
+        own = self._groups_of(self._codes[rows])
+        is_other = own.rows != rows[own.codes]
+        whole = self._groups_of(levels)
+        return _Groups(
+            rows=np.concatenate([own.rows[is_other], whole.rows]),
+            codes=np.concatenate([own.codes[is_other], len(rows) + whole.codes]),
+        )
+
+    def _model_of(self, groups: _Groups, n_groups: int) -> Model:
+        """A model of this term alone, whose levels are these groups."""
+        taken = self._data.take(groups.rows)
+        term = replace(taken.terms[self._term], codes=groups.codes.astype(np.uint32), n_levels=n_groups)
         main = replace(taken.main, coefficient_names=[], design=taken.main.design[:0])
-        return Model(replace(taken, predictors=[main], terms=[factor]), self._parameters)
+        return Model(replace(taken, predictors=[main], terms=[term]), self._parameters)
 
-    def _of_block(self, rows: Ints) -> tuple[Ints, Floats]:
-        levels, whole_of = np.unique(self._codes[rows], return_inverse=True)
-        (whole, whole_groups), (reduced, reduced_groups) = self._members(levels), self._members(self._codes[rows])
-        is_other = reduced != rows[reduced_groups]
-        members = np.concatenate([reduced[is_other], whole])
-        groups = np.concatenate([reduced_groups[is_other], len(rows) + whole_groups])
-        kernel = self._model(members, groups, len(rows) + len(levels)).kernel_by_rows()
-        distinct, copies = np.unique(members, return_inverse=True)
-        eta = self._predictor.eta(distinct, without=self._factor)[copies]
+    def _of_chunk(self, rows: Ints) -> tuple[Ints, Floats]:
+        """Those of these rows that can be integrated accurately, and their log likelihoods as rows x draws."""
+        levels, level_of_row = np.unique(self._codes[rows], return_inverse=True)
+        groups = self._reduced_then_whole(rows, levels)
+        kernel = self._model_of(groups, len(rows) + len(levels)).kernel_by_rows()
+        distinct, copies = np.unique(groups.rows, return_inverse=True)
+        eta = self._predictor.eta(distinct, without=self._term)[copies]
 
         def with_nodes(n_nodes: int, draws: slice) -> Floats:
-            at, rule = np.ascontiguousarray(self._points[draws]), rules.rule(n_nodes, self._width)
-            values = kernel.group_log_likelihoods(at, rule, np.ascontiguousarray(eta[:, draws]))
-            ratios: Floats = values[len(rows) + whole_of] - values[: len(rows)]
-            return ratios
+            points = np.ascontiguousarray(self._points[draws])
+            rule = rules.rule(n_nodes, self._width)
+            by_group = kernel.group_log_likelihoods(points, rule, np.ascontiguousarray(eta[:, draws]))
+            reduced = by_group[: len(rows)]
+            whole = by_group[len(rows) + level_of_row]
+            log_lik: Floats = whole - reduced
+            return log_lik
 
-        n_nodes, errors = 1, np.zeros(len(rows))
+        n_nodes = 1
+        errors = np.zeros(len(rows))
         if not rules.is_exact(self._data):
-            probes = slice(None, None, max(self._effects.n_draws // _N_PROBES, 1))
+            probes = slice(None, None, max(self._n_draws // _N_PROBES, 1))
             top = rules.climb(rules.rungs(self._width), lambda count: with_nodes(count, probes), _agree)
             n_nodes = top.n_nodes
             errors = _row_errors(top.values, top.finer_values)
-        values = with_nodes(n_nodes, slice(None))
-        is_sound = (errors <= _WORST_ERROR) & np.isfinite(values).all(axis=1)
-        return rows[is_sound], values[is_sound]
+        log_lik = with_nodes(n_nodes, slice(None))
+        is_accurate = (errors <= _WORST_ERROR) & np.isfinite(log_lik).all(axis=1)
+        return rows[is_accurate], log_lik[is_accurate]
+
+    def _chunks(self, rows: Ints) -> list[Ints]:
+        """The rows whose groups fit in memory, sorted by level and cut into chunks of about equal work."""
+        rows = rows[self._sizes[self._codes[rows]] * self._n_draws <= _MOST_GROUP_CELLS]
+        if len(rows) == 0:
+            return []
+        rows = rows[np.argsort(self._codes[rows], kind="stable")]
+        cells_so_far = self._sizes[self._codes[rows]].cumsum() * self._n_draws
+        chunk_of_row = cells_so_far // arrays.BLOCK_CELLS
+        return np.split(rows, np.flatnonzero(np.diff(chunk_of_row)) + 1)
 
     def log_likelihoods(self, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
-        """Blocks of rows with their rows x draws. Rows that cannot be integrated accurately are passed over."""
-        rows = rows[self._sizes[self._codes[rows]] * self._effects.n_draws <= MOST_GROUP_CELLS]
-        rows = rows[np.argsort(self._codes[rows], kind="stable")]
-        block_of = self._sizes[self._codes[rows]].cumsum() * self._effects.n_draws // arrays.BLOCK_CELLS
-        for block in np.split(rows, np.flatnonzero(np.diff(block_of)) + 1) if len(rows) else ():
-            sound, values = self._of_block(block)
-            if len(sound):
-                yield sound, values
+        """Chunks of rows with their rows x draws. Rows that cannot be integrated accurately are passed over."""
+        for chunk in self._chunks(rows):
+            accurate, log_lik = self._of_chunk(chunk)
+            if len(accurate):
+                yield accurate, log_lik

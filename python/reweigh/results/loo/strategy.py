@@ -19,105 +19,137 @@ from reweigh.inference.quadrature import rules
 from reweigh.model.data import Data
 from reweigh.model.model import Model
 from reweigh.results.effects import Effects
-from reweigh.results.loo.estimate import ESTIMATES, INTEGRATED, REFITTED, REWEIGHTED, Loo, Rows, batches_of, smoothed
+from reweigh.results.loo.estimate import ESTIMATES, as_result, batches_of, smoothed
 from reweigh.results.loo.influence import steady_k
 from reweigh.results.loo.own_group import OwnGroups
+from reweigh.results.loo.result import Loo, Method, Rows
 from reweigh.results.predict.linear import PredictorDraws
 from reweigh.threads import single_threaded_blas
 from reweigh.weights import k_threshold
 
+# The default for `refits`. Each one takes about as long as the fit did.
 MOST_REFITS = 10
-# The rows x draws of all rows' groups, up to which integrating for every row takes under a second.
-_CHEAP_CELLS = 60_000_000
 # A log likelihood below this counts as this, so that a draw under which a row is impossible leaves the sums finite.
 _LEAST_LOG_LIKELIHOOD = -1e150
-# A row whose log likelihood varies less than this has a leverage below a third, and needs no second look at its tail.
+
+# A row's spread is the variance of its log likelihood over the draws. In normal theory, a row with leverage h has
+# k = h and a spread of at least h^2 / 2. This many draws measure it well enough to choose by.
+_SPREAD_DRAWS = 250
+# A row with less spread than this has a leverage below a third, and needs no second look at its tail.
 _SAFE_SPREAD = 0.05
+# The term with the most levels is integrated out for rows with more spread than this, whose k may be 0.7.
+_HEAVY_SPREAD = 0.25
+# Where integrating is cheap, this lower limit takes nearly every row.
+_HEAVY_SPREAD_IF_CHEAP = 0.01
+# It is cheap, at under a second, if the rows x draws of all rows' groups number at most this.
+_CHEAP_CELLS = 60_000_000
+# The other terms have larger groups, which cost more. They are tried for rows that still have this much spread.
+_HEAVY_SPREAD_IN_LATER_TERMS = 1.0
+# A later term's estimate replaces an earlier one's only if it leaves less than this share of the spread. A higher
+# share would catch smaller gains, but would let noise choose more often.
+_MOST_SPREAD_LEFT = 0.7
+
 # A ratio of marginal likelihoods with a larger Monte Carlo error than this does not make its row reliable.
 _MOST_REFIT_ERROR = 0.5
 
 
 def _efficiency(effects: Effects, likelihoods: Floats) -> Floats:
-    """Relative efficiency. A row whose likelihood never varies has none to measure."""
+    """Each row's ESS over the number of draws. It is 1 for a row whose likelihood never varies."""
     ratio = effective_size(likelihoods, effects.posterior.sources) / effects.n_draws
     return np.clip(np.nan_to_num(ratio, nan=1.0), 1 / effects.n_draws, math.log10(effects.n_draws))
 
 
 def _spread(log_lik: Floats) -> Floats:
-    """The variance over draws. A few hundred of them are enough to choose by."""
-    spread: Floats = log_lik[:, :: max(log_lik.shape[1] // 250, 1)].var(axis=1)
+    """Each row's variance over a thinned set of the draws."""
+    stride = max(log_lik.shape[1] // _SPREAD_DRAWS, 1)
+    spread: Floats = log_lik[:, ::stride].var(axis=1)
     return spread
 
 
-def _finest_first(data: Data) -> list[int]:
-    """The factors that quadrature can integrate out."""
-    narrow = [index for index, factor in enumerate(data.terms) if len(factor.columns) in rules.MOST_NODES]
+def _integrable_terms(data: Data) -> list[int]:
+    """The positions of the terms that quadrature can integrate out. Those with the most levels come first."""
+    narrow = [index for index, term in enumerate(data.terms) if term.width in rules.MOST_NODES]
     return sorted(narrow, key=lambda index: -data.terms[index].n_levels)
 
 
 class _Scores:
-    """The best estimates so far, for all rows."""
+    """The best estimates so far, for all rows. `reweight` makes them, and `integrate` and `refit` improve some."""
 
     def __init__(self, effects: Effects) -> None:
-        self.effects, self.data, count = effects, effects.model.data, effects.model.data.n_rows
-        self.estimates, self.spreads = np.empty(count, ESTIMATES), np.empty(count)
-        self.methods, self.threshold = np.full(count, REWEIGHTED), k_threshold(effects.n_draws)
+        self.effects = effects
+        self.data = effects.model.data
+        self.threshold = k_threshold(effects.n_draws)
         self.batches = batches_of(effects.n_draws, effects.posterior.sources)
+        self.estimates = np.empty(self.data.n_rows, ESTIMATES)
+        self.spreads = np.empty(self.data.n_rows)
+        self.methods = np.full(self.data.n_rows, Method.REWEIGHTED)
         self.refits_error = 0.0
 
     def _smoothed(self, log_lik: Floats, spreads: Floats, eta: Callable[[Ints], Floats]) -> NDArray[Any]:
-        """`eta` gives the linear predictor of some of these rows, by their positions in `log_lik`."""
-        estimates = smoothed(log_lik, self.batches, lambda likelihoods: _efficiency(self.effects, likelihoods))
+        """Some rows' estimates by PSIS, with a second opinion on each k that may be low by chance.
+
+        `eta` gives the linear predictor of some of these rows, by their positions in `log_lik`.
+        """
+        estimates = smoothed(log_lik, self.batches, partial(_efficiency, self.effects))
         doubted = np.flatnonzero((spreads > _SAFE_SPREAD) & (estimates["pareto_k"] <= self.threshold))
         if len(doubted):
             k = steady_k(log_lik[doubted], eta(doubted))
-            estimates["pareto_k"][doubted[k > self.threshold]] = k[k > self.threshold]
+            is_high = k > self.threshold
+            estimates["pareto_k"][doubted[is_high]] = k[is_high]
         return estimates
 
     def reweight(self) -> None:
+        """Scores every row by plain PSIS."""
         predictor = PredictorDraws.of_fitted_rows(self.effects)
 
-        def of_block(rows: Ints) -> tuple[NDArray[Any], Floats]:
+        def of_chunk(rows: Ints) -> tuple[NDArray[Any], Floats]:
             log_lik = predictor.fitted_log_likelihood(rows)
             np.fmax(log_lik, _LEAST_LOG_LIKELIHOOD, out=log_lik)
             spreads = _spread(log_lik)
             return self._smoothed(log_lik, spreads, lambda at: predictor.eta(rows[at])), spreads
 
-        for rows, results in predictor.by_blocks(of_block, "Leaving out"):
-            self.estimates[rows], self.spreads[rows] = results
+        for rows, (estimates, spreads) in predictor.by_blocks(of_chunk, "Leaving out"):
+            self.estimates[rows] = estimates
+            self.spreads[rows] = spreads
 
-    def _weighs_heavily(self, factor: int, is_first: bool) -> Mask:
-        """In normal theory, a row with leverage h has k = h and a spread of at least h^2 / 2.
+    def _weighs_heavily(self, term: int, is_first: bool) -> Mask:
+        """Whether each row may weigh so much on its group that the term should be integrated out for it.
 
-        A row whose draws happen to miss its tail looks both safe and well predicted. So choosing by a noisy k, or
-        keeping the best of several estimates, would bias the sum upwards. The choice rests on the spread, and where
-        it costs little, takes nearly every row.
+        A row whose draws happen to miss its tail looks both safe and well predicted. So choosing by a noisy k alone,
+        or keeping the best of several estimates, would bias the sum upwards. The choice therefore rests on the spread.
         """
-        sizes = np.bincount(self.data.terms[factor].codes)
-        is_cheap = int(sizes @ sizes) * self.effects.n_draws <= _CHEAP_CELLS
-        least = 1.0 if not is_first else 0.01 if is_cheap else 0.25
-        is_heavy: Mask = (self.spreads > least) | (self.estimates["pareto_k"] > self.threshold)
+        sizes = np.bincount(self.data.terms[term].codes)
+        if not is_first:
+            limit = _HEAVY_SPREAD_IN_LATER_TERMS
+        elif int(sizes @ sizes) * self.effects.n_draws <= _CHEAP_CELLS:
+            limit = _HEAVY_SPREAD_IF_CHEAP
+        else:
+            limit = _HEAVY_SPREAD
+        is_heavy: Mask = (self.spreads > limit) | (self.estimates["pareto_k"] > self.threshold)
         return is_heavy
 
-    def integrate(self, factor: int, is_first: bool) -> None:
-        heavy = np.flatnonzero(self._weighs_heavily(factor, is_first))
+    def integrate(self, term: int, is_first: bool) -> None:
+        """Scores the heavy rows again, each with its own group's effects in this term integrated out."""
+        heavy = np.flatnonzero(self._weighs_heavily(term, is_first))
         if len(heavy) == 0:
             return
         predictor = PredictorDraws.of_fitted_rows(self.effects)
 
         def eta_without_own_group(rows: Ints, at: Ints) -> Floats:
-            return predictor.eta(rows[at], without=factor)
+            return predictor.eta(rows[at], without=term)
 
         with progress.bar("Integrating", len(heavy), "rows") as advance:
-            for rows, log_lik in OwnGroups(self.effects, factor).log_likelihoods(heavy):
+            for rows, log_lik in OwnGroups(self.effects, term).log_likelihoods(heavy):
                 spreads = _spread(log_lik)
                 estimates = self._smoothed(log_lik, spreads, partial(eta_without_own_group, rows))
                 # The effective number of parameters compares with the row's fit given its own effects.
                 estimates["lpd"] = self.estimates["lpd"][rows]
-                is_better = (spreads < 0.7 * self.spreads[rows]) | (self.methods[rows] == REWEIGHTED)
+                is_first_try = self.methods[rows] == Method.REWEIGHTED
+                is_better = is_first_try | (spreads < _MOST_SPREAD_LEFT * self.spreads[rows])
                 better = rows[is_better]
-                self.estimates[better], self.spreads[better] = estimates[is_better], spreads[is_better]
-                self.methods[better] = INTEGRATED
+                self.estimates[better] = estimates[is_better]
+                self.spreads[better] = spreads[is_better]
+                self.methods[better] = Method.INTEGRATED
                 advance(len(rows))
 
     def unreliable(self) -> Ints:
@@ -126,6 +158,7 @@ class _Scores:
         return np.argsort(-k, kind="stable")[: np.count_nonzero(k > self.threshold)]
 
     def _marginal_without(self, row: int) -> Estimate:
+        """The log marginal likelihood of a new fit to all other rows, under the same prior."""
         model = Model(self.data.take(np.arange(self.data.n_rows) != row), self.effects.model.parameters)
         options = Options(n_draws=self.effects.n_draws, seed=seeds.key(self.effects.posterior.seed, "without", row))
         return bridge.marginal_likelihood_of(model, infer_whole(model, options))
@@ -146,9 +179,12 @@ class _Scores:
                     return [f"The model cannot be fitted without row {positions[row]}: {error}"]
                 if not others.mcse <= _MOST_REFIT_ERROR:
                     return [f"Without row {positions[row]}, the marginal likelihood has an error of {others.mcse:.2g}."]
-                mcse = math.hypot(whole.mcse, others.mcse)
-                self.estimates[row] = (whole.value - others.value, self.estimates["lpd"][row], mcse, 0, 0)
-                self.methods[row] = REFITTED
+                self.estimates["elpd"][row] = whole.value - others.value
+                self.estimates["mcse"][row] = math.hypot(whole.mcse, others.mcse)
+                # This score owes nothing to the first fit's weights or to its batches of draws.
+                self.estimates["pareto_k"][row] = 0
+                self.estimates["errors"][row] = 0
+                self.methods[row] = Method.REFITTED
                 variance += others.mcse**2
                 # All these rows share the error of p(all rows), so it adds up in full.
                 self.refits_error = math.hypot(count * whole.mcse, math.sqrt(variance))
@@ -157,15 +193,15 @@ class _Scores:
 
 
 def leave_one_out(effects: Effects, rows: Rows, refits: int, marginal_likelihood: Callable[[], Estimate]) -> Loo:
-    """The fit's `marginal_likelihood` may be costly, and is asked for only if some row is refitted."""
+    """Scores every row. The fit's `marginal_likelihood` may be costly, and is asked for only if a row is refitted."""
     refits = whole_number("refits", refits, 0, 10**9)
     is_fit_ok = effects.posterior.diagnostics.ok
     scores = _Scores(effects)
     notes = []
     with single_threaded_blas():
         scores.reweight()
-        for at, factor in enumerate(_finest_first(scores.data)):
-            scores.integrate(factor, is_first=at == 0)
+        for at, term in enumerate(_integrable_terms(scores.data)):
+            scores.integrate(term, is_first=at == 0)
         worst = scores.unreliable()
         if is_fit_ok and len(worst) > refits:
             notes = [f"No row was refitted. For a reliable result, allow that with loo(refits={len(worst)})."]
@@ -174,7 +210,7 @@ def leave_one_out(effects: Effects, rows: Rows, refits: int, marginal_likelihood
                 notes = scores.refit(worst, marginal_likelihood(), rows.positions)
             except (ArithmeticError, InputError) as error:
                 notes = [f"No row was refitted, because the marginal likelihood cannot be found: {error}"]
-    return Loo.of(
+    return as_result(
         scores.estimates,
         scores.methods,
         effects.n_draws,
