@@ -21,7 +21,7 @@ use reweigh::model::{Data, Factor, Model, Priors};
 use reweigh::numeric::lanes::*;
 use reweigh::numeric::parallel;
 use reweigh::numeric::random;
-use reweigh::nuts::coordinates::{Funnel, Normal, Whitening};
+use reweigh::nuts::coordinates::{Coordinates, Funnel, Normal};
 use reweigh::nuts::density;
 use reweigh::quadrature::conditional::{ROUGH_DECREMENT, Rule};
 use reweigh::quadrature::effects::{Wanted, effects};
@@ -126,12 +126,12 @@ fn crossed() -> [Loop; 2] {
     let scales = Normal { mean: vec![-1.0; 2], root_columns: vec![vec![0.2, 0.0], vec![0.0, 0.2]] };
     let unit = |column| (0..N_COLUMNS).map(|row| f64::from(row == column)).collect();
     let funnel = Funnel { rotation_columns: (0..N_COLUMNS).map(unit).collect(), shares: Vec::new() };
-    let whitening = Arc::new(Whitening::new(model.clone(), &pattern, scales, funnel, &start).expect("a mode"));
-    let positions = normals(9, N_POINTS * whitening.dimension(), 1.0);
+    let coordinates = Arc::new(Coordinates::new(model.clone(), &pattern, scales, funnel, &start).expect("a mode"));
+    let positions = normals(9, N_POINTS * coordinates.dimension(), 1.0);
     let mut gradients = positions.clone();
     let gradient = move || {
         let (points, wanted) = (Points::Scattered { values: &positions, count: N_POINTS }, density::Wanted::Gradients);
-        dispatch!(level(), simd => density::at_positions(simd, &whitening, points, wanted, &mut gradients)).unwrap();
+        dispatch!(level(), simd => density::at_positions(simd, &coordinates, points, wanted, &mut gradients)).unwrap();
     };
     let start = mode::approximate(&model, &pattern, &[-1.0; 2], &start).expect("a mode").mode;
     let newton = move || drop(black_box(mode::approximate(&model, &pattern, &[-1.0; 2], &start)));

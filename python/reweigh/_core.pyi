@@ -26,7 +26,9 @@ class _Observations(Protocol):
 SPARSENESS: int
 """The design's last columns are held as sparse if they have this many rows for each that is not zero."""
 
-def threads() -> int: ...
+def threads() -> int:
+    """The number of threads that the calling thread may use."""
+
 def set_threads(count: int) -> None: ...
 def work_alone() -> None:
     """The calling thread will share no work from now on."""
@@ -36,9 +38,14 @@ def simd_levels() -> list[str]:
 
 def set_simd_level(name: str) -> None: ...
 def psis(log_ratios: _Floats, r_eff: _Floats) -> tuple[_Floats, _Floats, _Floats]:
-    """From draws x columns, in either memory order: log weights as columns x draws, Pareto k and ESS."""
+    """Smooths each column of draws x columns, which may be in either memory order.
 
-def resample(log_weights: _Floats, size: int, systematic: bool, seed: int) -> NDArray[np.int64]: ...
+    Returns the log weights as columns x draws, and each column's Pareto k and ESS.
+    """
+
+def resample(log_weights: _Floats, size: int, systematic: bool, seed: int) -> NDArray[np.int64]:
+    """The positions of `size` equally weighted picks, in random order."""
+
 def keyed_normals(seed: int, keys: NDArray[np.uint64], count: int) -> _Floats:
     """Keys x count standard normal draws. A row depends on the seed and its key alone."""
 
@@ -89,11 +96,16 @@ class Model:
 
 @final
 class Latent:
-    """Laplace's approximation to the effects and coefficients. Raises ArithmeticError where there is no mode."""
+    """Laplace's approximation to the effects and coefficients. Raises ArithmeticError where there is no mode.
+
+    `scales` holds the scales' coordinates. `start` is the latent vector at which the search for the mode begins.
+    """
 
     def __new__(cls, model: Model) -> Latent: ...
     @property
-    def size(self) -> int: ...
+    def size(self) -> int:
+        """The length of the latent vector."""
+
     @property
     def is_exact(self) -> bool: ...
     @property
@@ -112,10 +124,16 @@ class Latent:
     def whiten(
         self, scales: tuple[list[float], _Nested], funnel: tuple[_Nested, _Nested], start: _Floats, seed: int
     ) -> Whitened:
-        """`scales` holds a normal's mean and its root's columns, and `funnel` a rotation's columns and their shares."""
+        """Builds the coordinates that NUTS samples in.
+
+        Here `scales` is a normal approximation to the scales: its mean and the columns of its triangular root.
+        `funnel` holds a rotation's columns and their shares.
+        """
 
 @final
 class Whitened:
+    """The posterior in coordinates where it is close to a standard normal. `positions` is positions x dimension."""
+
     @property
     def dimension(self) -> int: ...
     def log_density(self, positions: _Floats) -> tuple[_Floats, _Floats]:
@@ -125,14 +143,24 @@ class Whitened:
         """For each position, the latent vector and then the scales' coordinates."""
 
     def chains(self, tuning: tuple[int, float, float], seed: int, keeps_positions: bool) -> Chains:
-        """`tuning` holds the warm-up's length, the target acceptance and the angle at which trajectories end."""
+        """Starts chains, whose draws are positions if `keeps_positions` and otherwise the `parameters` there.
+
+        `tuning` holds the warm-up's length, the target acceptance and the angle at which trajectories end.
+        """
 
 @final
 class Chains:
+    """`COUNT` chains of NUTS, and the draws that they have kept."""
+
     COUNT: ClassVar[int]
     def advance(self, keeps: Sequence[bool]) -> tuple[int, int]:
-        """One iteration for each entry, which says whether to keep its draw. Counts divergences and gradients."""
+        """Runs one iteration for each entry, which says whether to keep its draw.
 
-    def halve(self) -> None: ...
+        Returns the numbers of divergences and of gradients, not counting the warm-up's.
+        """
+
+    def halve(self) -> None:
+        """Drops every other kept draw, from the first on."""
+
     def take(self, coordinates: _Codes, picks: _Codes) -> _Floats:
         """Coordinates x picks, with the kept draws numbered chain after chain."""

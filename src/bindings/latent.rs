@@ -1,4 +1,4 @@
-//! Laplace's approximation to the effects and coefficients, and the whitening that it gives.
+//! Laplace's approximation to the effects and coefficients, and the coordinates that it gives NUTS.
 
 use std::sync::Arc;
 
@@ -14,11 +14,23 @@ use crate::laplace::pattern::Pattern;
 use crate::model;
 use crate::numeric::lanes::{add_scaled, dispatch, level};
 use crate::numeric::parallel;
-use crate::numeric::random;
-use crate::nuts::coordinates::{Funnel, Normal, Whitening};
-use crate::nuts::density;
+use crate::numeric::random::{self, Stream};
+use crate::nuts::coordinates::{Coordinates, Funnel, Normal};
+use crate::nuts::drifts::with_drifts;
 
 type Nested = Vec<Vec<f64>>;
+
+/// A mean, and the columns of a root of the covariance.
+#[derive(FromPyObject)]
+struct NormalSpec(Vec<f64>, Nested);
+
+/// The fields of a [`Funnel`].
+#[derive(FromPyObject)]
+struct FunnelSpec(Nested, Nested);
+
+fn has_shape(matrix: &Nested, count: usize, len: usize) -> bool {
+    matrix.len() == count && matrix.iter().all(|each| each.len() == len)
+}
 
 fn no_mode() -> PyErr {
     PyArithmeticError::new_err("Newton's method found no mode of the coefficients and effects")
@@ -31,7 +43,7 @@ pub struct Latent {
 }
 
 impl Latent {
-    fn check(&self, n_scales: usize, start: &Vector) -> PyResult<()> {
+    fn check_sizes(&self, n_scales: usize, start: &Vector) -> PyResult<()> {
         require(
             n_scales == self.model.priors.scales.n_coordinates() && start.len() == self.size(),
             "wrong number of parameters",
@@ -42,8 +54,19 @@ impl Latent {
         mode::approximate(&self.model, &self.pattern, coordinates, start)
     }
 
-    /// A rough guess at the nanoseconds that one approximation takes.
-    fn cost(&self) -> usize {
+    /// Fills `out` with draws of the latent vector at one value of the scales, unless there is no mode.
+    fn draw(&self, coordinates: &[f64], start: &[f64], mut stream: Stream, out: &mut [f64]) -> Option<()> {
+        let laplace = self.at(coordinates, start)?;
+        for draw in out.chunks_mut(start.len().max(1)) {
+            random::fill_normal(&mut stream, draw);
+            laplace.precision.colour(draw);
+            add_scaled(draw, 1.0, &laplace.mode);
+        }
+        Some(())
+    }
+
+    /// A rough guess at the time that one approximation takes.
+    fn nanoseconds(&self) -> usize {
         5_000 + 50 * self.model.n_rows()
     }
 }
@@ -76,12 +99,14 @@ impl Latent {
         scales: Vec<f64>,
         start: Vector,
     ) -> PyResult<(Output<'py, 1>, Output<'py, 2>)> {
-        self.check(scales.len(), &start)?;
-        let (start, first, size) = (start.as_slice()?, self.pattern.layout.n_effects, self.model.n_coefficients);
+        self.check_sizes(scales.len(), &start)?;
+        let start = start.as_slice()?;
+        let n_effects = self.pattern.layout.n_effects;
+        let size = self.model.n_coefficients;
         let (covariance, mode) = filled(py, [size, size], |out: &mut [f64]| {
             let laplace = self.at(&scales, start).ok_or_else(no_mode)?;
             for (out, column) in out.chunks_mut(size.max(1)).zip(laplace.precision.coefficient_covariances()) {
-                out.copy_from_slice(&column[first..]);
+                out.copy_from_slice(&column[n_effects..]);
             }
             PyResult::Ok(laplace.mode)
         })?;
@@ -89,10 +114,11 @@ impl Latent {
     }
 
     fn log_density<'py>(&self, py: Python<'py>, scales: Matrix, start: Vector) -> PyResult<Output<'py, 1>> {
-        self.check(scales.shape()[1], &start)?;
-        let (points, start) = (rows_of(&scales)?, start.as_slice()?);
+        self.check_sizes(scales.shape()[1], &start)?;
+        let points = rows_of(&scales)?;
+        let start = start.as_slice()?;
         let fill = |out: &mut [f64]| {
-            parallel::for_each(points.iter().zip(out), self.cost() * points.len(), |(point, out)| {
+            parallel::for_each(points.iter().zip(out), self.nanoseconds() * points.len(), |(point, out)| {
                 *out = self.at(point, start).map_or(f64::NAN, |laplace| laplace.log_density);
             })
         };
@@ -100,22 +126,20 @@ impl Latent {
     }
 
     fn sample<'py>(&self, py: Python<'py>, scales: Matrix, start: Vector, seed: u64) -> PyResult<Output<'py, 2>> {
-        self.check(scales.shape()[1], &start)?;
-        let (points, start) = (rows_of(&scales)?, start.as_slice()?);
+        self.check_sizes(scales.shape()[1], &start)?;
+        let points = rows_of(&scales)?;
+        let start = start.as_slice()?;
         let fill = |mut out: &mut [f64]| {
-            // Equal neighbours share one factorisation.
-            let runs = points.chunk_by(|a, b| a == b).map(|run| (run[0], out.split_off_mut(..run.len() * start.len())));
-            let runs: Vec<_> = runs.collect();
-            let drawn =
-                parallel::map(runs.into_iter().enumerate(), self.cost() * points.len(), |(run, (point, out))| {
-                    let (laplace, mut stream) = (self.at(point, start)?, random::stream(seed, run as u64));
-                    for draw in out?.chunks_mut(start.len().max(1)) {
-                        random::fill_normal(&mut stream, draw);
-                        laplace.precision.colour(draw);
-                        add_scaled(draw, 1.0, &laplace.mode);
-                    }
-                    Some(())
-                })?;
+            // A run of equal points shares one approximation.
+            let mut runs = Vec::new();
+            for run in points.chunk_by(|a, b| a == b) {
+                let draws = out.split_off_mut(..run.len() * start.len()).expect("each point has a row");
+                runs.push((run[0], draws));
+            }
+            let tasks = runs.into_iter().enumerate();
+            let drawn = parallel::map(tasks, self.nanoseconds() * points.len(), |(index, (point, draws))| {
+                self.draw(point, start, random::stream(seed, index as u64), draws)
+            })?;
             drawn.into_iter().collect::<Option<()>>().ok_or_else(no_mode)
         };
         Ok(filled(py, [points.len(), start.len()], fill)?.0)
@@ -124,24 +148,27 @@ impl Latent {
     fn whiten(
         &self,
         py: Python,
-        scales: (Vec<f64>, Nested),
-        funnel: (Nested, Nested),
+        scales: NormalSpec,
+        funnel: FunnelSpec,
         start: Vector,
         seed: u64,
     ) -> PyResult<Whitened> {
-        let ((mean, root_columns), (rotation_columns, shares)) = (scales, funnel);
-        self.check(mean.len(), &start)?;
-        let has_shape =
-            |matrix: &Nested, count, len| matrix.len() == count && matrix.iter().all(|each| each.len() == len);
-        let (size, count) = (self.model.n_coefficients, mean.len());
-        let fits = has_shape(&rotation_columns, size, size) && has_shape(&shares, shares.len().min(size), count);
-        require(fits && has_shape(&root_columns, count, count), "the matrices do not fit the model")?;
-        let (scales, funnel, start) =
-            (Normal { mean, root_columns }, Funnel { rotation_columns, shares }, start.as_slice()?);
-        let whitening = py.detach(|| {
-            let whitening = Whitening::new(self.model.clone(), &self.pattern, scales, funnel, start)?;
-            Some(dispatch!(level(), simd => density::with_drifts(simd, whitening, seed)))
+        let NormalSpec(mean, root_columns) = scales;
+        let FunnelSpec(rotation_columns, shares) = funnel;
+        let n_coefficients = self.model.n_coefficients;
+        let n_scales = mean.len();
+        self.check_sizes(n_scales, &start)?;
+        let fits = has_shape(&root_columns, n_scales, n_scales)
+            && has_shape(&rotation_columns, n_coefficients, n_coefficients)
+            && has_shape(&shares, shares.len().min(n_coefficients), n_scales);
+        require(fits, "the matrices do not fit the model")?;
+        let scales = Normal { mean, root_columns };
+        let funnel = Funnel { rotation_columns, shares };
+        let start = start.as_slice()?;
+        let coordinates = py.detach(|| {
+            let coordinates = Coordinates::new(self.model.clone(), &self.pattern, scales, funnel, start)?;
+            Some(dispatch!(level(), simd => with_drifts(simd, coordinates, seed)))
         });
-        Ok(Whitened(Arc::new(whitening.ok_or_else(no_mode)?)))
+        Ok(Whitened(Arc::new(coordinates.ok_or_else(no_mode)?)))
     }
 }

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use crate::numeric::lanes;
 use crate::numeric::parallel::{self, Interrupted};
 
-/// Leaves the signal handler's exception pending, for the conversion below to collect.
+/// Runs Python's signal handlers. If one raises, its exception stays pending for the conversion below to collect.
 fn signal_is_pending() -> bool {
     Python::attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err())
 }
@@ -45,8 +45,12 @@ fn simd_levels() -> Vec<&'static str> {
 
 #[pyfunction]
 fn set_simd_level(name: &str) -> PyResult<()> {
-    let found = lanes::available_levels().into_iter().find(|(known, _)| *known == name);
-    found.map(|(_, level)| lanes::set_level(level)).ok_or_else(|| PyValueError::new_err("no such instruction set here"))
+    let mut available = lanes::available_levels().into_iter();
+    let Some((_, chosen)) = available.find(|(known, _)| *known == name) else {
+        return Err(PyValueError::new_err("no such instruction set here"));
+    };
+    lanes::set_level(chosen);
+    Ok(())
 }
 
 #[pymodule]

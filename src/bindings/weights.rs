@@ -5,11 +5,16 @@ use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 use super::arrays::{Matrix, Output, Vector, by_rows, filled, require};
+use crate::draws::mixing;
 use crate::draws::psis::{Order, WeightError, smooth_columns};
 use crate::draws::resample::{ResampleError, Scheme};
 use crate::draws::summary;
 use crate::draws::tails;
 use crate::numeric::random;
+
+fn shape_of(matrix: &Matrix) -> [usize; 2] {
+    [matrix.shape()[0], matrix.shape()[1]]
+}
 
 impl From<WeightError> for PyErr {
     fn from(error: WeightError) -> Self {
@@ -23,12 +28,14 @@ pub fn psis<'py>(
     log_ratios: Matrix<'py>,
     r_eff: Vector<'py>,
 ) -> PyResult<(Output<'py, 2>, Output<'py, 1>, Output<'py, 1>)> {
-    let (n_draws, n_columns) = (log_ratios.shape()[0], log_ratios.shape()[1]);
+    let [n_draws, n_columns] = shape_of(&log_ratios);
     require(n_draws > 1 && n_columns > 0 && r_eff.len() == n_columns, "too few draws, or the wrong number of r_eff")?;
     let order = if log_ratios.is_fortran_contiguous() { Order::ByColumn } else { Order::ByDraw };
-    let (log_ratios, r_eff) = (log_ratios.as_slice()?, r_eff.as_slice()?);
+    let log_ratios = log_ratios.as_slice()?;
+    let r_eff = r_eff.as_slice()?;
     let (log_weights, columns) = filled(py, [n_columns, n_draws], |out| smooth_columns(log_ratios, order, r_eff, out))?;
-    let (mut pareto_k, mut ess) = (Vec::new(), Vec::new());
+    let mut pareto_k = Vec::new();
+    let mut ess = Vec::new();
     for (index, column) in columns.into_iter().enumerate() {
         let place = || if n_columns > 1 { format!("in column {index}, ") } else { String::new() };
         let smoothed = column.map_err(|error| PyValueError::new_err(format!("{}{error}", place())))?;
@@ -55,12 +62,11 @@ pub fn resample<'py>(
     systematic: bool,
     seed: u64,
 ) -> PyResult<Output<'py, 1, i64>> {
-    let (log_weights, scheme) =
-        (log_weights.as_slice()?, if systematic { Scheme::Systematic } else { Scheme::Multinomial });
-    Ok(filled(py, size, |picks| {
-        crate::draws::resample::resample(log_weights, scheme, &mut random::stream(seed, 0), picks)
-    })?
-    .0)
+    let log_weights = log_weights.as_slice()?;
+    let scheme = if systematic { Scheme::Systematic } else { Scheme::Multinomial };
+    let mut stream = random::stream(seed, 0);
+    let fill = |picks: &mut [i64]| crate::draws::resample::resample(log_weights, scheme, &mut stream, picks);
+    Ok(filled(py, size, fill)?.0)
 }
 
 #[pyfunction]
@@ -76,13 +82,12 @@ pub fn keyed_normals<'py>(
 
 #[pyfunction]
 pub fn summarize<'py>(py: Python<'py>, draws: Matrix<'py>, probabilities: Vec<f64>) -> PyResult<Output<'py, 2>> {
-    let (n_quantities, n_draws, draws) = (draws.shape()[0], draws.shape()[1], by_rows(&draws)?);
+    let [n_quantities, n_draws] = shape_of(&draws);
+    let draws = by_rows(&draws)?;
     let in_order = probabilities.is_sorted() && probabilities.iter().all(|p| (0.0..=1.0).contains(p));
     require(n_draws > 1 && in_order, "summaries need two draws, and ascending probabilities")?;
-    Ok(filled(py, [n_quantities, 2 + probabilities.len()], |out| {
-        summary::summarize(draws, n_draws, &probabilities, out)
-    })?
-    .0)
+    let fill = |out: &mut [f64]| summary::summarize(draws, n_draws, &probabilities, out);
+    Ok(filled(py, [n_quantities, 2 + probabilities.len()], fill)?.0)
 }
 
 #[pyfunction]
@@ -100,14 +105,17 @@ pub fn variance_of_means<'py>(
     draws: Matrix<'py>,
     sources: Vector<'py, u32>,
 ) -> PyResult<Output<'py, 1>> {
-    require(draws.shape()[1] == sources.len() && !sources.is_empty(), "each draw needs a source")?;
-    let (n_quantities, draws, sources) = (draws.shape()[0], by_rows(&draws)?, sources.as_slice()?);
+    let [n_quantities, n_draws] = shape_of(&draws);
+    require(n_draws == sources.len() && !sources.is_empty(), "each draw needs a source")?;
+    let draws = by_rows(&draws)?;
+    let sources = sources.as_slice()?;
     Ok(filled(py, n_quantities, |out| summary::variance_of_means(draws, sources, out))?.0)
 }
 
 #[pyfunction]
 pub fn chain_diagnostics<'py>(py: Python<'py>, draws: Matrix<'py>, n_chains: usize) -> PyResult<Output<'py, 2>> {
-    let (n_quantities, n_draws, draws) = (draws.shape()[0], draws.shape()[1], by_rows(&draws)?);
+    let [n_quantities, n_draws] = shape_of(&draws);
+    let draws = by_rows(&draws)?;
     require(n_chains > 0 && n_draws >= 4 * n_chains, "each chain needs four draws")?;
-    Ok(filled(py, [n_quantities, 2], |out| summary::chain_diagnostics(draws, n_draws, n_chains, out))?.0)
+    Ok(filled(py, [n_quantities, 2], |out| mixing::chain_diagnostics(draws, n_draws, n_chains, out))?.0)
 }

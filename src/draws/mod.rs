@@ -1,5 +1,6 @@
 //! Weighted draws: smoothing, resampling, quantiles and the checks of chains.
 
+pub mod mixing;
 pub mod pareto;
 pub mod psis;
 pub mod quantiles;

@@ -7,8 +7,21 @@ use crate::numeric::lanes::*;
 use crate::numeric::math::{exp, ln};
 use crate::numeric::parallel::{self, Interrupted};
 
+/// A tail with fewer ratios is not fitted, as in R's `loo`.
 const SHORTEST_TAIL: usize = 5;
+/// A tail is flat if its log ratios span less than this. A fit would then describe only rounding errors.
 const FLAT_TAIL: f64 = 1e-10;
+/// The sample in [`likely_floor`] holds about this many of the tail's values. More would give a tighter floor, and take
+/// longer to select from.
+const SAMPLED_TAIL_LEN: usize = 24;
+/// That floor is this many standard errors too low, so that the search seldom has to be repeated without it.
+const FLOOR_MARGIN: usize = 3;
+/// The most columns that are copied out together. It is enough of each draw for the processor to fetch ahead.
+const TILE_WIDTH: usize = 64;
+/// The draws that are transposed together. A tile then takes 16 kB, which fits in a first-level cache.
+const TILE_HEIGHT: usize = 32;
+/// Few columns are still cut into about this many tasks, so that threads can share them.
+const FEWEST_TASKS: usize = 4;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum WeightError {
@@ -27,45 +40,61 @@ pub struct Smoothed {
 /// The largest of some log weights, after checking them all.
 #[inline(always)]
 pub fn checked_peak<S: Simd>(simd: S, log_weights: &[f64]) -> Result<f64, WeightError> {
+    // This loop has no early exit, so that it vectorises.
     let mut valid = true;
     for &value in log_weights {
         valid &= value < f64::INFINITY;
     }
     if !valid {
-        return Err(WeightError::NotAWeight(log_weights.iter().take_while(|&&value| value < f64::INFINITY).count()));
+        let first_invalid = log_weights.iter().take_while(|&&value| value < f64::INFINITY).count();
+        return Err(WeightError::NotAWeight(first_invalid));
     }
     let peak = max_of(simd, log_weights);
     if peak == f64::NEG_INFINITY { Err(WeightError::NoWeight) } else { Ok(peak) }
 }
 
-/// M = ceil(min(S / 5, 3 sqrt(S / r_eff))).
+/// The number of ratios in the tail of S draws: M = ceil(min(S / 5, 3 sqrt(S / r_eff))).
 fn tail_len(n_draws: usize, r_eff: f64) -> usize {
     (n_draws as f64 / 5.0).min(3.0 * (n_draws as f64 / r_eff).sqrt()).ceil() as usize
 }
 
 /// A value that somewhat more than `count` of `values` are likely to reach, judged from a sample.
 fn likely_floor(values: &[f64], count: usize) -> f64 {
-    let stride = (count / 24).max(1);
+    let stride = (count / SAMPLED_TAIL_LEN).max(1);
     let mut sample: Vec<f64> = values.iter().step_by(stride).copied().collect();
     let expected = count.div_ceil(stride);
-    match sample.len().checked_sub(expected + 3 * expected.isqrt() + 1) {
-        Some(rank) => *sample.select_nth_unstable_by(rank, f64::total_cmp).1,
+    match sample.len().checked_sub(expected + FLOOR_MARGIN * expected.isqrt() + 1) {
+        Some(rank) => {
+            let (_, floor, _) = sample.select_nth_unstable_by(rank, f64::total_cmp);
+            *floor
+        }
         None => f64::NEG_INFINITY,
     }
 }
 
-/// The positions of the `count` largest values, which are at most 0, ascending. Of equals, the later ranks higher.
+/// An integer that sorts by a value that is at most 0, and then by its position, which is in the low 64 bits.
+///
+/// Such integers sort much faster than pairs.
+#[inline(always)]
+fn sort_key(value: f64, position: usize) -> u128 {
+    let order = !value.abs().to_bits();
+    u128::from(order) << 64 | position as u128
+}
+
+/// The positions of the `count` largest values, from the smallest of them to the largest.
+///
+/// No value may be above 0. Of equal values, the later ranks higher.
 #[inline(always)]
 fn largest<S: Simd>(simd: S, values: &[f64], count: usize) -> Vec<usize> {
-    // One integer holds a value's order and its position, which sorts much faster than a pair.
     let mut keys: Vec<u128> = Vec::with_capacity(2 * count);
+    // Only the values that reach a floor are sorted. If too few do, a second round takes them all.
     for floor in [likely_floor(values, count), f64::NEG_INFINITY] {
         keys.clear();
         for (vector, chunk) in values.chunks(LANES).enumerate() {
             let mut reached = load_or(simd, chunk, f64::NAN).simd_ge(floor).to_bitmask();
             while reached != 0 {
                 let position = vector * LANES + reached.trailing_zeros() as usize;
-                keys.push(u128::from(!values[position].abs().to_bits()) << 64 | position as u128);
+                keys.push(sort_key(values[position], position));
                 reached &= reached - 1;
             }
         }
@@ -86,7 +115,8 @@ fn smooth_tail<S: Simd>(simd: S, values: &mut [f64], tail_len: usize) -> f64 {
         return f64::INFINITY;
     }
     let ranked = largest(simd, values, tail_len + 1);
-    let (cut_off, tail) = (values[ranked[0]].exp(), &ranked[1..]);
+    let cut_off = values[ranked[0]].exp();
+    let tail = &ranked[1..];
     if -values[tail[0]] < FLAT_TAIL {
         return f64::NEG_INFINITY;
     }
@@ -114,7 +144,8 @@ pub fn smooth<S: Simd>(simd: S, values: &mut [f64], r_eff: f64) -> Result<Smooth
     let pareto_k = smooth_tail(simd, values, tail_len(values.len(), r_eff));
     // Smoothing can lower the peak by any amount.
     let peak = max_of(simd, values);
-    let (mut mass, mut squares) = (splat(simd, 0.0), splat(simd, 0.0));
+    let mut mass = splat(simd, 0.0);
+    let mut squares = splat(simd, 0.0);
     for chunk in values.chunks(LANES) {
         let weight = exp(load_or(simd, chunk, f64::NEG_INFINITY) - peak);
         mass += weight;
@@ -135,19 +166,19 @@ pub enum Order {
     ByColumn,
 }
 
-/// Columns that are copied out together: enough of each draw for the processor to fetch ahead.
-const TILE: usize = 64;
-
-/// Copies a tile of columns, from `first` on, out of a matrix ordered by draw.
+/// Fills `out` with the columns from `first` on of a matrix that is ordered by draw. At most [`TILE_WIDTH`] may fit.
 fn transpose(by_draw: &[f64], n_columns: usize, first: usize, out: &mut [f64]) {
-    let (n_draws, mut block) = (by_draw.len() / n_columns, [[0.0; TILE]; 32]);
-    let (height, width) = (block.len(), out.len() / n_draws);
-    for (top, draws) in (0..).step_by(height).zip(by_draw.chunks(height * n_columns)) {
-        for (row, draw) in block.iter_mut().zip(draws.chunks(n_columns)) {
+    let n_draws = by_draw.len() / n_columns;
+    let width = out.len() / n_draws;
+    let mut tile = [[0.0; TILE_WIDTH]; TILE_HEIGHT];
+    for (top, draws) in (0..).step_by(TILE_HEIGHT).zip(by_draw.chunks(TILE_HEIGHT * n_columns)) {
+        for (row, draw) in tile.iter_mut().zip(draws.chunks(n_columns)) {
             row[..width].copy_from_slice(&draw[first..first + width]);
         }
-        for (column, out) in (0..TILE).zip(out.chunks_mut(n_draws)) {
-            out[top..].iter_mut().zip(&block).for_each(|(out, row)| *out = row[column]);
+        for (column, out) in (0..TILE_WIDTH).zip(out.chunks_mut(n_draws)) {
+            for (out, row) in out[top..].iter_mut().zip(&tile) {
+                *out = row[column];
+            }
         }
     }
 }
@@ -159,10 +190,12 @@ pub fn smooth_columns(
     r_eff: &[f64],
     out: &mut [f64],
 ) -> Result<Vec<Result<Smoothed, WeightError>>, Interrupted> {
-    let (n_columns, n_draws) = (r_eff.len(), log_ratios.len() / r_eff.len());
-    let width = n_columns.div_ceil(4).min(TILE);
+    let n_columns = r_eff.len();
+    let n_draws = log_ratios.len() / n_columns;
+    let nanoseconds = 5 * log_ratios.len();
+    let width = n_columns.div_ceil(FEWEST_TASKS).min(TILE_WIDTH);
     let tasks = (0..n_columns).step_by(width).zip(out.chunks_mut(width * n_draws));
-    let smoothed = parallel::map(tasks, 5 * log_ratios.len(), |(first, out)| {
+    let smoothed = parallel::map(tasks, nanoseconds, |(first, out)| {
         match order {
             Order::ByColumn => out.copy_from_slice(&log_ratios[first * n_draws..][..out.len()]),
             Order::ByDraw => transpose(log_ratios, n_columns, first, out),

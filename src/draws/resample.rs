@@ -46,14 +46,19 @@ fn cumulative_weights<S: Simd>(simd: S, log_weights: &[f64]) -> Result<Vec<f64>,
     Ok(sums)
 }
 
-/// Without branches: each draw marks the first pick that lies beyond it, and the marks are then carried forward.
+/// Writes systematic picks in ascending order.
+///
+/// Each draw marks the first pick that lies beyond it, and the marks are then carried forward. That avoids the
+/// unpredictable branches of a search.
 fn systematic(sums: &[f64], stream: &mut Stream, picks: &mut [i64]) {
     let (total, inner) = sums.split_last().expect("some draw has weight");
-    let (picks_per_weight, offset) = (picks.len() as f64 / total, open_uniform(stream));
+    let picks_per_weight = picks.len() as f64 / total;
+    let offset = open_uniform(stream);
     picks.fill(0);
-    for (next, sum) in (1..).zip(inner) {
-        if let Some(pick) = picks.get_mut((sum * picks_per_weight + offset) as i64 as usize) {
-            *pick = next;
+    for (next_draw, sum) in (1..).zip(inner) {
+        let first_beyond = (sum * picks_per_weight + offset) as i64 as usize;
+        if let Some(pick) = picks.get_mut(first_beyond) {
+            *pick = next_draw;
         }
     }
     let mut current = 0;
@@ -63,6 +68,8 @@ fn systematic(sums: &[f64], stream: &mut Stream, picks: &mut [i64]) {
     }
 }
 
+/// Writes independent picks in ascending order.
+///
 /// Sorted uniforms are normalised sums of exponentials, so one sweep serves all picks.
 fn multinomial(sums: &[f64], stream: &mut Stream, picks: &mut [i64]) {
     let mut reach = 0.0;
@@ -72,21 +79,22 @@ fn multinomial(sums: &[f64], stream: &mut Stream, picks: &mut [i64]) {
         *pick = reach.to_bits() as i64;
     }
     reach += stream.sample::<f64, _>(Exp1);
-    let scale = sums[sums.len() - 1] / reach;
+    let weight_per_arrival = sums[sums.len() - 1] / reach;
     let mut draw = 0;
     for pick in picks {
         let arrival = f64::from_bits(*pick as u64);
-        while draw + 1 < sums.len() && sums[draw] <= arrival * scale {
+        while draw + 1 < sums.len() && sums[draw] <= arrival * weight_per_arrival {
             draw += 1;
         }
         *pick = draw as i64;
     }
 }
 
-/// Fisher-Yates. Scaling 64 random bits has a bias below 2^-32, and needs no division or retry.
+/// The Fisher-Yates shuffle. Scaling 64 random bits has a bias below 2^-32, and needs no division or retry.
 fn shuffle(stream: &mut Stream, picks: &mut [i64]) {
     for last in 1..picks.len() {
-        picks.swap(last, ((u128::from(stream.next_u64()) * (last as u128 + 1)) >> 64) as usize);
+        let other = (u128::from(stream.next_u64()) * (last as u128 + 1)) >> 64;
+        picks.swap(last, other as usize);
     }
 }
 

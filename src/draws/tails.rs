@@ -3,6 +3,15 @@
 use crate::numeric::lanes::*;
 use crate::numeric::parallel::{self, Interrupted};
 
+/// The tail of S draws holds this many times sqrt(S), which is about 95 of 4,000. Further in, an exponential tail would
+/// look as heavy as a Student t's with 3 degrees of freedom.
+const TAIL_PER_ROOT: f64 = 1.5;
+/// The tail holds at most one draw in this many, so that it stays out of the bulk of a short sample.
+const DRAWS_PER_TAIL_DRAW: usize = 20;
+/// The largest draw is judged by the size that one sample in this many reaches. A higher number would raise fewer false
+/// alarms, and miss more heavy tails.
+const LARGEST_DRAW_ODDS: f64 = 5.0;
+
 /// The mean fourth power of the deviations from the mean, over their squared variance. NaN if those overflow.
 #[simd]
 fn kurtosis<S: Simd>(simd: S, draws: &[f64]) -> f64 {
@@ -22,7 +31,7 @@ fn kurtosis<S: Simd>(simd: S, draws: &[f64]) -> f64 {
 /// The distances from the median of the `count` draws that lie furthest from it. Those at the median are left out.
 fn furthest(draws: &[f64], count: usize) -> Vec<f64> {
     let mut values = draws.to_vec();
-    let median = *values.select_nth_unstable_by(draws.len() / 2, f64::total_cmp).1;
+    let (_, &mut median, _) = values.select_nth_unstable_by(draws.len() / 2, f64::total_cmp);
     for value in &mut values {
         *value = (*value - median).abs();
     }
@@ -39,8 +48,7 @@ fn shape(draws: &[f64]) -> f64 {
     if !draws.iter().all(|draw| draw.is_finite()) {
         return f64::INFINITY;
     }
-    // 95 of 4,000 draws. Further in, an exponential tail would look as heavy as a Student t's with 3 degrees of freedom.
-    let tail_len = ((1.5 * (draws.len() as f64).sqrt()) as usize).min(draws.len() / 20);
+    let tail_len = ((TAIL_PER_ROOT * (draws.len() as f64).sqrt()) as usize).min(draws.len() / DRAWS_PER_TAIL_DRAW);
     let tail = furthest(draws, tail_len + 1);
     if tail.len() < 2 {
         return 0.0;
@@ -50,15 +58,18 @@ fn shape(draws: &[f64]) -> f64 {
     let count = (tail.len() - 1) as f64;
     let hill = excesses.iter().sum::<f64>() / count * (1.0 - 1.0 / count.sqrt());
     // A tail may steepen beyond the draws that the estimate averages over. The largest of M draws is about M^k times
-    // the tail's start, and one sample in five reaches (5 M)^k.
-    let by_largest = excesses.iter().copied().fold(0.0, f64::max) / (5.0 * count).ln();
+    // the tail's start, and one sample in n reaches (n M)^k.
+    let by_largest = excesses.iter().copied().fold(0.0, f64::max) / (LARGEST_DRAW_ODDS * count).ln();
     hill.max(by_largest)
 }
 
-/// The `shape` of each run of `n_draws` values. A run whose kurtosis is within its `light_kurtosis` gets 0, cheaply.
+/// Writes the `shape` of each run of `n_draws` values.
+///
+/// A run whose kurtosis is at most its `light_kurtosis` gets 0, which spares the cost of the estimate.
 pub fn tail_shapes(draws: &[f64], n_draws: usize, light_kurtosis: &[f64], out: &mut [f64]) -> Result<(), Interrupted> {
     let tasks = draws.chunks(n_draws).zip(light_kurtosis).zip(out);
-    parallel::for_each(tasks, draws.len(), |((draws, &light), out)| {
+    let nanoseconds = draws.len();
+    parallel::for_each(tasks, nanoseconds, |((draws, &light), out)| {
         let is_light = dispatch!(level(), simd => kurtosis(simd, draws)) <= light;
         *out = if is_light { 0.0 } else { shape(draws) };
     })

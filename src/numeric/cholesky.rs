@@ -1,4 +1,4 @@
-//! The small triangular algebra of one level's effects, with other matrices in each lane.
+//! The small triangular algebra of one level's effects. Each lane holds its own matrices.
 //!
 //! The effects are `root * v`, where v is standard normal a priori. Matrices lie row by row. Callers that know the
 //! width at compile time get loops that are fully unrolled.
@@ -7,7 +7,9 @@
 
 use crate::numeric::lanes::*;
 
-/// Factors v's precision, I + root' hessian root, as L L'. Writes L with its diagonal's reciprocals on the diagonal.
+/// Writes to `lower` the Cholesky root L of v's precision, so that L L' = I + root' hessian root.
+///
+/// The diagonal holds the reciprocals of L's diagonal, so that solving needs no division.
 #[inline(always)]
 pub fn factor<S: Simd, H: Copy + SimdInto<Lanes<S>, S>>(
     simd: S,
@@ -17,6 +19,7 @@ pub fn factor<S: Simd, H: Copy + SimdInto<Lanes<S>, S>>(
     lower: &mut [Lanes<S>],
 ) {
     for a in 0..width {
+        // Form row a of the precision.
         for b in 0..=a {
             lower[a * width + b] = splat(simd, f64::from(a == b));
         }
@@ -29,6 +32,7 @@ pub fn factor<S: Simd, H: Copy + SimdInto<Lanes<S>, S>>(
                 lower[a * width + b] = product.mul_add(root[j * width + b], lower[a * width + b]);
             }
         }
+        // Turn it into row a of L.
         for b in 0..=a {
             let mut entry = lower[a * width + b];
             for k in 0..b {
@@ -64,7 +68,7 @@ pub fn solve_transposed<S: Simd>(lower: &[Lanes<S>], x: &mut [Lanes<S>]) {
     }
 }
 
-/// Replaces x by `root * x`.
+/// Replaces x by `root * x`, for a lower triangular root.
 #[inline(always)]
 pub fn times<S: Simd>(root: &[Lanes<S>], x: &mut [Lanes<S>]) {
     let width = x.len();
@@ -76,7 +80,7 @@ pub fn times<S: Simd>(root: &[Lanes<S>], x: &mut [Lanes<S>]) {
     }
 }
 
-/// Replaces x by `root' * x`.
+/// Replaces x by `root' * x`, for a lower triangular root.
 #[inline(always)]
 pub fn times_transposed<S: Simd>(root: &[Lanes<S>], x: &mut [Lanes<S>]) {
     let width = x.len();

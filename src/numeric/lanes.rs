@@ -7,7 +7,7 @@ pub use fearless_simd::prelude::*;
 pub use fearless_simd::{Level, dispatch};
 pub use fearless_simd_macros::simd;
 
-/// The same on every instruction set: narrower ones use several registers, which hides latency.
+/// Vectors have this length on every instruction set. Narrower ones use several registers, which hides latency.
 pub const LANES: usize = 8;
 pub type Lanes<S> = fearless_simd::f64x8<S>;
 pub type Mask<S> = fearless_simd::mask64x8<S>;
@@ -48,7 +48,7 @@ pub fn splat<S: Simd>(simd: S, value: f64) -> Lanes<S> {
     Lanes::splat(simd, value)
 }
 
-/// The first values of a slice. A short slice is padded with `padding`.
+/// Loads the first values of a slice. A short slice is padded with `padding`.
 #[inline(always)]
 pub fn load_or<S: Simd>(simd: S, values: &[f64], padding: f64) -> Lanes<S> {
     if let Some(full) = values.first_chunk::<LANES>() {
@@ -57,7 +57,7 @@ pub fn load_or<S: Simd>(simd: S, values: &[f64], padding: f64) -> Lanes<S> {
     Lanes::from_fn(simd, |lane| values.get(lane).copied().unwrap_or(padding))
 }
 
-/// The first values of a slice that is not empty. Spare lanes repeat a real value, so they stay valid inputs.
+/// Loads the first values of a slice that is not empty. Spare lanes repeat a real value, so they stay valid inputs.
 #[inline(always)]
 pub fn load<S: Simd>(simd: S, values: &[f64]) -> Lanes<S> {
     load_or(simd, values, values[0])
@@ -72,26 +72,30 @@ pub fn store<S: Simd>(lanes: Lanes<S>, out: &mut [f64]) {
     }
 }
 
+/// The sum of the products of `left` with the first values of `right`, which may be longer.
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, left: &[f64], right: &[f64]) -> f64 {
-    // Two running sums, so that one addition need not wait for the last.
-    let (mut sum, mut other) = (splat(simd, 0.0), splat(simd, 0.0));
-    let ((a, a_rest), (b, b_rest)) = (left.as_chunks::<LANES>(), right[..left.len()].as_chunks::<LANES>());
-    for (a, b) in a.iter().zip(b) {
-        (sum, other) = (other, Lanes::load_array_ref(simd, a).mul_add(*b, sum));
+    let (left_vectors, left_rest) = left.as_chunks::<LANES>();
+    let (right_vectors, right_rest) = right[..left.len()].as_chunks::<LANES>();
+    // Two running sums take turns, so that one addition need not wait for the last.
+    let mut sum = splat(simd, 0.0);
+    let mut other = splat(simd, 0.0);
+    for (a, b) in left_vectors.iter().zip(right_vectors) {
+        sum = Lanes::load_array_ref(simd, a).mul_add(*b, sum);
+        (sum, other) = (other, sum);
     }
     let mut total = (sum + other).reduce_sum();
-    for (a, b) in a_rest.iter().zip(b_rest) {
+    for (a, b) in left_rest.iter().zip(right_rest) {
         total += a * b;
     }
     total
 }
 
-/// `out += factor * values`, which the compiler vectorises at the caller's instruction set.
+/// `out += multiplier * values`, which the compiler vectorises at the caller's instruction set.
 #[inline(always)]
-pub fn add_scaled(out: &mut [f64], factor: f64, values: &[f64]) {
+pub fn add_scaled(out: &mut [f64], multiplier: f64, values: &[f64]) {
     for (out, value) in out.iter_mut().zip(values) {
-        *out += factor * value;
+        *out += multiplier * value;
     }
 }
 

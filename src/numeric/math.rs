@@ -33,7 +33,9 @@ const NORMAL_TAIL: [f64; 22] = [
     -5.711796434984854e-08, -5.2025032250268085e-09, 4.947336669721597e-09, 5.392100173719371e-10,
 ];
 
-/// Coefficients run from the constant upwards. Even and odd powers form two chains, which halves the latency.
+/// Evaluates a polynomial whose coefficients run from the constant upwards.
+///
+/// Even and odd powers form two chains of Horner's rule, which halves the latency.
 #[inline(always)]
 pub fn polynomial<S: Simd, const N: usize>(x: Lanes<S>, coefficients: &[f64; N]) -> Lanes<S> {
     let square = x * x;
@@ -46,29 +48,32 @@ pub fn polynomial<S: Simd, const N: usize>(x: Lanes<S>, coefficients: &[f64; N])
     chains[1].mul_add(x, chains[0])
 }
 
-/// Splits exp(x) into `scale * (1 + excess)`, where `scale` is a power of two.
+/// Splits exp(x) into `power * (1 + excess)`, where `power` is a power of two.
 #[inline(always)]
 fn split_exp<S: Simd>(x: Lanes<S>) -> (Lanes<S>, Lanes<S>) {
     // At these two ends the exponent's bits spell 0 and infinity.
     let x = splat(x.simd, 710.0).min(splat(x.simd, -709.0).max(x));
+    // The low bits of `shifted` hold round(x / ln 2) plus 1023, which is the bias of a float's exponent.
     let shifted = x.mul_add(LOG2_E, ROUNDER + 1023.0);
     let exponent = shifted - (ROUNDER + 1023.0);
     let r = exponent.mul_add(-LN_2_LOW, exponent.mul_add(-LN_2_HIGH, x));
-    (Lanes::from_bits(shifted.to_bits() << 52), polynomial(r, &EXP).mul_add(r * r, r))
+    let power = Lanes::from_bits(shifted.to_bits() << 52);
+    let excess = polynomial(r, &EXP).mul_add(r * r, r);
+    (power, excess)
 }
 
-/// Flushes to 0 below -708.7, and overflows to infinity above 709.4.
+/// exp(x). It flushes to 0 below -708.7, and overflows to infinity above 709.4.
 #[inline(always)]
 pub fn exp<S: Simd>(x: Lanes<S>) -> Lanes<S> {
-    let (scale, excess) = split_exp(x);
-    (excess + 1.0) * scale
+    let (power, excess) = split_exp(x);
+    (excess + 1.0) * power
 }
 
 /// exp(x) - 1, for x below 709.
 #[inline(always)]
 pub fn exp_m1<S: Simd>(x: Lanes<S>) -> Lanes<S> {
-    let (scale, excess) = split_exp(x);
-    excess.mul_add(scale, scale - 1.0)
+    let (power, excess) = split_exp(x);
+    excess.mul_add(power, power - 1.0)
 }
 
 /// ln((1 + s) / (1 - s)) + `addend`.
@@ -82,12 +87,14 @@ fn twice_atanh_plus<S: Simd>(s: Lanes<S>, addend: Lanes<S>) -> Lanes<S> {
 #[inline(always)]
 fn split_ln<S: Simd>(x: Lanes<S>) -> (Lanes<S>, Lanes<S>) {
     let low = FRAC_1_SQRT_2.to_bits();
+    // This offset carries into the exponent's bits exactly when x's own mantissa is at least sqrt(2).
     let bits = x.to_bits() + (1f64.to_bits() - low);
     let exponent = Lanes::from_bits((bits >> 52) | ROUNDER.to_bits()) - (ROUNDER + 1023.0);
-    (exponent, Lanes::from_bits((bits & ((1 << 52) - 1)) + low))
+    let mantissa = Lanes::from_bits((bits & ((1 << 52) - 1)) + low);
+    (exponent, mantissa)
 }
 
-/// For positive x. Infinity and NaN pass through; anything below 2^-1022 gives about -709.
+/// ln(x), for positive x. Infinity and NaN pass through; anything below 2^-1022 gives about -709.
 #[inline(always)]
 pub fn ln<S: Simd>(x: Lanes<S>) -> Lanes<S> {
     let (exponent, mantissa) = split_ln(x);
@@ -99,6 +106,7 @@ pub fn ln<S: Simd>(x: Lanes<S>) -> Lanes<S> {
 #[inline(always)]
 pub fn ln_1p<S: Simd>(x: Lanes<S>) -> Lanes<S> {
     let (exponent, mantissa) = split_ln(x + 1.0);
+    // Near 0, x itself has digits that adding 1 has rounded away.
     let excess = exponent.simd_eq(0.0).select(x, mantissa - 1.0);
     let value = twice_atanh_plus(excess / (excess + 2.0), exponent * LN_2);
     x.simd_lt(f64::INFINITY).select(value, x)
@@ -107,11 +115,14 @@ pub fn ln_1p<S: Simd>(x: Lanes<S>) -> Lanes<S> {
 /// ln(1 + x) for x in [0, 1], where one comparison does the range reduction.
 #[inline(always)]
 pub fn ln_1p_of_unit<S: Simd>(x: Lanes<S>) -> Lanes<S> {
+    // Where `halved` is 1, the logarithm is taken of (1 + x) / 2, and ln 2 is added.
     let halved = x.simd_gt(SQRT_2 - 1.0).select(splat(x.simd, 1.0), splat(x.simd, 0.0));
     twice_atanh_plus((x - halved) / (x + (halved + 2.0)), halved * LN_2)
 }
 
-/// The logistic function at x and at -x, with their logarithms. What a caller ignores is never computed.
+/// The logistic function at x and at -x, called p and q, with their logarithms.
+///
+/// [`logistic`] is always inlined, so the fields that a caller ignores are never computed.
 pub struct Logistic<S: Simd> {
     pub p: Lanes<S>,
     pub q: Lanes<S>,
@@ -124,7 +135,8 @@ pub fn logistic<S: Simd>(x: Lanes<S>) -> Logistic<S> {
     let odds = exp(-x.abs());
     let excess = ln_1p_of_unit(odds);
     let larger = (odds + 1.0).recip();
-    let (smaller, positive) = (odds * larger, x.simd_gt(0.0));
+    let smaller = odds * larger;
+    let positive = x.simd_gt(0.0);
     Logistic {
         p: positive.select(larger, smaller),
         q: positive.select(smaller, larger),
@@ -133,7 +145,7 @@ pub fn logistic<S: Simd>(x: Lanes<S>) -> Logistic<S> {
     }
 }
 
-/// Phi(-a) exp(a^2 / 2) for a >= 0: the normal tail without the factor that underflows.
+/// Phi(-a) exp(a^2 / 2) for a >= 0: the normal tail without the multiplier that underflows.
 #[inline(always)]
 pub fn scaled_normal_tail<S: Simd>(a: Lanes<S>) -> Lanes<S> {
     let inverse = (a + 5.0).recip();
@@ -147,6 +159,7 @@ mod tests {
 
     use super::*;
 
+    /// The six functions under test, in the order of their references below.
     #[simd]
     fn ours<S: Simd>(simd: S, x: f64) -> [f64; 6] {
         let x = splat(simd, x);
@@ -158,7 +171,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 4000, ..Default::default() })]
 
         #[test]
-        fn every_level_agrees_with_libm(size in -40f64..6.55, negative: bool) {
+        fn every_instruction_set_agrees_with_libm(size in -40f64..6.55, negative: bool) {
             let x = if negative { -size.exp() } else { size.exp() };
             let a = x.abs().min(20.0);
             let tail = 0.5 * libm::erfc(a * FRAC_1_SQRT_2) * (0.5 * a * a).exp();

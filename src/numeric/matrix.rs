@@ -2,7 +2,10 @@
 
 use crate::numeric::lanes::*;
 
-/// Adds `N` rows of the product, from row `first` on, to `sums`. They stay in registers for all the columns.
+/// The number of running sums in a loop. With several, one addition need not wait for the last.
+const N_SUMS: usize = 4;
+
+/// Adds `N` rows of `columns * vector`, from row `first` on, to `sums`. They stay in registers for all the columns.
 #[inline(always)]
 pub fn add_rows<S: Simd, const N: usize>(
     columns: &[Vec<f64>],
@@ -10,9 +13,9 @@ pub fn add_rows<S: Simd, const N: usize>(
     vector: &[Lanes<S>],
     mut sums: [Lanes<S>; N],
 ) -> [Lanes<S>; N] {
-    for (column, factor) in columns.iter().zip(vector) {
+    for (column, multiplier) in columns.iter().zip(vector) {
         for (sum, &value) in sums.iter_mut().zip(&column[first..first + N]) {
-            *sum = factor.mul_add(value, *sum);
+            *sum = multiplier.mul_add(value, *sum);
         }
     }
     sums
@@ -21,32 +24,31 @@ pub fn add_rows<S: Simd, const N: usize>(
 /// `out += columns * vector`.
 #[simd]
 pub fn add_product<S: Simd>(_simd: S, columns: &[Vec<f64>], vector: &[Lanes<S>], out: &mut [Lanes<S>]) {
-    const ROWS: usize = 4;
-    let (blocks, rest) = out.as_chunks_mut::<ROWS>();
-    for (index, block) in blocks.iter_mut().enumerate() {
-        *block = add_rows(columns, index * ROWS, vector, *block);
+    let (chunks, rest) = out.as_chunks_mut::<N_SUMS>();
+    for (index, chunk) in chunks.iter_mut().enumerate() {
+        *chunk = add_rows(columns, index * N_SUMS, vector, *chunk);
     }
     for (index, out) in rest.iter_mut().enumerate() {
-        [*out] = add_rows(columns, blocks.len() * ROWS + index, vector, [*out]);
+        [*out] = add_rows(columns, chunks.len() * N_SUMS + index, vector, [*out]);
     }
 }
 
-/// The sum of `vector` times as many of `weights`.
+/// The sum of the products of `vector` with the first values of `weights`, which may be longer.
 #[inline(always)]
 pub fn weighted_sum<S: Simd>(simd: S, weights: &[f64], vector: &[Lanes<S>]) -> Lanes<S> {
-    // Several running sums, so that one addition need not wait for the last.
-    let mut sums = [splat(simd, 0.0); 4];
-    let ((values, last_values), (weights, last_weights)) =
-        (vector.as_chunks::<4>(), weights[..vector.len()].as_chunks::<4>());
+    let (values, last_values) = vector.as_chunks::<N_SUMS>();
+    let (weights, last_weights) = weights[..vector.len()].as_chunks::<N_SUMS>();
+    let mut sums = [splat(simd, 0.0); N_SUMS];
     for (values, weights) in values.iter().zip(weights) {
-        for at in 0..4 {
+        for at in 0..N_SUMS {
             sums[at] = values[at].mul_add(weights[at], sums[at]);
         }
     }
     for (value, &weight) in last_values.iter().zip(last_weights) {
         sums[0] = value.mul_add(weight, sums[0]);
     }
-    (sums[0] + sums[1]) + (sums[2] + sums[3])
+    let [a, b, c, d] = sums;
+    (a + b) + (c + d)
 }
 
 /// `out += transpose(columns) * vector`, over as many rows as `vector` has, from row `first` on.

@@ -10,13 +10,16 @@ pub type Stream = rand_xoshiro::Xoshiro256PlusPlus;
 
 pub fn stream(seed: u64, key: u64) -> Stream {
     // Scramble the seed first, or (seed, key) and (key, seed) would be one stream.
-    Stream::seed_from_u64(Stream::seed_from_u64(seed).next_u64() ^ key)
+    let scrambled = Stream::seed_from_u64(seed).next_u64();
+    Stream::seed_from_u64(scrambled ^ key)
 }
 
 /// Uniform on (0, 1), without either end.
 #[inline(always)]
 pub fn open_uniform(stream: &mut Stream) -> f64 {
-    f64::from_bits(1f64.to_bits() | (stream.next_u64() >> 12)) - (1.0 - f64::EPSILON / 2.0)
+    let from_one_to_two = f64::from_bits(1f64.to_bits() | (stream.next_u64() >> 12));
+    // Those values are EPSILON apart and include 1, so half of that spacing keeps the result off both ends.
+    from_one_to_two - (1.0 - f64::EPSILON / 2.0)
 }
 
 #[inline(always)]
@@ -26,6 +29,7 @@ pub fn fill_normal(stream: &mut Stream, out: &mut [f64]) {
     }
 }
 
+/// An [`open_uniform`] draw in each lane.
 #[inline(always)]
 pub fn uniform<S: Simd>(simd: S, stream: &mut Stream) -> Lanes<S> {
     let mut values = [0.0; LANES];
@@ -44,7 +48,8 @@ pub fn fill_normal_lanes<S: Simd>(stream: &mut Stream, out: &mut [Lanes<S>]) {
 
 /// Fills one equal share of `out` for each key with standard normal draws from that key's stream.
 pub fn keyed_normals(seed: u64, keys: &[u64], out: &mut [f64]) -> Result<(), Interrupted> {
-    let (cost, share) = (2 * out.len(), out.len() / keys.len().max(1));
+    let nanoseconds = 2 * out.len();
+    let share = out.len() / keys.len().max(1);
     let tasks = keys.iter().zip(out.chunks_mut(share.max(1)));
-    parallel::for_each(tasks, cost, |(&key, out)| fill_normal(&mut stream(seed, key), out))
+    parallel::for_each(tasks, nanoseconds, |(&key, out)| fill_normal(&mut stream(seed, key), out))
 }

@@ -3,6 +3,7 @@
 use crate::numeric::lanes::Number;
 
 pub struct SparseRows {
+    /// Where each row begins in `columns` and `values`, and then where the last one ends.
     starts: Vec<usize>,
     columns: Vec<u32>,
     values: Vec<f64>,
@@ -29,6 +30,7 @@ impl SparseRows {
         self.values.is_empty()
     }
 
+    /// A row's entries, as columns and values.
     #[inline(always)]
     pub fn of(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
         let range = self.starts[row]..self.starts[row + 1];
@@ -51,9 +53,9 @@ impl SparseRows {
     #[inline(always)]
     pub fn add_transposed_product<T: Number>(&self, first: usize, vector: &[T], out: &mut [T]) {
         if !self.is_zero() {
-            for (row, &factor) in (first..).zip(vector) {
+            for (row, &multiplier) in (first..).zip(vector) {
                 for (column, value) in self.of(row) {
-                    out[column] += factor * value;
+                    out[column] += multiplier * value;
                 }
             }
         }

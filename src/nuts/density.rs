@@ -1,239 +1,193 @@
-//! The log posterior density and its gradient in the coordinates of [`crate::nuts::coordinates`], whose notation this follows.
-//! Each lane holds its own position.
+//! The log posterior density and its gradient in the coordinates of [`crate::nuts::coordinates`].
+//!
+//! The notation is that module's, and each lane holds its own position. A forward pass finds the parameters, and a
+//! backward pass carries the gradient back to the position. A name ending in `_bar` is the log density's derivative in
+//! the thing named.
 
 use std::sync::Arc;
 
 use crate::model::points::Points;
 use crate::numeric::lanes::*;
-use crate::numeric::math::{exp_m1, ln};
 use crate::numeric::matrix::{add_product, add_transposed_product, weighted_sum};
 use crate::numeric::parallel::{self, Interrupted};
-use crate::numeric::random;
-use crate::nuts::coordinates::Whitening;
+use crate::nuts::coordinates::Coordinates;
 use crate::nuts::likelihood::Joint;
-use crate::nuts::shrinkage::Shrinkage;
+use crate::nuts::scale_state::{NUDGE, ScaleState};
+use crate::nuts::shrinkage::{Derivatives, Shrinkage};
 
-/// The scales are a small smooth map, differentiated by finite differences. Their error of about this size can only
-/// lower the acceptance rate: the density itself is exact.
-const DIFFERENCE: f64 = 1e-7;
+/// The positions in one of [`at_positions`]' tasks. Longer tasks allocate less often, and shorter ones share better.
+const TASK_LEN: usize = 8 * LANES;
 
-/// Fits the drifts as the average cross derivative between the scales and the rest, over typical positions.
-#[simd]
-pub fn with_drifts<S: Simd>(simd: S, whitening: Whitening, seed: u64) -> Whitening {
-    const STEP: f64 = 0.5;
-    let (whitening, mut stream, zero) = (Arc::new(whitening), random::stream(seed, u64::MAX), splat(simd, 0.0));
-    let (n_latent, mut drifts) = (whitening.layout.n_latent, whitening.drifts.clone());
-    let (mut position, mut gradient) = (vec![zero; whitening.dimension()], vec![zero; whitening.dimension()]);
-    let mut target = Whitened::new(simd, whitening.clone());
-    random::fill_normal_lanes(&mut stream, &mut position[..n_latent]);
-    // Each position and its mirror image, which cancels the terms that are linear in it.
-    for _ in 0..2 {
-        for (scale, drift) in drifts.iter_mut().enumerate() {
-            for step in [STEP, -STEP] {
-                position[n_latent + scale] = splat(simd, step);
-                target.log_density(simd, &position, &mut gradient);
-                for (drift, slope) in drift.iter_mut().zip(&gradient) {
-                    *drift += slope.reduce_sum() / (2.0 * step) / (2 * LANES) as f64;
-                }
-            }
-            position[n_latent + scale] = zero;
-        }
-        for value in &mut position {
-            *value = -*value;
-        }
-    }
-    drop(target);
-    // Beyond this the estimate reflects a wall in the likelihood, not a trend.
-    drifts.iter_mut().flatten().for_each(|drift| *drift = if drift.abs() < 3.0 { *drift } else { 0.0 });
-    Whitening { drifts, ..Arc::into_inner(whitening).expect("the only other owner is gone") }
-}
-
-/// What the scales' part of a position means.
-struct Placed<S: Simd> {
-    coordinates: Vec<Lanes<S>>,
-    /// As [`crate::model::scales::Scales::evaluate`] writes them.
-    values: Vec<Lanes<S>>,
-    /// Of the funnel's directions.
-    stretches: Vec<Lanes<S>>,
-    log_density: Lanes<S>,
-}
-
-impl<S: Simd> Placed<S> {
-    fn new(simd: S, whitening: &Whitening) -> Self {
-        let (scales, zero) = (&whitening.model.priors.scales, splat(simd, 0.0));
-        Self {
-            coordinates: vec![zero; scales.n_coordinates()],
-            values: vec![zero; scales.n_values()],
-            stretches: vec![zero; whitening.funnel_shares.len()],
-            log_density: zero,
-        }
-    }
-
-    /// Moves to `standard`, or a small step beyond it along one axis.
-    #[simd]
-    fn place(&mut self, simd: S, whitening: &Whitening, standard: &[Lanes<S>], nudged: Option<usize>) {
-        let (normal, mut log_jacobian) = (&whitening.scales, splat(simd, 0.0));
-        for (index, coordinate) in self.coordinates.iter_mut().enumerate() {
-            *coordinate = splat(simd, nudged.map_or(0.0, |axis| DIFFERENCE * normal.root_columns[axis][index]));
-        }
-        add_product(simd, &normal.root_columns, standard, &mut self.coordinates);
-        for ((coordinate, bend), &mean) in self.coordinates.iter_mut().zip(&whitening.bends).zip(&normal.mean) {
-            if let Some(bend) = bend {
-                let (bent, log_slope) = bend.apply(*coordinate);
-                (*coordinate, log_jacobian) = (bent, log_jacobian + log_slope);
-            }
-            *coordinate += mean;
-        }
-        for (stretch, shares) in self.stretches.iter_mut().zip(&whitening.funnel_shares) {
-            let mut variance = splat(simd, 1.0);
-            for ((&share, &coordinate), &mean) in shares.iter().zip(&self.coordinates).zip(&normal.mean) {
-                if share > 0.0 {
-                    variance = exp_m1(((coordinate - mean) * 2.0).min(600.0)).mul_add(share, variance);
-                }
-            }
-            *stretch = variance.sqrt();
-            log_jacobian += ln(*stretch);
-        }
-        let density = whitening.model.priors.scales.evaluate(simd, &self.coordinates, &mut self.values);
-        self.log_density = density.prior + density.jacobian + log_jacobian;
-    }
-}
-
-/// What the forward pass leaves for the backward pass. A name ending in `_bar` is the density's derivative in it.
-pub struct Whitened<S: Simd> {
-    whitening: Arc<Whitening>,
+/// The posterior density, with the working space that one thread needs to evaluate it.
+pub struct Density<S: Simd> {
+    coordinates: Arc<Coordinates>,
     joint: Joint<S>,
-    scales: Placed<S>,
-    nudged: Placed<S>,
-    root_bar: Vec<Lanes<S>>,
-    stretch_bar: Vec<Lanes<S>>,
+    shrinkage: Shrinkage<S>,
+    scales: ScaleState<S>,
+    /// The scales a small step away, for finite differences.
+    nudged_scales: ScaleState<S>,
+    /// The position's w, after the drifts and the funnel's stretches.
+    w: Vec<Lanes<S>>,
     latent: Vec<Lanes<S>>,
     /// The coefficients' mode less the coefficients.
     shortfall: Vec<Lanes<S>>,
-    w: Vec<Lanes<S>>,
-    shrinkage: Shrinkage<S>,
+    roots_bar: Vec<Lanes<S>>,
+    stretches_bar: Vec<Lanes<S>>,
 }
 
-impl<S: Simd> Whitened<S> {
-    pub fn new(simd: S, whitening: Arc<Whitening>) -> Self {
-        let (layout, zeros) = (&whitening.layout, |len| vec![splat(simd, 0.0); len]);
+impl<S: Simd> Density<S> {
+    pub fn new(simd: S, coordinates: Arc<Coordinates>) -> Self {
+        let layout = &coordinates.layout;
+        let zeros = |len| vec![splat(simd, 0.0); len];
         Self {
-            joint: Joint::new(simd, &whitening.model, layout),
-            scales: Placed::new(simd, &whitening),
-            nudged: Placed::new(simd, &whitening),
-            root_bar: zeros(whitening.model.priors.scales.n_root_entries()),
-            stretch_bar: zeros(whitening.funnel_shares.len()),
-            latent: zeros(layout.n_latent),
-            shortfall: zeros(whitening.borders.len()),
+            joint: Joint::new(simd, &coordinates.model, layout),
+            shrinkage: Shrinkage::new(simd, &coordinates),
+            scales: ScaleState::new(simd, &coordinates),
+            nudged_scales: ScaleState::new(simd, &coordinates),
             w: zeros(layout.n_latent),
-            shrinkage: Shrinkage::new(simd, &whitening),
-            whitening,
+            latent: zeros(layout.n_latent),
+            shortfall: zeros(coordinates.coefficients.mean.len()),
+            roots_bar: zeros(coordinates.model.priors.scales.n_root_entries()),
+            stretches_bar: zeros(coordinates.funnel_shares.len()),
+            coordinates,
         }
     }
 
-    /// The latent vector and then the scales' coordinates.
+    /// The parameters at a position: the latent vector, and then the scales' unconstrained coordinates.
     pub fn parameters(&mut self, simd: S, position: &[Lanes<S>]) -> impl Iterator<Item = &Lanes<S>> {
         self.forward(simd, position);
-        self.latent.iter().chain(&self.scales.coordinates)
+        self.latent.iter().chain(&self.scales.unconstrained)
     }
 
-    /// Finds the parameters at a position. Returns the log density of the scales and the effects, with the Jacobian.
+    /// Returns the log density at a position, with all its constants, and writes its gradient.
+    #[simd]
+    pub fn evaluate(&mut self, simd: S, position: &[Lanes<S>], gradient: &mut [Lanes<S>]) -> Lanes<S> {
+        let mut total = self.forward(simd, position);
+        let model = &*self.coordinates.model;
+        let layout = &self.coordinates.layout;
+        let auxiliary = &self.scales.values[self.roots_bar.len()..];
+        total += self.joint.evaluate(simd, model, layout, &self.latent, auxiliary);
+        let coefficients = &self.latent[layout.n_effects..];
+        let coefficients_bar = &mut self.joint.gradient[layout.n_effects..];
+        total += model.priors.coefficients.log_density(simd, coefficients, coefficients_bar);
+        self.backward(simd, position, gradient);
+        total
+    }
+
+    /// Finds the parameters at a position. Returns the log prior of the scales and the effects, plus the log Jacobian.
     #[simd]
     fn forward(&mut self, simd: S, position: &[Lanes<S>]) -> Lanes<S> {
-        let whitening = &*self.whitening;
-        let (first, (w, standard)) = (whitening.layout.n_effects, position.split_at(whitening.layout.n_latent));
-        self.scales.place(simd, whitening, standard, None);
+        let coordinates = &*self.coordinates;
+        let n_effects = coordinates.layout.n_effects;
+        let (w, standard) = position.split_at(coordinates.layout.n_latent);
+
+        // The scales come first, because they shift and stretch w.
+        self.scales.move_to(simd, coordinates, standard, None);
         self.w.copy_from_slice(w);
-        add_product(simd, &whitening.drifts, standard, &mut self.w);
-        for (w, &stretch) in self.w[first..].iter_mut().zip(&self.scales.stretches) {
+        add_product(simd, &coordinates.drifts, standard, &mut self.w);
+        for (w, &stretch) in self.w[n_effects..].iter_mut().zip(&self.scales.stretches) {
             *w *= stretch;
         }
-        self.shortfall.fill(splat(simd, 0.0));
-        add_product(simd, &whitening.coefficients.root_columns, &self.w[first..], &mut self.shortfall);
-        for (index, &mean) in whitening.coefficients.mean.iter().enumerate() {
-            (self.latent[first + index], self.shortfall[index]) =
-                (self.shortfall[index] + mean, -self.shortfall[index]);
+
+        // The coefficients follow from their part of w alone.
+        let coefficients = &mut self.latent[n_effects..];
+        coefficients.fill(splat(simd, 0.0));
+        add_product(simd, &coordinates.coefficients.root_columns, &self.w[n_effects..], coefficients);
+        for (index, &mean) in coordinates.coefficients.mean.iter().enumerate() {
+            self.shortfall[index] = -coefficients[index];
+            coefficients[index] += mean;
         }
-        for (out, &score) in self.shrinkage.scores.iter_mut().zip(&whitening.scores) {
+
+        // The effects depend on both.
+        for (out, &score) in self.shrinkage.scores.iter_mut().zip(&coordinates.conditionals.scores) {
             *out = splat(simd, score);
         }
-        add_product(simd, &whitening.borders, &self.shortfall, &mut self.shrinkage.scores);
-        let effects = self.shrinkage.forward(simd, whitening, &self.scales.values, &self.w, &mut self.latent);
-        self.scales.log_density + effects + whitening.log_constant
+        add_product(simd, &coordinates.conditionals.borders, &self.shortfall, &mut self.shrinkage.scores);
+        let of_effects = self.shrinkage.forward(simd, coordinates, &self.scales.values, &self.w, &mut self.latent);
+        self.scales.log_density + of_effects + coordinates.log_constant
     }
 
-    /// The density's slope along one of the scales' axes, through all that [`Placed`] holds.
+    /// Turns the gradient in the latent vector, which `joint` holds, into the gradient in the position.
+    #[inline(always)]
+    fn backward(&mut self, simd: S, position: &[Lanes<S>], gradient: &mut [Lanes<S>]) {
+        let coordinates = &*self.coordinates;
+        let n_effects = coordinates.layout.n_effects;
+        let standard = &position[coordinates.layout.n_latent..];
+        let (w_bar, standard_bar) = gradient.split_at_mut(coordinates.layout.n_latent);
+
+        // The stages of the forward pass run in reverse, so the effects come first.
+        w_bar[..n_effects].copy_from_slice(&self.w[..n_effects]);
+        let derivatives = Derivatives { roots: &mut self.roots_bar, w: w_bar, effects: &mut self.joint.gradient };
+        self.shrinkage.backward(simd, coordinates, &self.scales.values, derivatives);
+
+        // The coefficients also act through the effects' scores.
+        let coefficients_bar = &mut self.joint.gradient[n_effects..];
+        add_transposed_product(simd, &coordinates.conditionals.borders, 0, &self.shrinkage.scores, coefficients_bar);
+        let own_w_bar = &mut w_bar[n_effects..];
+        own_w_bar.fill(splat(simd, 0.0));
+        add_transposed_product(simd, &coordinates.coefficients.root_columns, 0, coefficients_bar, own_w_bar);
+        for (index, &stretch) in self.scales.stretches.iter().enumerate() {
+            self.stretches_bar[index] = own_w_bar[index] * self.w[n_effects + index] / stretch;
+            own_w_bar[index] *= stretch;
+        }
+
+        for (axis, bar) in standard_bar.iter_mut().enumerate() {
+            let through_drifts = weighted_sum(simd, &self.coordinates.drifts[axis], w_bar);
+            *bar = self.scale_slope(simd, standard, axis) + through_drifts;
+        }
+    }
+
+    /// The log density's slope along one of the scales' axes, through all that a [`ScaleState`] holds.
     #[inline(always)]
     fn scale_slope(&mut self, simd: S, standard: &[Lanes<S>], axis: usize) -> Lanes<S> {
-        self.nudged.place(simd, &self.whitening, standard, Some(axis));
-        let bars = self.root_bar.iter().chain(&self.joint.auxiliary_gradient).chain(&self.stretch_bar);
-        let [moved, centre] = [&self.nudged, &self.scales].map(|at| at.values.iter().chain(&at.stretches));
-        let mut change = self.nudged.log_density - self.scales.log_density;
-        for ((&moved, &centre), &bar) in moved.zip(centre).zip(bars) {
-            change = (moved - centre).mul_add(bar, change);
+        self.nudged_scales.move_to(simd, &self.coordinates, standard, Some(axis));
+        let before = self.scales.values.iter().chain(&self.scales.stretches);
+        let after = self.nudged_scales.values.iter().chain(&self.nudged_scales.stretches);
+        let bars = self.roots_bar.iter().chain(&self.joint.auxiliary_gradient).chain(&self.stretches_bar);
+        let mut change = self.nudged_scales.log_density - self.scales.log_density;
+        for ((&after, &before), &bar) in after.zip(before).zip(bars) {
+            change = (after - before).mul_add(bar, change);
         }
-        change * DIFFERENCE.recip()
-    }
-
-    /// Also writes the gradient.
-    #[simd]
-    pub fn log_density(&mut self, simd: S, position: &[Lanes<S>], gradient: &mut [Lanes<S>]) -> Lanes<S> {
-        let mut total = self.forward(simd, position);
-        let (model, layout) = (&*self.whitening.model, &self.whitening.layout);
-        let (first, n_latent, auxiliary) =
-            (layout.n_effects, layout.n_latent, &self.scales.values[self.root_bar.len()..]);
-        total += self.joint.evaluate(simd, model, layout, &self.latent, auxiliary);
-        total += model.priors.coefficients.log_density(simd, &self.latent[first..], &mut self.joint.gradient[first..]);
-        let (w_bar, standard_bar) = gradient.split_at_mut(n_latent);
-        w_bar[..first].copy_from_slice(&self.w[..first]);
-        w_bar[first..].fill(splat(simd, 0.0));
-        let (whitening, roots) = (&*self.whitening, (&self.scales.values[..], &mut self.root_bar[..]));
-        self.shrinkage.backward(simd, whitening, roots, w_bar, &mut self.joint.gradient);
-        let coefficient_bar = &mut self.joint.gradient[first..];
-        add_transposed_product(simd, &whitening.borders, 0, &self.shrinkage.scores, coefficient_bar);
-        add_transposed_product(simd, &whitening.coefficients.root_columns, 0, coefficient_bar, &mut w_bar[first..]);
-        for (index, &stretch) in self.scales.stretches.iter().enumerate() {
-            self.stretch_bar[index] = w_bar[first + index] * self.w[first + index] / stretch;
-            w_bar[first + index] *= stretch;
-        }
-        for (axis, bar) in standard_bar.iter_mut().enumerate() {
-            *bar = self.scale_slope(simd, &position[n_latent..], axis)
-                + weighted_sum(simd, &self.whitening.drifts[axis], w_bar);
-        }
-        total
+        change * NUDGE.recip()
     }
 }
 
+/// What [`at_positions`] writes for each position.
 #[derive(Clone, Copy)]
 pub enum Wanted {
     Gradients,
     Parameters,
 }
 
-/// Writes a row of `out` for each position. With gradients, it also returns the log densities.
+/// Writes a row of `out` for each position. Returns the log densities if gradients are wanted, and otherwise nothing.
 pub fn at_positions<S: Simd>(
     simd: S,
-    whitening: &Arc<Whitening>,
+    coordinates: &Arc<Coordinates>,
     positions: Points,
     wanted: Wanted,
     out: &mut [f64],
 ) -> Result<Vec<f64>, Interrupted> {
-    const TASK_LEN: usize = 8 * LANES;
-    let (dimension, cost) = (whitening.dimension(), 2 * whitening.model.n_rows() * positions.count());
-    let values = parallel::map(out.chunks_mut(TASK_LEN * dimension).enumerate(), cost, |(task, out)| {
-        let (mut target, mut values) = (Whitened::new(simd, whitening.clone()), Vec::new());
-        let [mut position, mut results] = [(); 2].map(|()| vec![splat(simd, 0.0); dimension]);
+    let dimension = coordinates.dimension();
+    let nanoseconds = 2 * coordinates.model.n_rows() * positions.count();
+    let tasks = out.chunks_mut(TASK_LEN * dimension).enumerate();
+    let log_densities = parallel::map(tasks, nanoseconds, |(task, out)| {
+        let mut density = Density::new(simd, coordinates.clone());
+        let mut log_densities = Vec::new();
+        let mut position = vec![splat(simd, 0.0); dimension];
+        let mut results = position.clone();
         for (first, out) in (task * TASK_LEN..).step_by(LANES).zip(out.chunks_mut(LANES * dimension)) {
             positions.load(first, &mut position);
             match wanted {
-                Wanted::Gradients => values.extend(target.log_density(simd, &position, &mut results).as_slice()),
-                Wanted::Parameters => results = target.parameters(simd, &position).copied().collect(),
+                Wanted::Gradients => log_densities.extend(density.evaluate(simd, &position, &mut results).as_slice()),
+                Wanted::Parameters => results = density.parameters(simd, &position).copied().collect(),
             }
-            for (lane, out) in out.chunks_mut(dimension).enumerate() {
-                out.iter_mut().zip(&results).for_each(|(out, result)| *out = result[lane]);
+            for (lane, row) in out.chunks_mut(dimension).enumerate() {
+                for (out, result) in row.iter_mut().zip(&results) {
+                    *out = result[lane];
+                }
             }
         }
-        values
+        log_densities
     })?;
-    Ok(values.into_iter().flatten().take(positions.count()).collect())
+    Ok(log_densities.into_iter().flatten().take(positions.count()).collect())
 }

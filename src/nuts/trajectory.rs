@@ -8,28 +8,37 @@
 //! - A trajectory may end before a full U-turn, because a quarter of an orbit already gives an independent draw.
 //! - Lanes double their trajectories together. One that has ended stands still until the others have.
 
+use std::f64::consts::PI;
+
 use crate::numeric::lanes::*;
 use crate::numeric::math::exp;
 use crate::numeric::random::{self, Stream};
 
+/// A trajectory doubles at most this often, which bounds an iteration's cost. Stan's default is the same.
 const DEEPEST: u32 = 10;
-/// Trajectories are checked for turns from this many points on, as a power of two.
+/// Runs of at least 2 to this power states are checked for turns. One step is too short to make a turn.
 const SHALLOWEST_CHECK: u32 = 2;
+/// A step diverges if the energy has risen by this much, which is Hoffman and Gelman's limit.
 const DIVERGENT_ERROR: f64 = 1000.0;
+/// Log weights are capped here, so that a trajectory's total weight cannot overflow.
+const LARGEST_LOG_WEIGHT: f64 = 600.0;
 
-/// A log density, and the force that it exerts beyond a standard normal's: its gradient plus the position.
+/// A density to sample.
 pub trait Target<S: Simd> {
-    fn evaluate(&mut self, simd: S, at: &mut Point<S>);
+    /// Sets a state's log density and force from its position.
+    fn evaluate(&mut self, simd: S, at: &mut State<S>);
 }
 
+/// Where the chains are, and what the target says there.
 #[derive(Clone)]
-pub struct Point<S: Simd> {
+pub struct State<S: Simd> {
     pub position: Vec<Lanes<S>>,
+    /// The force that the target exerts beyond a standard normal's: the log density's gradient plus the position.
     pub force: Vec<Lanes<S>>,
     pub log_density: Lanes<S>,
 }
 
-impl<S: Simd> Point<S> {
+impl<S: Simd> State<S> {
     pub fn origin(simd: S, dimension: usize) -> Self {
         let zero = splat(simd, 0.0);
         Self { position: vec![zero; dimension], force: vec![zero; dimension], log_density: zero }
@@ -37,27 +46,39 @@ impl<S: Simd> Point<S> {
 
     #[inline(always)]
     fn copy_where(&mut self, mask: Mask<S>, other: &Self) {
-        for (mine, theirs) in [(&mut self.position, &other.position), (&mut self.force, &other.force)] {
-            for (mine, &theirs) in mine.iter_mut().zip(theirs) {
-                *mine = mask.select(theirs, *mine);
-            }
-        }
+        copy_where(mask, &mut self.position, &other.position);
+        copy_where(mask, &mut self.force, &other.force);
         self.log_density = mask.select(other.log_density, self.log_density);
+    }
+}
+
+#[inline(always)]
+fn copy_where<S: Simd>(mask: Mask<S>, to: &mut [Lanes<S>], from: &[Lanes<S>]) {
+    for (to, &from) in to.iter_mut().zip(from) {
+        *to = mask.select(from, *to);
+    }
+}
+
+#[inline(always)]
+fn swap_where<S: Simd>(mask: Mask<S>, left: &mut [Lanes<S>], right: &mut [Lanes<S>]) {
+    for (left, right) in left.iter_mut().zip(right) {
+        (*left, *right) = (mask.select(*right, *left), mask.select(*left, *right));
     }
 }
 
 /// An end of a trajectory. Its momentum points outwards.
 #[derive(Clone)]
 struct End<S: Simd> {
-    point: Point<S>,
+    state: State<S>,
     momentum: Vec<Lanes<S>>,
 }
 
 impl<S: Simd> End<S> {
+    /// Moves to where `other` is, facing the opposite way.
     #[inline(always)]
-    fn reverse_of(&mut self, other: &Self) {
-        self.point.position.copy_from_slice(&other.point.position);
-        self.point.force.copy_from_slice(&other.point.force);
+    fn set_to_reverse_of(&mut self, other: &Self) {
+        self.state.position.copy_from_slice(&other.state.position);
+        self.state.force.copy_from_slice(&other.state.force);
         for (mine, &theirs) in self.momentum.iter_mut().zip(&other.momentum) {
             *mine = -theirs;
         }
@@ -65,54 +86,77 @@ impl<S: Simd> End<S> {
 
     #[inline(always)]
     fn swap_where(&mut self, mask: Mask<S>, other: &mut Self) {
-        for (mine, theirs) in [
-            (&mut self.point.position, &mut other.point.position),
-            (&mut self.point.force, &mut other.point.force),
-            (&mut self.momentum, &mut other.momentum),
-        ] {
-            for (mine, theirs) in mine.iter_mut().zip(theirs) {
-                (*mine, *theirs) = (mask.select(*theirs, *mine), mask.select(*mine, *theirs));
-            }
-        }
+        swap_where(mask, &mut self.state.position, &mut other.state.position);
+        swap_where(mask, &mut self.state.force, &mut other.state.force);
+        swap_where(mask, &mut self.momentum, &mut other.momentum);
     }
 
-    /// Steps outwards in the lanes that are `moving`. Returns the energy.
+    /// Takes one step outwards in the lanes that are `moving`, and returns the energy there.
+    ///
+    /// A step is half a kick from the force, a rotation along the standard normal's orbit, and another half kick.
     #[inline(always)]
     fn leap(&mut self, simd: S, target: &mut impl Target<S>, step: f64, moving: Mask<S>) -> Lanes<S> {
-        let (zero, (sine, cosine)) = (splat(simd, 0.0), step.sin_cos());
-        let (half, sine) = (moving.select(splat(simd, 0.5 * step), zero), moving.select(splat(simd, sine), zero));
+        let zero = splat(simd, 0.0);
+        let (sine, cosine) = step.sin_cos();
+        let sine = moving.select(splat(simd, sine), zero);
         let cosine = moving.select(splat(simd, cosine), splat(simd, 1.0));
-        for ((x, p), force) in self.point.position.iter_mut().zip(&mut self.momentum).zip(&self.point.force) {
-            let kicked = force.mul_add(half, *p);
-            (*x, *p) = (x.mul_add(cosine, kicked * sine), kicked.mul_sub(cosine, *x * sine));
+        let half_step = moving.select(splat(simd, 0.5 * step), zero);
+        for ((x, p), force) in self.state.position.iter_mut().zip(&mut self.momentum).zip(&self.state.force) {
+            let kicked = force.mul_add(half_step, *p);
+            *p = kicked.mul_sub(cosine, *x * sine);
+            *x = x.mul_add(cosine, kicked * sine);
         }
-        target.evaluate(simd, &mut self.point);
+        target.evaluate(simd, &mut self.state);
         let mut squares = zero;
-        for (p, force) in self.momentum.iter_mut().zip(&self.point.force) {
-            *p = force.mul_add(half, *p);
+        for (p, force) in self.momentum.iter_mut().zip(&self.state.force) {
+            *p = force.mul_add(half_step, *p);
             squares = p.mul_add(*p, squares);
         }
-        squares.mul_sub(0.5, self.point.log_density)
+        squares.mul_sub(0.5, self.state.log_density)
     }
 
-    /// Whether the chord between two ends makes an angle with both their momenta whose cosine is over `straightness`.
+    /// The lanes in which the trajectory between two ends has not yet turned.
+    ///
+    /// At each end, the cosine of the angle between the momentum and the chord must be over `least_cosine`.
     #[inline(always)]
-    fn goes_on_from(&self, simd: S, other: &Self, straightness: f64) -> Mask<S> {
+    fn goes_on_from(&self, simd: S, other: &Self, least_cosine: f64) -> Mask<S> {
         let zero = splat(simd, 0.0);
-        let (mut chord_square, mut along, mut squares) = (zero, [zero; 2], [zero; 2]);
-        let positions = self.point.position.iter().zip(&other.point.position);
-        for ((&here, &there), (&mine, &theirs)) in positions.zip(self.momentum.iter().zip(&other.momentum)) {
+        let mut chord_square = zero;
+        // Each pair has this end's sum first.
+        let mut along_chord = [zero; 2];
+        let mut momentum_square = [zero; 2];
+        let positions = self.state.position.iter().zip(&other.state.position);
+        let momenta = self.momentum.iter().zip(&other.momentum);
+        for ((&here, &there), (&mine, &theirs)) in positions.zip(momenta) {
             let chord = here - there;
             chord_square = chord.mul_add(chord, chord_square);
-            along = [chord.mul_add(mine, along[0]), (-chord).mul_add(theirs, along[1])];
-            squares = [mine.mul_add(mine, squares[0]), theirs.mul_add(theirs, squares[1])];
+            along_chord[0] = chord.mul_add(mine, along_chord[0]);
+            along_chord[1] = (-chord).mul_add(theirs, along_chord[1]);
+            momentum_square[0] = mine.mul_add(mine, momentum_square[0]);
+            momentum_square[1] = theirs.mul_add(theirs, momentum_square[1]);
         }
-        along[0].simd_gt((chord_square * squares[0]).sqrt() * straightness)
-            & along[1].simd_gt((chord_square * squares[1]).sqrt() * straightness)
+        along_chord[0].simd_gt((chord_square * momentum_square[0]).sqrt() * least_cosine)
+            & along_chord[1].simd_gt((chord_square * momentum_square[1]).sqrt() * least_cosine)
     }
 }
 
-/// What an iteration took, summed over the lanes.
+/// The shape of trajectories. Both fields are angles of a standard normal's orbit.
+#[derive(Clone, Copy, Debug)]
+pub struct Path {
+    pub step: f64,
+    /// A trajectory ends once it has bent by this much, which is pi for a U-turn.
+    pub turn: f64,
+}
+
+impl Path {
+    /// The cosine of the angle between an arc's chord and its ends, once the arc has bent far enough to end.
+    fn least_cosine(self) -> f64 {
+        // Doubling a trajectory must not take it from short of the turn to past a whole orbit, where it would look new.
+        (self.turn.min(PI - self.step) / 2.0).cos()
+    }
+}
+
+/// Counts of what some iterations did, summed over the chains.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     pub divergences: u64,
@@ -127,143 +171,189 @@ impl std::ops::Add for Tally {
     }
 }
 
-/// Working space.
+/// The record of one iteration.
+pub struct Iteration {
+    pub tally: Tally,
+    /// The mean acceptance probability of a chain's steps, averaged over the chains.
+    pub acceptance: f64,
+}
+
+/// The sampler's working space, which holds nothing from one iteration to the next.
 pub struct Nuts<S: Simd> {
+    /// The end that is growing.
     front: End<S>,
     back: End<S>,
     /// The inner ends of the subtrees that the front is in.
     marks: Vec<End<S>>,
-    candidate: Point<S>,
+    /// The draw from the half of the trajectory that is being added.
+    candidate: State<S>,
 }
 
 impl<S: Simd> Nuts<S> {
     pub fn new(simd: S, dimension: usize) -> Self {
-        let end = End { point: Point::origin(simd, dimension), momentum: vec![splat(simd, 0.0); dimension] };
-        Self { front: end.clone(), back: end, marks: Vec::new(), candidate: Point::origin(simd, dimension) }
+        let end = End { state: State::origin(simd, dimension), momentum: vec![splat(simd, 0.0); dimension] };
+        Self { front: end.clone(), back: end, marks: Vec::new(), candidate: State::origin(simd, dimension) }
     }
 
-    /// After the front has reached `leaf` of a subtree: whether none of the smaller ones that end there has turned.
+    /// Puts both ends at `state`, with a new momentum. Returns the energy.
     #[inline(always)]
-    fn goes_on_within(&mut self, simd: S, leaf: u32, straightness: f64) -> Mask<S> {
-        // The subtrees that hold a leaf start where its lowest set bits are cleared, so their counts of bits differ.
-        if leaf.trailing_zeros() >= SHALLOWEST_CHECK {
-            if self.marks.len() == leaf.count_ones() as usize {
+    fn start(&mut self, simd: S, state: &State<S>, stream: &mut Stream) -> Lanes<S> {
+        self.front.state.copy_where(Mask::splat(simd, true), state);
+        random::fill_normal_lanes(stream, &mut self.front.momentum);
+        self.back.set_to_reverse_of(&self.front);
+        let mut energy = -state.log_density;
+        for p in &self.front.momentum {
+            energy = p.mul_add(*p * 0.5, energy);
+        }
+        energy
+    }
+
+    /// The lanes in which no subtree that ends at the front has turned. The front is state `leaf` of the new half.
+    #[inline(always)]
+    fn goes_on_within(&mut self, simd: S, leaf: u32, least_cosine: f64) -> Mask<S> {
+        // The subtrees that hold a leaf start where its lowest set bits are cleared. Those starts differ in their
+        // counts of set bits, so the count can serve as an index into the marks.
+        let n_bits = leaf.count_ones() as usize;
+        let starts_a_subtree = leaf.trailing_zeros() >= SHALLOWEST_CHECK;
+        if starts_a_subtree {
+            if self.marks.len() == n_bits {
                 self.marks.push(self.front.clone());
             }
-            self.marks[leaf.count_ones() as usize].reverse_of(&self.front);
+            self.marks[n_bits].set_to_reverse_of(&self.front);
         }
         let mut goes_on = Mask::splat(simd, true);
         for depth in SHALLOWEST_CHECK..=leaf.trailing_ones() {
-            goes_on &= self.front.goes_on_from(simd, &self.marks[(leaf.count_ones() - depth) as usize], straightness);
+            goes_on &= self.front.goes_on_from(simd, &self.marks[n_bits - depth as usize], least_cosine);
         }
         goes_on
     }
 
-    /// Moves `point` on. A trajectory ends once it has bent by the angle `turn`, which is pi for a U-turn.
-    ///
-    /// Also returns the mean acceptance probability of the steps.
+    /// Moves `state`, which `target` must have evaluated, to the chains' next draws.
     #[simd]
     pub fn iterate(
         &mut self,
         simd: S,
         target: &mut impl Target<S>,
-        point: &mut Point<S>,
-        (step, turn): (f64, f64),
+        state: &mut State<S>,
+        path: Path,
         stream: &mut Stream,
-    ) -> (Tally, f64) {
-        // Doubling a trajectory must not take it from short of the turn to past a whole orbit, where it would look new.
-        let (zero, straightness) = (splat(simd, 0.0), (turn.min(std::f64::consts::PI - step) / 2.0).cos());
-        let (mut moving, mut tally) = (Mask::splat(simd, true), Tally::default());
-        self.front.point.copy_where(moving, point);
-        random::fill_normal_lanes(stream, &mut self.front.momentum);
-        self.back.reverse_of(&self.front);
-        let mut energy = -point.log_density;
-        for p in &self.front.momentum {
-            energy = p.mul_add(*p * 0.5, energy);
-        }
-        let (mut mass, mut accepted, mut steps) = (splat(simd, 1.0), zero, zero);
+    ) -> Iteration {
+        let zero = splat(simd, 0.0);
+        let least_cosine = path.least_cosine();
+        let first_energy = self.start(simd, state, stream);
+        let mut moving = Mask::splat(simd, true);
+        // The total weight of the trajectory's states, relative to the first one's.
+        let mut mass = splat(simd, 1.0);
+        let mut n_steps = zero;
+        let mut total_acceptance = zero;
+        let mut divergences = 0;
         for depth in 0..DEEPEST {
+            // Each doubling picks its direction at random. For the first, the new momentum has already done so.
             if depth > 0 {
                 self.front.swap_where(random::uniform(simd, stream).simd_lt(0.5), &mut self.back);
             }
+
+            // Add a new half, and draw a candidate from it in proportion to the weights.
             let mut new_mass = zero;
             for leaf in 0..1 << depth {
-                let error = self.front.leap(simd, target, step, moving) - energy;
+                let error = self.front.leap(simd, target, path.step, moving) - first_energy;
+                n_steps = moving.select(n_steps + 1.0, n_steps);
+
                 let is_sound = error.is_finite() & error.simd_lt(DIVERGENT_ERROR);
-                tally.divergences += u64::from((moving & !is_sound).to_bitmask().count_ones());
-                steps = moving.select(steps + 1.0, steps);
+                divergences += u64::from((moving & !is_sound).to_bitmask().count_ones());
                 moving &= is_sound;
-                let weight = moving.select(exp(-error.max(-600.0)), zero);
-                (new_mass, accepted) = (new_mass + weight, accepted + weight.min(1.0));
-                self.candidate
-                    .copy_where((random::uniform(simd, stream) * new_mass).simd_lt(weight), &self.front.point);
+
+                let weight = moving.select(exp(-error.max(-LARGEST_LOG_WEIGHT)), zero);
+                new_mass += weight;
+                total_acceptance += weight.min(1.0);
+                let is_picked = (random::uniform(simd, stream) * new_mass).simd_lt(weight);
+                self.candidate.copy_where(is_picked, &self.front.state);
+
                 if depth >= SHALLOWEST_CHECK {
-                    moving &= self.goes_on_within(simd, leaf, straightness);
+                    moving &= self.goes_on_within(simd, leaf, least_cosine);
                 }
                 if moving.all_false() {
                     break;
                 }
             }
-            point.copy_where(moving & (random::uniform(simd, stream) * mass).simd_lt(new_mass), &self.candidate);
+
+            // A half that neither diverged nor turned within itself wins with the probability new mass / old mass.
+            let new_half_wins = (random::uniform(simd, stream) * mass).simd_lt(new_mass);
+            state.copy_where(moving & new_half_wins, &self.candidate);
             mass += new_mass;
+
             if depth + 1 >= SHALLOWEST_CHECK {
-                moving &= self.front.goes_on_from(simd, &self.back, straightness);
+                moving &= self.front.goes_on_from(simd, &self.back, least_cosine);
             }
             if moving.all_false() {
                 break;
             }
         }
-        tally.gradients = steps.reduce_sum() as u64;
-        (tally, (accepted / steps).reduce_sum() / LANES as f64)
+        Iteration {
+            tally: Tally { divergences, gradients: n_steps.reduce_sum() as u64 },
+            acceptance: (total_acceptance / n_steps).reduce_sum() / LANES as f64,
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::f64::consts::PI;
-
     use super::*;
 
     const SDS: [f64; 2] = [0.4, 5.0];
+    const MEAN_LOG_EXPONENTIAL: f64 = -0.577_215_665;
+    const N_BATCHES: usize = 40;
+    const BATCH_LEN: usize = 100;
 
     /// The logarithm of an exponential variable, which is skewed, and normals that are much narrower and wider than 1.
     struct Awkward;
 
     impl<S: Simd> Target<S> for Awkward {
-        fn evaluate(&mut self, _: S, at: &mut Point<S>) {
+        fn evaluate(&mut self, _: S, at: &mut State<S>) {
             let x = at.position[0];
-            (at.log_density, at.force[0]) = (x - exp(x), x + 1.0 - exp(x));
+            at.log_density = x - exp(x);
+            at.force[0] = x + 1.0 - exp(x);
             for ((&x, force), sd) in at.position[1..].iter().zip(&mut at.force[1..]).zip(SDS) {
-                (at.log_density, *force) = (at.log_density - x * x / (2.0 * sd * sd), x - x / (sd * sd));
+                at.log_density -= x * x / (2.0 * sd * sd);
+                *force = x - x / (sd * sd);
             }
         }
     }
 
     /// For each batch of iterations, the means of four quantities whose expectation is 1.
-    fn batch_means<S: Simd>(simd: S, path: (f64, f64)) -> Vec<[f64; 4]> {
-        let (mut nuts, mut point, mut stream) = (Nuts::new(simd, 3), Point::origin(simd, 3), random::stream(1, 1));
-        Awkward.evaluate(simd, &mut point);
+    fn batch_means<S: Simd>(simd: S, path: Path) -> Vec<[f64; 4]> {
+        let mut nuts = Nuts::new(simd, 3);
+        let mut state = State::origin(simd, 3);
+        let mut stream = random::stream(1, 1);
+        Awkward.evaluate(simd, &mut state);
         let batch = |_| {
             let mut means = [0.0; 4];
-            for _ in 0..100 {
-                nuts.iterate(simd, &mut Awkward, &mut point, path, &mut stream);
-                let [x, narrow, wide] = [point.position[0], point.position[1] / SDS[0], point.position[2] / SDS[1]];
-                let values = [exp(x), x / -0.577_215_665, narrow * narrow, wide * wide];
-                means.iter_mut().zip(values).for_each(|(mean, value)| *mean += value.reduce_sum() / 800.0);
+            for _ in 0..BATCH_LEN {
+                nuts.iterate(simd, &mut Awkward, &mut state, path, &mut stream);
+                let skewed = state.position[0];
+                let narrow = state.position[1] / SDS[0];
+                let wide = state.position[2] / SDS[1];
+                let values = [exp(skewed), skewed / MEAN_LOG_EXPONENTIAL, narrow * narrow, wide * wide];
+                for (mean, value) in means.iter_mut().zip(values) {
+                    *mean += value.reduce_sum() / (BATCH_LEN * LANES) as f64;
+                }
             }
             means
         };
-        (0..41).map(batch).skip(1).collect()
+        // The first batch is a warm-up.
+        (0..=N_BATCHES).map(batch).skip(1).collect()
     }
 
     #[test]
     fn long_and_short_trajectories_keep_the_target() {
-        for path in [(0.2, PI), (0.6, PI), (0.6, 0.75 * PI)] {
+        let count = N_BATCHES as f64;
+        for path in [Path { step: 0.2, turn: PI }, Path { step: 0.6, turn: PI }, Path { step: 0.6, turn: 0.75 * PI }] {
             let batches = dispatch!(level(), simd => batch_means(simd, path));
             for quantity in 0..4 {
                 let errors = || batches.iter().map(|means| means[quantity] - 1.0);
-                let bias = errors().sum::<f64>() / 40.0;
-                let mcse = (errors().map(|error| (error - bias).powi(2)).sum::<f64>() / 39.0 / 40.0).sqrt();
+                let bias = errors().sum::<f64>() / count;
+                let variance = errors().map(|error| (error - bias).powi(2)).sum::<f64>() / (count - 1.0);
+                let mcse = (variance / count).sqrt();
                 assert!(bias.abs() < 4.0 * mcse && mcse < 0.06, "{path:?}, {quantity}: {bias} with an error of {mcse}");
             }
         }
