@@ -5,7 +5,7 @@ A design learns its levels and transforms once, so a new row's columns never dep
 
 import itertools
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,25 +31,33 @@ from reweigh.formula.variables import (
 
 @dataclass(frozen=True)
 class Block:
-    """Some of a term's columns: all products of one column of each variable."""
+    """A run of one term's columns: every way to multiply one column of each variable in `product`."""
 
     term: str
-    product: coding.Product
+    product: coding.CodedProduct
 
     def width(self, variables: dict[str, Variable]) -> int:
         return math.prod(variables[text].width(is_reduced) for text, is_reduced in self.product)
 
 
-def texts_of(terms: list[Product]) -> list[list[str]]:
+def _product_name(parts: Sequence[str]) -> str:
+    return ":".join(parts) or "Intercept"
+
+
+def _texts_of(terms: list[Product]) -> list[list[str]]:
+    """The terms in the form that `coding` takes."""
     return [[each.text for each in term] for term in terms]
 
 
 @dataclass(frozen=True)
 class Design:
+    """How some terms turn any table into a matrix: either a model's fixed terms, or those before one bar."""
+
     variables: dict[str, Variable]
+    """Each variable, by its text."""
     blocks: list[Block]
     centred_splines: set[str]
-    """Those that state no constraints, and were centred because other columns give their sum."""
+    """The natural splines that state no constraints, and were centred because other columns give their sum."""
     learned: Learned
 
     @classmethod
@@ -60,10 +68,16 @@ class Design:
         learned: Learned | None = None,
         with_margins: list[Product] | None = None,
     ) -> "Design":
-        """`with_margins` is the same terms with the outer ones of `%in%`, which are used if the model is the same."""
-        learned = learned or Learned(table.precisions)
+        """The design of `terms`, with the levels and transforms of the fitted rows in `table`.
+
+        `with_margins` is the same terms together with the outer terms of each `%in%`. It takes their place if it gives
+        the same model, because its coefficients are easier to read.
+        """
+        if learned is None:
+            learned = Learned(table.precisions)
         expressions = {each.text: each for term in terms for each in term}
-        # Transforms give numbers, so they can wait until the limits have been checked.
+        # Transforms such as splines are left for `coded`, which decides whether to centre them. They always give
+        # numbers, so nothing here depends on their values.
         known = {
             text: learn_variable(each, table, learned)
             for text, each in expressions.items()
@@ -71,14 +85,18 @@ class Design:
         }
         categorical = {text for text, each in known.items() if isinstance(each, Categories)}
         booleans = {text for text, each in known.items() if isinstance(each, Booleans)}
-        if with_margins and coding.span_alike(texts_of(terms), texts_of(with_margins), categorical, booleans):
+        if with_margins and coding.span_alike(_texts_of(terms), _texts_of(with_margins), categorical, booleans):
             terms = with_margins
+
         splines = {text for text, each in expressions.items() if each.is_unconstrained_spline}
-        as_categories = coding.booleans_as_categories(texts_of(terms), booleans, splines, categorical)
-        known |= {text: Numbers(expressions[text], None) for text in booleans - as_categories}
+        as_categories = coding.booleans_as_categories(_texts_of(terms), booleans, splines, categorical)
+        for text in booleans - as_categories:
+            known[text] = Numbers(expressions[text], fields=None)
 
         def variable_of(expression: Expression) -> Variable:
-            return known.get(expression.text) or learn_variable(expression, table, learned)
+            if expression.text in known:
+                return known[expression.text]
+            return learn_variable(expression, table, learned)
 
         return cls.coded(terms, categorical | as_categories, variable_of, learned, len(table))
 
@@ -91,33 +109,42 @@ class Design:
         learned: Learned,
         n_rows: int,
     ) -> "Design":
-        """Gives each term the columns that the earlier terms lack."""
+        """The design in which each term has the columns that the earlier terms lack.
+
+        `categorical` holds the texts of the variables to code as categories. `variable_of` is called once for each
+        variable, when it is first needed, so a design that is too large is refused before the rest are computed.
+        """
+        term_texts = _texts_of(terms)
         splines = {each.text for term in terms for each in term if each.is_unconstrained_spline}
-        centred = coding.overlapping_splines(texts_of(terms), splines, categorical)
+        centred = coding.overlapping_splines(term_texts, splines, categorical)
         variables: dict[str, Variable] = {}
         blocks: list[Block] = []
-        spanned: set[frozenset[str]] = set()
-        width = 0
-        for term, texts in zip(terms, texts_of(terms), strict=True):
+        spanned: set[coding.Piece] = set()
+        n_columns = 0
+        for term, texts in zip(terms, term_texts, strict=True):
             for each in term:
                 if each.text not in variables:
                     variables[each.text] = variable_of(each.centred() if each.text in centred else each)
-            for product in coding.products(texts, [text for text in texts if text in categorical], spanned):
-                block = Block(":".join(texts) or "Intercept", product)
-                width += block.width(variables)
-                require_few_columns(block.term, width)
-                require_within_limit(n_rows, width, "The design matrix", TOO_WIDE)
-                if block.width(variables):
+            categories = [text for text in texts if text in categorical]
+            for product in coding.new_products(texts, categories, spanned):
+                block = Block(_product_name(texts), product)
+                width = block.width(variables)
+                n_columns += width
+                require_few_columns(block.term, n_columns)
+                require_within_limit(n_rows, n_columns, "The design matrix", TOO_WIDE)
+                # A category with one level has no contrasts.
+                if width > 0:
                     blocks.append(block)
         return cls(variables, blocks, centred, learned)
 
     @cached_property
     def names(self) -> list[str]:
+        """The name of each column."""
         names: list[str] = []
         for block in self.blocks:
             parts = [self.variables[text].names(is_reduced) for text, is_reduced in block.product]
-            # The first variable varies fastest.
-            names += [":".join(reversed(choice)) or "Intercept" for choice in itertools.product(*reversed(parts))]
+            # The first variable varies fastest, as in formulaic and R. In itertools.product, the last one does.
+            names += [_product_name(choice[::-1]) for choice in itertools.product(*reversed(parts))]
         return names
 
     @cached_property
@@ -126,24 +153,26 @@ class Design:
         return [block.term for block in self.blocks for _ in range(block.width(self.variables))]
 
     def single_levels(self) -> list[str]:
-        """The categorical variables that never vary."""
+        """The categories that had only one level in the fitted rows."""
         return [text for text, each in self.variables.items() if each.width(is_reduced=True) == 0]
 
     def matrix(self, table: Table) -> Floats:
-        """Columns x rows."""
+        """The design's values for the rows of `table`, as columns x rows."""
         require_room(len(table), len(self.names), "The design matrix", TOO_WIDE)
         values = {text: each.expression.evaluate(table, self.learned) for text, each in self.variables.items()}
         for text in self.single_levels():
-            # They may give no column, but another level in new data must still be refused.
+            # Such a category may give no column. Asking for its columns still refuses another level in new data.
             self.variables[text].columns(values[text], table, is_reduced=False)
         matrix = np.empty((len(self.names), len(table)))
-        filled = 0
+        position = 0
         for block in self.blocks:
             parts = [self.variables[text].columns(values[text], table, reduced) for text, reduced in block.product]
+            # The order is that of `names`.
             for choice in itertools.product(*reversed(parts)):
-                matrix[filled] = choice[0] if choice else 1
+                matrix[position] = choice[0] if choice else 1
                 for column in choice[1:]:
-                    matrix[filled] *= column
-                    finite_column(self.names[filled], matrix[filled], table)
-                filled += 1
+                    matrix[position] *= column
+                    # Each column is within the limit on size, but their product may not be.
+                    finite_column(self.names[position], matrix[position], table)
+                position += 1
         return matrix

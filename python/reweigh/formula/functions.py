@@ -10,6 +10,7 @@ from reweigh.errors import InputError
 from reweigh.formula.transforms import OPTIONS
 
 
+# SciPy is slow to import, so these two load it only when a formula calls them.
 def _probit(share: Floats) -> Floats:
     from scipy.special import ndtri
 
@@ -22,13 +23,13 @@ def _normal_cdf(score: Floats) -> Floats:
     return np.asarray(ndtr(score))
 
 
-_AS_IN_NUMPY = (
-    *("abs", "sign", "floor", "ceil", "sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
-    *("sin", "cos", "tan", "sinh", "cosh", "tanh"),
-)
-# Each has an inverse, which R and C call asin, and NumPy arcsin.
+# Each has an inverse. R and C call that of sin asin, and NumPy calls it arcsin.
 _TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_ROUNDING = ("abs", "sign", "floor", "ceil")
+_POWERS_AND_LOGARITHMS = ("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p")
+_AS_IN_NUMPY = (*_ROUNDING, *_POWERS_AND_LOGARITHMS, *_TRIGONOMETRIC)
 
+# The functions of one column whose value in a row depends on that row alone.
 ELEMENTWISE: dict[str, Callable[[Floats], Floats]] = {
     **{name: getattr(np, name) for name in _AS_IN_NUMPY},
     **{f"a{name}": getattr(np, f"arc{name}") for name in _TRIGONOMETRIC},
@@ -38,9 +39,12 @@ ELEMENTWISE: dict[str, Callable[[Floats], Floats]] = {
     "pnorm": _normal_cdf,
     "cloglog": lambda share: np.log(-np.log1p(-share)),
 }
+# The ways to code a category, which are given as in `C(f, contr.sum)`.
 CONTRASTS = ("contr.diff", "contr.helmert", "contr.poly", "contr.sum", "contr.treatment")
+# `C` makes a category, `I` shields arithmetic from the algebra of terms, and `OPTIONS` lists the transforms.
 FUNCTIONS = ("C", "I", *ELEMENTWISE, *OPTIONS)
 
+# Other names that are accepted, each with the function that it stands for.
 _SYNONYMS = {
     **{f"arc{name}": f"a{name}" for name in _TRIGONOMETRIC},
     "factor": "C",
@@ -51,7 +55,8 @@ _SYNONYMS = {
     "inv_logit": "expit",
     "qnorm": "probit",
 }
-# Advice comes from meaning. Functions that are spelled alike, such as sin and sinh, give different models.
+# What to write in place of functions that other languages have. An unknown function is never answered with one that is
+# only spelled alike, because such pairs as sin and sinh give different models.
 _ADVICE = {
     "ln": "For the natural logarithm, write log().",
     "ns": "For a natural cubic spline, write cr(x, df=...).",
@@ -61,12 +66,13 @@ _ADVICE = {
 
 
 def function_name(node: ast.expr) -> str:
-    """The function that a call's name stands for."""
+    """The standard name of the function that `node` names: "asin" for `np.arcsin`."""
     name = node.id.removeprefix("np.") if isinstance(node, ast.Name) else ""
     return _SYNONYMS.get(name, name)
 
 
 def require_function(name: str) -> None:
+    """Refuses a function that a formula may not call, and says what to write in its place."""
     if name in FUNCTIONS or name in CONTRASTS:
         return
     if name in _ADVICE:
@@ -79,17 +85,25 @@ def require_function(name: str) -> None:
 
 
 def respell_contrasts(call: ast.Call) -> None:
-    """Turns patsy's `C(f, Sum)` and R's `C(f, sum)` into `C(f, contr.sum)`. Anywhere else, `Sum` is a column."""
+    """Changes patsy's `C(f, Sum)` and R's `C(f, sum)` into `C(f, contr.sum)`, in place.
+
+    Only the contrasts of `C` are changed. Anywhere else, `Sum` is a column.
+    """
     if function_name(call.func) != "C":
         return
-    for given in [*call.args[1:2], *(keyword.value for keyword in call.keywords if keyword.arg == "contrasts")]:
-        name = given.func if isinstance(given, ast.Call) else given
+    by_position = call.args[1:2]
+    by_name = [keyword.value for keyword in call.keywords if keyword.arg == "contrasts"]
+    for contrasts in by_position + by_name:
+        # They are either named, as `Sum`, or called, as `Treatment(reference="a")`.
+        name = contrasts.func if isinstance(contrasts, ast.Call) else contrasts
         if not isinstance(name, ast.Name):
             continue
         standard = "contr." + name.id.removeprefix("contr.").lower()
         if standard not in CONTRASTS:
             raise InputError(f"There are no contrasts {name.id!r}. Choose from {', '.join(CONTRASTS)}.")
         name.id = standard
-        for keyword in given.keywords if isinstance(given, ast.Call) else ():
-            if keyword.arg == "reference":
-                keyword.arg = "base"
+        if isinstance(contrasts, ast.Call):
+            for keyword in contrasts.keywords:
+                # What patsy calls the reference, formulaic calls the base.
+                if keyword.arg == "reference":
+                    keyword.arg = "base"

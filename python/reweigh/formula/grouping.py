@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from reweigh import seeds
 from reweigh.arrays import Codes, Ints
@@ -18,26 +19,36 @@ from reweigh.formula.learned import Learned
 
 
 def combine(columns: list[Labels]) -> tuple[Ints, Ints]:
-    """Numbers the combinations of labels that occur, in sorted order. Also returns a row that has each."""
+    """Numbers the combinations of labels that occur, in sorted order.
+
+    Returns each row's number, and for each number one row that has it. The columns must have no missing labels and no
+    unused levels.
+    """
     codes = columns[0].codes
     for column in columns[1:]:
-        codes = pd.factorize(codes * len(column.levels) + column.codes, sort=True)[0]
-    rows = np.empty(codes.max() + 1, dtype=np.int64)
-    rows[codes] = np.arange(len(codes))
-    return codes, rows
+        # Numbering afresh after each column keeps the codes below the number of rows, so they cannot overflow.
+        codes, _ = pd.factorize(codes * len(column.levels) + column.codes, sort=True)
+    example_rows = np.empty(codes.max() + 1, dtype=np.int64)
+    example_rows[codes] = np.arange(len(codes))
+    return codes, example_rows
 
 
 @dataclass(frozen=True)
 class Placement:
-    """Where some rows fall in a factor. `codes` numbers the levels among them, and the rest describes those."""
+    """The levels of a factor that occur in some rows, including any that the fit has not seen."""
 
     codes: Ints
+    """Each row's level, as a position in `fitted` and `labels`."""
     fitted: Ints
-    """The level's position among the fitted ones, or -1 if it is unseen."""
+    """Each level's position among the fitted levels, or -1 if it is unseen."""
     labels: list[tuple[Label, ...]]
+    """Each level's label in each of the factor's variables, in a form that does not depend on the column's type."""
 
-    def stream_keys(self, levels: Ints) -> Any:
-        """Keys that depend on the labels alone, so a level's fresh effect is the same in any table."""
+    def stream_keys(self, levels: Ints) -> NDArray[np.uint64]:
+        """The keys of the random streams from which `levels` draw fresh effects.
+
+        They depend on the labels alone, so a level's fresh effect is the same in any table.
+        """
         return np.array([seeds.key(repr(self.labels[level])) for level in levels], dtype=np.uint64)
 
 
@@ -54,11 +65,12 @@ class Grouping:
 
     @classmethod
     def learn(cls, by: Product, table: Table, learned: Learned) -> tuple["Grouping", Codes]:
-        """Also returns each row's level."""
+        """The factor whose levels are those that occur in the fitted rows, and the level of each of those rows."""
         columns = [_as_labels(each.text, each.learn(table, learned), table) for each in by]
-        codes, rows = combine(columns)
-        combinations = np.array([column.codes[rows] for column in columns])
-        return cls(by, learned, [column.levels for column in columns], combinations), codes.astype(np.uint32)
+        codes, example_rows = combine(columns)
+        values = [column.levels for column in columns]
+        combinations = np.array([column.codes[example_rows] for column in columns])
+        return cls(by, learned, values, combinations), codes.astype(np.uint32)
 
     @property
     def name(self) -> str:
@@ -70,18 +82,21 @@ class Grouping:
 
     @cached_property
     def labels(self) -> list[Label]:
-        """The ids themselves, or for several variables, their values joined by colons."""
+        """Each level's label: the value of the one variable, or those of several, joined by colons."""
         if len(self.by) == 1:
             return self.values[0]
-        parts = [Labels(codes, values).values() for codes, values in zip(self.combinations, self.values, strict=True)]
-        return [*joined(list(zip(*parts, strict=True)), ":")]
+        pairs = zip(self.combinations, self.values, strict=True)
+        by_variable = [Labels(codes, values).values() for codes, values in pairs]
+        by_level = list(zip(*by_variable, strict=True))
+        return list(joined(by_level, ":"))
 
     @cached_property
     def _lookups(self) -> list[Lookup]:
         return [Lookup(each.text, levels) for each, levels in zip(self.by, self.values, strict=True)]
 
     @cached_property
-    def _positions(self) -> dict[tuple[int, ...], int]:
+    def _level_of(self) -> dict[tuple[int, ...], int]:
+        """The level that each of the `combinations` is."""
         return {tuple(combination): level for level, combination in enumerate(self.combinations.T.tolist())}
 
     def _columns(self, table: Table) -> list[Labels]:
@@ -90,27 +105,39 @@ class Grouping:
     def find(self, table: Table) -> Ints:
         """Each row's position among the fitted levels, or -1."""
         pairs = zip(self._lookups, self._columns(table), strict=True)
-        found = np.array([lookup.find_all(column) for lookup, column in pairs])
-        codes, rows = combine([Labels.of(positions) for positions in found])
-        levels = [self._positions.get(tuple(combination), -1) for combination in found[:, rows].T.tolist()]
+        # Variables x rows: positions in `values`.
+        positions = np.array([lookup.find_all(column) for lookup, column in pairs])
+        # Each distinct combination is looked up only once.
+        codes, example_rows = combine([Labels.of(each) for each in positions])
+        combinations = positions[:, example_rows].T.tolist()
+        levels = [self._level_of.get(tuple(combination), -1) for combination in combinations]
         return np.array(levels, dtype=np.int64)[codes]
 
     def place(self, table: Table) -> Placement:
+        """The levels that occur in `table`. Unlike `find`, it tells the unseen ones apart."""
         columns = self._columns(table)
-        codes, rows = combine(columns)
-        found, labels = [], []
+        codes, example_rows = combine(columns)
+        # Both are variables x the levels that occur.
+        positions: list[list[int]] = []
+        labels: list[list[Label]] = []
         for lookup, column in zip(self._lookups, columns, strict=True):
-            positions, values = lookup.find_all(column[rows]).tolist(), column[rows].values()
-            spelled = (lookup.levels[at] if at >= 0 else value for at, value in zip(positions, values, strict=True))
-            found.append(positions)
-            labels.append(list(map(lookup.canonical, spelled)))
-        fitted = np.array([self._positions.get(each, -1) for each in zip(*found, strict=True)], dtype=np.int64)
-        return Placement(codes, fitted, list(zip(*labels, strict=True)))
+            examples = column[example_rows]
+            found = lookup.find_all(examples).tolist()
+            # A value that the fit has seen is spelled as it was there.
+            pairs = zip(found, examples.values(), strict=True)
+            spellings = [lookup.levels[position] if position >= 0 else value for position, value in pairs]
+            positions.append(found)
+            labels.append([lookup.canonical(each) for each in spellings])
+        fitted = [self._level_of.get(combination, -1) for combination in zip(*positions, strict=True)]
+        return Placement(codes, np.array(fitted, dtype=np.int64), list(zip(*labels, strict=True)))
 
 
 def _as_labels(text: str, value: Any, table: Table) -> Labels:
-    value = value.labels if isinstance(value, Categorical) else value
-    if not (isinstance(value, Labels) or (isinstance(value, np.ndarray) and value.shape == (len(table),))):
+    """The value of one of a factor's variables, which must be a label in each row."""
+    if isinstance(value, Categorical):
+        value = value.labels
+    is_column = isinstance(value, Labels) or (isinstance(value, np.ndarray) and value.shape == (len(table),))
+    if not is_column:
         raise InputError(f"The grouping factor {text} must give one label in each row.")
     labels = Labels.of(value)
     table.require(text, labels, labels.codes >= 0, "but each row needs a group.")

@@ -1,6 +1,8 @@
 """A formula's variables, as numbers, booleans or categories, and the columns that each gives.
 
-A boolean or categorical variable is reduced where it leaves out its reference level.
+The three kinds have the same methods. `width` counts a variable's columns, `names` names them, and `columns` computes
+them from the value of its expression. Each takes `is_reduced`, which says whether booleans or categories are coded by
+contrasts, with one column fewer than they have levels. `coding` decides that for each term.
 """
 
 from dataclasses import dataclass, replace
@@ -17,12 +19,19 @@ from reweigh.formula.expression import Expression
 from reweigh.formula.interpreter import Categorical
 from reweigh.formula.learned import Learned
 
+# The most columns in a design. The cost of a fit grows with the cube of their number.
+MOST_COLUMNS = 2_000
+# The remedy for a design that is too large.
+TOO_WIDE = "If a predictor has many levels, use it as a grouping factor: (1 | name)."
+
 
 @dataclass(frozen=True)
 class Numbers:
+    """One numeric column, or the several columns of a polynomial or a spline."""
+
     expression: Expression
     fields: list[int] | None
-    """The suffixes of a basis's columns."""
+    """The suffixes in the names of a basis's columns, or None for a single column."""
 
     def width(self, is_reduced: bool) -> int:
         return 1 if self.fields is None else len(self.fields)
@@ -38,20 +47,20 @@ class Numbers:
 
 @dataclass(frozen=True)
 class Booleans:
-    """Two categories. Reduced, they are the 0 and 1 of a number, and are named as that would be."""
+    """A category with the levels False and True. Reduced, it is one column of 0 and 1, named as a number would be."""
 
     expression: Expression
 
     def width(self, is_reduced: bool) -> int:
-        return 2 - is_reduced
+        return 1 if is_reduced else 2
 
     def names(self, is_reduced: bool) -> list[str]:
         text = self.expression.text
         return [text] if is_reduced else [f"{text}[False]", f"{text}[True]"]
 
     def columns(self, value: Any, table: Table, is_reduced: bool) -> list[Floats]:
-        """In new rows, a number between 0 and 1 is the share that is true."""
         text = self.expression.text
+        # New rows may give a number from 0 to 1, which stands for the share that is true.
         shares = finite_column(text, value, table)
         table.require(text, shares, (shares >= 0) & (shares <= 1), "but it must be True or False, or from 0 to 1.")
         return [shares] if is_reduced else [1 - shares, shares]
@@ -59,6 +68,8 @@ class Booleans:
 
 @dataclass(frozen=True)
 class Contrasts:
+    """The reduced columns of a category for which the user has stated contrasts."""
+
     names: list[str]
     matrix: Floats
     """Columns x levels."""
@@ -66,19 +77,24 @@ class Contrasts:
 
 @dataclass(frozen=True)
 class Categories:
+    """A category, whose levels are those of the fitted rows."""
+
     expression: Expression
     lookup: Lookup
     contrasts: Contrasts | None
-    """The reduced columns. Without them, each level but the first has an indicator."""
+    """Without stated contrasts, the reduced columns are an indicator for each level but the first."""
 
     def width(self, is_reduced: bool) -> int:
-        return len(self.lookup.levels) - is_reduced
+        n_levels = len(self.lookup.levels)
+        return n_levels - 1 if is_reduced else n_levels
 
     def names(self, is_reduced: bool) -> list[str]:
         text = self.expression.text
         if not is_reduced:
             return [f"{text}[{level}]" for level in self.lookup.levels]
-        return self.contrasts.names if self.contrasts else [f"{text}[T.{level}]" for level in self.lookup.levels[1:]]
+        if self.contrasts:
+            return self.contrasts.names
+        return [f"{text}[T.{level}]" for level in self.lookup.levels[1:]]
 
     def columns(self, value: Any, table: Table, is_reduced: bool) -> list[Floats]:
         labels = Labels.of(value.labels if isinstance(value, Categorical) else value)
@@ -86,19 +102,18 @@ class Categories:
         if is_reduced and self.contrasts:
             columns = self.contrasts.matrix[:, codes]
         else:
-            columns = codes == np.arange(is_reduced, len(self.lookup.levels))[:, None]
+            first_level = 1 if is_reduced else 0
+            columns = codes == np.arange(first_level, len(self.lookup.levels))[:, None]
         if codes.min() >= 0:
             return list(columns)
-        hint = suggestion(labels.values()[codes.argmin()], self.lookup.levels)
+        unknown = labels.values()[codes.argmin()]
+        hint = suggestion(unknown, self.lookup.levels)
         table.require(self.lookup.column, labels, codes >= 0, f"which is not one of the model's levels. {hint}")
-        # Only made-up rows are never refused.
+        # This is reached only for the made-up rows that check a saved fit, whose table refuses nothing.
         return list(np.where(codes >= 0, columns, np.nan))
 
 
 Variable: TypeAlias = Numbers | Booleans | Categories
-
-MOST_COLUMNS = 2_000
-TOO_WIDE = "If a predictor has many levels, use it as a grouping factor: (1 | name)."
 
 
 def require_few_columns(term: str, count: int) -> None:
@@ -107,11 +122,12 @@ def require_few_columns(term: str, count: int) -> None:
 
 
 def _with_matched_base(stated: Any, lookup: Lookup) -> Any:
-    """formulaic's contrasts, with any reference level spelled as it is among the levels."""
+    """The `stated` contrasts of formulaic, with any reference level spelled as it is among the levels."""
     base = getattr(stated, "base", None)
     if not isinstance(base, Label):
         return stated
-    if (position := lookup.find(base)) < 0:
+    position = lookup.find(base)
+    if position < 0:
         hint = suggestion(base, lookup.levels)
         message = f"{lookup.column!r} is never {base!r}, so that cannot be its reference level. {hint}"
         raise InputError(message, column=lookup.column)
@@ -119,6 +135,7 @@ def _with_matched_base(stated: Any, lookup: Lookup) -> Any:
 
 
 def _contrasts(text: str, stated: Any, lookup: Lookup) -> Contrasts:
+    """The columns that the `stated` contrasts give for these levels, with formulaic's names."""
     require_few_columns(text, len(lookup.levels) - 1)
     matched = _with_matched_base(stated, lookup)
     try:
@@ -129,29 +146,35 @@ def _contrasts(text: str, stated: Any, lookup: Lookup) -> Contrasts:
     if not np.isfinite(coding.to_numpy()).all():
         raise InputError(f"The contrasts in {text} are not finite. Choose others.")
     pattern = matched.get_factor_format(lookup.levels, reduced_rank=True)
-    return Contrasts([pattern.format(name=text, field=field) for field in coding.columns], coding.to_numpy().T)
+    names = [pattern.format(name=text, field=field) for field in coding.columns]
+    return Contrasts(names, coding.to_numpy().T)
 
 
 def _levels(text: str, name: str, value: Categorical) -> list[Label]:
-    """Those that occur, in the stated order if there is one."""
+    """The levels that occur, in the stated order if there is one. `text` is the variable, and `name` its column."""
     levels = value.labels.levels
     if value.levels is None:
         return levels
     if not isinstance(value.levels, list) or not all(isinstance(level, Label) for level in value.levels):
         raise InputError(f"In {text}, levels must be a list of values.")
+    # A dict keeps the stated order and drops repeats. A stated level that never occurs has the position -1.
     positions = dict.fromkeys(map(Lookup(name, levels).find, value.levels))
-    if left_out := [level for position, level in enumerate(levels) if position not in positions]:
+    left_out = [level for position, level in enumerate(levels) if position not in positions]
+    if left_out:
         raise InputError(f"{name!r} has the value {left_out[0]!r}, so list it in {text}.", column=name)
     return [levels[position] for position in positions if position >= 0]
 
 
 def numbers_or_categories(expression: Expression, value: Any) -> Numbers | Categories:
-    """The variable that has this value in the fitted rows."""
+    """The variable whose expression has `value` in the fitted rows. Booleans count as numbers here."""
     if isinstance(value, Labels):
         value = Categorical(Labels.of(value))
     if not isinstance(value, Categorical):
-        return Numbers(expression, list(value) if isinstance(value, dict) else None)
-    name = next(iter(expression.columns()), expression.text)
+        fields = list(value) if isinstance(value, dict) else None
+        return Numbers(expression, fields)
+    # Messages about levels name the column: `f`, and not `C(f, contr.sum)`.
+    columns = expression.columns()
+    name = columns[0] if columns else expression.text
     lookup = Lookup(name, _levels(expression.text, name, value))
     if value.contrasts is None or len(lookup.levels) == 1:
         return Categories(expression, lookup, None)
@@ -159,6 +182,7 @@ def numbers_or_categories(expression: Expression, value: Any) -> Numbers | Categ
 
 
 def learn_variable(expression: Expression, table: Table, learned: Learned) -> Variable:
+    """Computes an expression for the fitted rows, and returns the kind of variable that its value calls for."""
     value = expression.learn(table, learned)
     if isinstance(value, np.ndarray) and value.dtype == bool and value.ndim == 1:
         return Booleans(expression)

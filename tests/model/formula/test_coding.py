@@ -19,11 +19,22 @@ DATA = pd.DataFrame(CELLS, columns=["b", "c", "f", "h", "g"])
 DATA[["x", "z", "y"]] = np.random.default_rng(1).normal(size=(len(DATA), 3))
 
 
-def bound(right, data=DATA):
-    return bind(f"y ~ {right}", data, family_named("gaussian", None), None)
+def bound(right):
+    return bind(f"y ~ {right}", DATA, family_named("gaussian", None), None)
+
+
+def data_of(right):
+    _, data = bound(right)
+    return data
+
+
+def design_of(right):
+    recipe, _ = bound(right)
+    return recipe.design
 
 
 def assert_same_space(first, second):
+    """Both designs, as columns x rows, span the same space, and the first has no column to spare."""
     ranks = [np.linalg.matrix_rank(each) for each in (first, second, np.vstack([first, second]))]
     assert ranks == [len(first)] * 3
 
@@ -52,8 +63,8 @@ def column(name):
 )
 def test_fixed_terms_and_effects_have_the_columns_of_r(right, in_r):
     expected = np.array([column(name) for name in in_r.split()])
-    assert_same_space(bound(right)[1].main.design, expected)
-    assert_same_space(bound(f"({right} | g)")[1].terms[0].design, expected)
+    assert_same_space(data_of(right).main.design, expected)
+    assert_same_space(data_of(f"({right} | g)").terms[0].design, expected)
 
 
 @pytest.mark.parametrize(
@@ -71,10 +82,11 @@ def test_fixed_terms_and_effects_have_the_columns_of_r(right, in_r):
     ],
 )
 def test_names(right, names):
-    assert [name.replace(" ", "") for name in bound(right)[1].main.coefficient_names] == names.split()
+    assert [name.replace(" ", "") for name in data_of(right).main.coefficient_names] == names.split()
 
 
 def combined(parts):
+    """A strategy that joins two of `parts` by an operator, with brackets or without."""
     pairs = st.tuples(parts, st.sampled_from([" + ", ":", " * ", " / "]), parts).map("".join)
     return pairs | pairs.map("({})".format)
 
@@ -82,7 +94,7 @@ def combined(parts):
 @settings(derandomize=True, max_examples=120, deadline=None)
 @given(st.sampled_from(["", "0 + "]), st.recursive(st.sampled_from("xzbbcfh"), combined, max_leaves=4))
 def test_a_boolean_gives_the_model_of_text_and_where_it_can_the_names_of_a_number(start, right):
-    data = bound(start + right)[1]
+    data = data_of(start + right)
     as_text = formulaic.model_matrix(start + right, DATA.astype({"b": str, "c": str}), context={})
     assert_same_space(data.main.design, as_text.to_numpy(float).T)
     as_numbers = formulaic.model_matrix(start + right, DATA.astype({"b": int, "c": int}), context={})
@@ -92,10 +104,10 @@ def test_a_boolean_gives_the_model_of_text_and_where_it_can_the_names_of_a_numbe
 
 @pytest.mark.parametrize("values", [[True, False], [1, 0], [1.0, 0.0], pd.array([True, False])])
 def test_new_rows_may_give_a_boolean_as_a_number(values):
-    matrix = bound("b / x")[0].design.matrix(Table.read({"b": values, "x": [2, 3]}, "bx"))
+    matrix = design_of("b / x").matrix(Table.read({"b": values, "x": [2, 3]}, "bx"))
     assert matrix.T.tolist() == [[1, 1, 0, 2], [1, 0, 3, 0]]
 
 
 def test_a_boolean_cannot_be_two():
     with pytest.raises(rw.InputError, match="'b' is 2 in row 0, but it must be True or False"):
-        bound("0 + b")[0].design.matrix(Table.read({"b": [2]}, "b"))
+        design_of("0 + b").matrix(Table.read({"b": [2]}, "b"))

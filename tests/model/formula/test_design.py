@@ -39,12 +39,14 @@ VARIABLES = [
 
 
 def combined(parts):
+    """A strategy that builds a larger right side from `parts`, by an operator, brackets or a power."""
     operators = st.sampled_from([" + ", " + ", " - ", ":", " * ", " / "])
     pairs = st.tuples(parts, operators, parts).map("".join)
     return pairs | pairs.map("({})".format) | parts.map("({} + x + k)**2".format)
 
 
 def learned(right, data=DATA):
+    """The design of a right side, and the table that it was learned from."""
     formula = parse(f"y ~ {right}")
     table = Table.read(data, columns_of(*formula.fixed))
     return Design.learn(formula.fixed, table), table
@@ -90,7 +92,8 @@ def test_a_row_does_not_depend_on_the_other_rows(variable):
 
 
 def test_columns_know_their_terms():
-    assert learned("x * f")[0].terms == ["Intercept", "x", "f", "f", "x:f", "x:f"]
+    design, _ = learned("x * f")
+    assert design.terms == ["Intercept", "x", "f", "f", "x:f", "x:f"]
 
 
 @pytest.mark.parametrize("label", ["top", None])
@@ -161,7 +164,8 @@ def test_a_reference_level_that_never_occurs_is_named():
 )
 @pytest.mark.parametrize("options", ["df=4", "knots=[0]"])
 def test_a_natural_spline_is_centred_where_other_columns_give_its_sum(right, written_out, options):
-    plain, centred = f"cr(z, {options})", f"cr(z, {options}, constraints='center')"
+    plain = f"cr(z, {options})"
+    centred = f"cr(z, {options}, constraints='center')"
     expected = formulaic.model_matrix(written_out.replace("{}", plain).format(centred=centred), DATA, context={})
     design, table = learned(right.replace("{}", plain))
     matrix = design.matrix(table)

@@ -34,7 +34,8 @@ QUOTED = ["`dose mg/L`", "`2nd`", "`a~b|c`", "`log(x)`", "`it's (%`", "`in`", "`
 def test_awkward_names_work_in_every_place(written, frame, build):
     renamed = frame.rename(columns={"x": written.strip("`")})
     for pattern in ("y ~ {0} + log({0}) + offset({0} / 9) + (0 + {0} | g)", "{0} ~ y + (1 | {0})", "I({0} > 3) ~ y"):
-        found, expected = build(pattern.format(written), renamed).data, build(pattern.format("x"), frame).data
+        found = build(pattern.format(written), renamed).data
+        expected = build(pattern.format("x"), frame).data
         np.testing.assert_array_equal(found.main.design, expected.main.design)
         np.testing.assert_array_equal(found.main.offset, expected.main.offset)
         np.testing.assert_array_equal(found.observations.response, expected.observations.response)
@@ -48,7 +49,9 @@ def test_renaming_a_column_keeps_the_draws(frame, fit, assert_same):
 
 
 def test_the_callers_variables_are_out_of_reach(frame):
-    z, log = frame.x, np.sqrt
+    # A formula that looked into its caller's frame would find these.
+    z = frame.x
+    log = np.sqrt
     with pytest.raises(rw.InputError, match="no column 'z'"):
         rw.fit("y ~ z", frame, family="poisson")
     grid = rw.log_likelihood_grid("y ~ 0 + log(x)", frame, family="poisson", axes={"log(x)": [0.0, 1.0]})

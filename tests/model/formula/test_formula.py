@@ -11,6 +11,11 @@ def written(terms):
     return " + ".join(":".join(each.text for each in term) or "1" for term in terms)
 
 
+def written_group(group):
+    bar = "|" if group.is_correlated else "||"
+    return f"{written(group.terms)} {bar} {written([group.by])}"
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -33,10 +38,10 @@ def written(terms):
         ("(I(a | b) | `c|d`)", ["1 + I(a | b) | c|d"]),
     ],
 )
-def test_grouping_terms_expand_as_in_lme4(text, expected):
+def test_group_terms_expand_as_in_lme4(text, expected):
     formula = parse(f"y ~ w + {text} - 1")
-    found = [f"{written(g.terms)} {'|' if g.is_correlated else '||'} {written([g.by])}" for g in formula.groups]
-    assert (found, written(formula.fixed)) == (expected, "w")
+    assert [written_group(group) for group in formula.groups] == expected
+    assert written(formula.fixed) == "w"
 
 
 @pytest.mark.parametrize(
@@ -59,8 +64,10 @@ def test_nesting_gives_the_terms_that_r_does(text, in_r):
 
 def test_offsets_and_failures_are_set_apart():
     formula = parse("cbind(dead, total - dead) ~ offset(log(t)) +\n x + offset(`my offset`)")
-    assert (formula.response.text, formula.failures.text) == ("dead", "total - dead")
-    assert ([each.text for each in formula.offsets], written(formula.fixed)) == (["log(t)", "my offset"], "1 + x")
+    assert formula.response.text == "dead"
+    assert formula.failures.text == "total - dead"
+    assert [each.text for each in formula.offsets] == ["log(t)", "my offset"]
+    assert written(formula.fixed) == "1 + x"
 
 
 def test_long_sums_and_modest_powers_are_within_the_limits():

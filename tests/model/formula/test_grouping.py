@@ -44,8 +44,9 @@ def test_nesting_is_shorthand_for_pairs(nested, fit, assert_same):
 
 
 def placed(formula, fitted, new):
-    grouping = bind(formula, fitted, family_named("poisson", None), None)[0].factors[0].grouping
-    placement = grouping.place(Table.read(new, new))
+    """For each new row, its level among the fitted ones, and the key of its random stream."""
+    recipe, _ = bind(formula, fitted, family_named("poisson", None), None)
+    placement = recipe.factors[0].grouping.place(Table.read(new, new))
     return placement.fitted[placement.codes].tolist(), placement.stream_keys(placement.codes).tolist()
 
 
@@ -74,8 +75,9 @@ def test_groups_of_by_that_are_spelled_alike_stay_apart():
 
 @pytest.mark.parametrize("ids", [[10.0, 98.0], ["10", "98"], pd.Categorical([10, 98]), np.array([10, 98], "u1")])
 def test_ids_may_change_type(ids, frame):
-    assert placed("y ~ (1 | g)", frame, {"g": ids}) == placed("y ~ (1 | g)", frame, {"g": [10, 98]})
-    assert placed("y ~ (1 | g)", frame, {"g": ids})[0] == [2, -1]
+    levels, keys = placed("y ~ (1 | g)", frame, {"g": ids})
+    assert levels == [2, -1]
+    assert (levels, keys) == placed("y ~ (1 | g)", frame, {"g": [10, 98]})
 
 
 @pytest.mark.parametrize(

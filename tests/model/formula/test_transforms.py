@@ -12,6 +12,7 @@ X = np.arange(21) / 2
 
 
 def basis(term, new, fitted=X):
+    """The columns of `term` at the values `new`, as rows x columns, after it has learned from `fitted`."""
     recipe, _ = bind(f"y ~ {term}", {"y": np.arange(len(fitted)), "x": fitted}, family_named("poisson", None), None)
     return recipe.design.matrix(Table.read({"x": new}, ["x"]))[1:].T
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from reweigh.arrays import Floats
 from reweigh.data.table import Table
-from reweigh.formula.algebra import GroupTerm, Product, tokens_of
+from reweigh.formula.algebra import GroupTerm, Product
 from reweigh.formula.design import Design
 from reweigh.formula.expression import Expression
 from reweigh.formula.functions import function_name
@@ -26,6 +26,7 @@ from reweigh.formula.grouping import Grouping
 from reweigh.formula.interpreter import Interpreter, key_of
 from reweigh.formula.learned import Learned
 from reweigh.formula.parsing import Formula, parse, sides_of
+from reweigh.formula.tokens import tokens_of
 from reweigh.formula.transforms import OPTIONS
 from reweigh.formula.variables import Categories, Variable, numbers_or_categories
 from reweigh.model.families import family_named
