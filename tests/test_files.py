@@ -7,7 +7,8 @@ from reweigh.files import replacing
 
 
 def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
-    (path := tmp_path / "out").write_bytes(b"old")
+    path = tmp_path / "out"
+    path.write_bytes(b"old")
 
     def interrupted():
         with replacing(path) as file:
@@ -20,12 +21,15 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
 
 
 def test_links_and_permissions_survive(tmp_path):
-    (path := tmp_path / "out").touch(0o600)
-    (link := tmp_path / "link").symlink_to(path)
+    path = tmp_path / "out"
+    path.touch(0o600)
+    link = tmp_path / "link"
+    link.symlink_to(path)
     with replacing(link) as file:
         file.write(b"new")
     assert link.is_symlink()
-    assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (b"new", 0o600)
+    assert path.read_bytes() == b"new"
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
 @pytest.mark.parametrize(("name", "message"), [(".", "is a folder"), ("absent/out", "does not exist")])
@@ -35,9 +39,11 @@ def test_bad_targets(tmp_path, name, message):
 
 
 def test_a_read_only_file_is_refused_even_for_root(tmp_path):
-    (path := tmp_path / "out").write_bytes(b"old")
+    path = tmp_path / "out"
+    path.write_bytes(b"old")
     path.chmod(0o444)
-    (link := tmp_path / "link").symlink_to(path)
+    link = tmp_path / "link"
+    link.symlink_to(path)
     for name in (path, link):
         with pytest.raises(rw.InputError, match="read-only"), replacing(name):
             pass

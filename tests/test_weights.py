@@ -18,23 +18,26 @@ LOG_WEIGHTS = st.lists(st.floats(-30, 30) | st.just(-np.inf), min_size=2, max_si
 
 
 @pytest.fixture(params=_core.simd_levels())
-def level(request):
+def instruction_set(request):
+    """Runs a test once with each instruction set that this machine has."""
     _core.set_simd_level(request.param)
     yield
     _core.set_simd_level(_core.simd_levels()[0])
 
 
 def strided(array):
+    """The same values, in memory that is neither contiguous nor in order."""
     return np.repeat(array[::-1], 2, axis=0)[::-2]
 
 
-@pytest.mark.usefixtures("level")
+@pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, strided])
 def test_psis_matches_the_reference_values(layout):
     for case in CASES:
         smoothed = rw.psis(layout(FIXTURES[f"{case}/log_ratios"]), FIXTURES[f"{case}/r_eff"])
         for field in ("log_weights", "pareto_k", "ess"):
-            found, expected = np.asarray(getattr(smoothed, field)), FIXTURES[f"{case}/{field}"]
+            found = np.asarray(getattr(smoothed, field))
+            expected = FIXTURES[f"{case}/{field}"]
             np.testing.assert_allclose(found, expected, 1e-9, 1e-9, err_msg=f"{case}/{field}", strict=True)
 
 
@@ -45,16 +48,19 @@ def test_columns_are_independent_problems(order):
     for column, values in enumerate(ratios.T):
         alone = rw.psis(values)
         np.testing.assert_allclose(whole.log_weights[:, column], alone.log_weights, atol=1e-12)
-        assert (whole.pareto_k[column], whole.ess[column]) == pytest.approx((alone.pareto_k, alone.ess))
+        assert whole.pareto_k[column] == pytest.approx(alone.pareto_k)
+        assert whole.ess[column] == pytest.approx(alone.ess)
 
 
 @pytest.mark.parametrize("k", [0.2, 0.9])
 def test_k_estimates_the_tail_of_a_pareto_distribution(k):
     ratios = np.log(stats.genpareto.rvs(k, size=200_000, random_state=2))
-    assert abs(rw.psis(ratios).pareto_k - k) < 5 * (1 + k) / np.sqrt(3 * np.sqrt(len(ratios)))
+    tail_length = 3 * np.sqrt(len(ratios))
+    standard_error = (1 + k) / np.sqrt(tail_length)
+    assert abs(rw.psis(ratios).pareto_k - k) < 5 * standard_error
 
 
-@pytest.mark.usefixtures("level")
+@pytest.mark.usefixtures("instruction_set")
 def test_equal_ratios_are_safe():
     smoothed = rw.psis(np.full(1000, -3.7))
     np.testing.assert_allclose(np.exp(smoothed.log_weights), 1e-3)
@@ -80,7 +86,7 @@ def test_smoothed_weights_sum_to_one_and_keep_their_zeros(values):
     assert ratios.tolist() == values
 
 
-@pytest.mark.usefixtures("level")
+@pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("position", [0, 500, 1002])
 def test_nan_and_infinity_are_refused_anywhere(bad, position):
@@ -116,7 +122,7 @@ def test_a_constant_changes_nothing(shift):
         assert (rw.resample(ratios + shift, 500, method, seed=1) == rw.resample(ratios, 500, method, seed=1)).all()
 
 
-@pytest.mark.usefixtures("level")
+@pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_weights_that_underflow_are_resampled(method, dtype):
@@ -134,7 +140,7 @@ def test_systematic_counts_are_their_expectations_rounded(values, size, seed):
     assert not counts[np.isinf(values)].any()
 
 
-@pytest.mark.usefixtures("level")
+@pytest.mark.usefixtures("instruction_set")
 def test_a_long_vector_is_resampled_like_a_short_one():
     values = np.random.default_rng(4).normal(0, 2, 300_001)
     values[::3] = -np.inf

@@ -12,7 +12,7 @@ if TYPE_CHECKING or sys.version_info >= (3, 12):
 else:
 
     class cached_property(functools.cached_property):
-        """Without the lock that Python 3.11 shares between all instances of a class.
+        """The standard cached property, without the lock that Python 3.11 shares between all instances of a class.
 
         That lock makes fits on different threads wait for each other. If one holds it at a fork, the child hangs.
         """

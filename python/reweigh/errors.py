@@ -23,12 +23,13 @@ class Place:
         return _NAMING.get()(self)
 
 
+# The function that turns a place into text.
 _NAMING: ContextVar[Callable[[Place], str]] = ContextVar("naming", default=lambda place: f"row {place.row}")
 
 
 @contextmanager
 def naming_places(name: Callable[[Place], str]) -> Iterator[None]:
-    """Sets how places read inside, as for a table that came from a file with its own lines and cells."""
+    """Within the block, `name` gives the text of each place. A table from a file can so cite its lines or cells."""
     token = _NAMING.set(name)
     try:
         yield
@@ -37,7 +38,11 @@ def naming_places(name: Callable[[Place], str]) -> Iterator[None]:
 
 
 class Message:
-    """Text with places in it. They stay data until it is shown, which may be in another process."""
+    """Text whose parts may be places.
+
+    A place becomes text only when the message is shown. A worker process can therefore write a message without knowing
+    how the process that shows it names places.
+    """
 
     def __init__(self, *parts: object) -> None:
         self.parts = parts
@@ -74,6 +79,7 @@ class DataWarning(UserWarning):
     """The fit went ahead, but the data is not quite what it seemed."""
 
 
+# Where `warn` puts its messages, or None if it should show them.
 _COLLECTED: ContextVar[list[str | Message] | None] = ContextVar("collected", default=None)
 
 
@@ -93,20 +99,32 @@ def warn(message: str | Message) -> None:
     if (collected := _COLLECTED.get()) is not None:
         collected.append(message)
         return
-    package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(str(message), DataWarning, stacklevel=level)
+    # Walk up the stack to the first frame outside this package.
+    package_folder = os.path.dirname(__file__) + os.sep
+    frame = inspect.currentframe()
+    stack_level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(package_folder):
+        frame = frame.f_back
+        stack_level += 1
+    warnings.warn(str(message), DataWarning, stacklevel=stack_level)
 
 
 def suggestion(name: object, known: Iterable[object], most: int = 12, *, taken: Container[object] = ()) -> str:
-    """A sentence that offers the nearest of `known`, or lists them. Those `taken` for another use are not offered."""
-    names = {str(each).casefold(): each for each in known}
-    free = [key for key, each in names.items() if each not in taken]
+    """A sentence to follow a complaint about an unknown `name`.
+
+    It offers those of `known` that are spelled most like it, apart from any that are `taken` for another use. If none
+    is close, it lists the first `most` of them.
+    """
+    by_spelling = {str(each).casefold(): each for each in known}
+    if not by_spelling:
+        return "There are none."
+    free = [spelling for spelling, each in by_spelling.items() if each not in taken]
     if near := difflib.get_close_matches(str(name).casefold(), free):
-        return f"Did you mean {' or '.join(repr(names[each]) for each in near)}?"
-    listed = ", ".join(repr(each) for each in list(names.values())[:most])
-    return f"There are: {listed}{', ...' if len(names) > most else '.'}" if names else "There are none."
+        offers = " or ".join(repr(by_spelling[spelling]) for spelling in near)
+        return f"Did you mean {offers}?"
+    listed = ", ".join(repr(each) for each in list(by_spelling.values())[:most])
+    ending = ", ..." if len(by_spelling) > most else "."
+    return f"There are: {listed}{ending}"
 
 
 def require_choice(option: str, value: object, choices: Iterable[str]) -> None:
@@ -116,6 +134,7 @@ def require_choice(option: str, value: object, choices: Iterable[str]) -> None:
 
 
 def whole_number(option: str, value: object, least: int, most: int) -> int:
+    """`value` as a plain int. Refuses anything but an integer from `least` to `most`, and refuses True and False."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise InputError(f"{option} must be a whole number from {least:,} to {most:,}, not {value!r}.")
     return int(value)

@@ -12,13 +12,19 @@ _CAN_FORK = sys.platform != "win32"
 
 
 def _finish_imports() -> None:
-    """Python locks a module while a thread imports it. In a child, that lock would never be released."""
+    """Waits until no other thread is importing a module that a fit needs.
+
+    Python locks a module while a thread imports it. That thread does not exist in a forked child, so there the lock
+    would never be released.
+    """
     seen: set[str] = set()
-    while fresh := [name for name in list(sys.modules) if name not in seen]:
-        seen.update(fresh)
-        for name in fresh:
-            if name.partition(".")[0] in _LOADED_ON_USE:
-                # This waits for the thread that is importing it, if there is one.
+    # An import that is under way may start others, so look again until no new module has appeared.
+    while unseen := [name for name in list(sys.modules) if name not in seen]:
+        seen.update(unseen)
+        for name in unseen:
+            package = name.partition(".")[0]
+            if package in _LOADED_ON_USE:
+                # This waits for the thread that is importing the module, if there is one.
                 with suppress(ImportError):
                     import_module(name)
 

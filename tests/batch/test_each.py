@@ -11,7 +11,9 @@ OPTIONS = {"family": "poisson", "seed": 1}
 
 
 def genes():
-    return pd.concat([small_counts().assign(gene=name, y=lambda d, k=k: k * d.y) for name, k in (("b", 3), ("a", 1))])
+    """The same rows for two genes, but with three times the counts for b, which comes first."""
+    rows = small_counts()
+    return pd.concat([rows.assign(gene="b", y=3 * rows.y), rows.assign(gene="a")])
 
 
 def test_each_group_gets_its_own_exact_posterior():

@@ -15,19 +15,28 @@ from reweigh.errors import InputError, suggestion
 # Integers and booleans keep their type, so that they can serve as ids. Where some are missing, the array is masked.
 Column: TypeAlias = NDArray[Any] | Labels
 
-# By what pandas infers of a column of Python objects.
-_NUMBER_TYPES = {"boolean": np.bool_, "integer": np.int64} | dict.fromkeys(
-    ("decimal", "empty", "floating", "integer-na", "mixed-integer-float"), np.float64
-)
+# The type in which a column of Python objects is held, by what pandas' `infer_dtype` calls it. All others are labels.
+_NUMBER_TYPES = {
+    "boolean": np.bool_,
+    "integer": np.int64,
+    "decimal": np.float64,
+    "empty": np.float64,
+    "floating": np.float64,
+    "integer-na": np.float64,
+    "mixed-integer-float": np.float64,
+}
 
 
 def require_columns(available: Iterable[Any], names: Iterable[str] | None, taken: Iterable[str] = ()) -> list[Any]:
-    """`names`, which must all be there. With none, all columns: some column still has to tell the number of rows.
+    """Refuses any of `names` that is not `available` exactly once, and returns the columns to read.
 
-    A column that is among `names`, or is `taken` for another use, is not offered in place of an absent one.
+    Those are `names`, or all columns if there are no names, because some column must still give the number of rows.
+    An error does not suggest a column that is among `names`, or is `taken` for another use.
     """
-    known, wanted = list(available), list(names or ())
-    has_repeats = len(distinct := set(known)) < len(known)
+    known = list(available)
+    wanted = list(names or ())
+    distinct = set(known)
+    has_repeats = len(distinct) < len(known)
     for name in wanted:
         if name not in distinct:
             hint = suggestion(name, known, taken={*wanted, *taken})
@@ -53,6 +62,7 @@ def as_frame(data: Any, names: Iterable[str] | None = None) -> pd.DataFrame:
 
 
 def _foreign_columns(data: Any, names: Iterable[str] | None) -> dict[str, Any]:
+    """The columns of a table from a library other than pandas, each still in that library's own type."""
     import narwhals
 
     try:
@@ -72,37 +82,51 @@ def _for_pandas(column: Any) -> Any:
     if hasattr(column, "__arrow_c_array__") or type(column).__module__.startswith("pyarrow"):
         return pd.array(column, dtype=pd.ArrowDtype(column.type))
     if isinstance(column, list) and any(value is None for value in column):
+        # pandas would turn integers beside None into floats, which cannot keep long ids apart.
         return pd.Series(column, dtype=object).array
-    if not type(column).__module__.startswith("polars"):
-        return column
-    if hasattr(column.dtype, "categories") and isinstance(column.dtype.categories, type(column)):
+    if type(column).__module__.startswith("polars"):
+        return _from_polars(column)
+    return column
+
+
+def _from_polars(column: Any) -> Any:
+    # An Enum lists its categories in a Series, in the user's order. A Polars Categorical has no such order.
+    is_enum = hasattr(column.dtype, "categories") and isinstance(column.dtype.categories, type(column))
+    if is_enum:
         return pd.Categorical(column.to_list(), categories=column.dtype.categories.to_list())
-    is_plain = column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls())
-    return column.to_numpy() if is_plain else pd.Series(column.to_list(), dtype=object).array
+    if column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls()):
+        return column.to_numpy()
+    return pd.Series(column.to_list(), dtype=object).array
 
 
-def _label(level: Any) -> Label:
-    """Dates become text, in one spelling for all their types."""
-    if isinstance(level, datetime.datetime) and level.tzinfo is None and level.time() == datetime.time():
-        level = level.date()
-    elif isinstance(level, datetime.timedelta):
-        level = pd.Timedelta(level)
-    elif isinstance(level, np.generic):
-        level = level.item()
-    return level if type(level) in (str, int, float, bool) else str(level)
+def _label(value: Any) -> Label:
+    """A value as plain Python text, number or boolean. Dates become text, in one spelling for all their types."""
+    if isinstance(value, datetime.datetime) and value.tzinfo is None and value.time() == datetime.time():
+        # pandas holds a date as the midnight that starts it.
+        value = value.date()
+    elif isinstance(value, datetime.timedelta):
+        value = pd.Timedelta(value)
+    elif isinstance(value, np.generic):
+        value = value.item()
+    return value if type(value) in (str, int, float, bool) else str(value)
 
 
-def _numbers(series: "pd.Series[Any]", kind: Any) -> NDArray[Any]:
-    """A copy, so that a fit does not change with the user's table."""
-    if np.dtype(kind).kind == "f":
+def _numbers(series: "pd.Series[Any]", dtype: Any) -> NDArray[Any]:
+    """A numeric column as an array. It is always a copy, so that a fit does not change with the user's table.
+
+    Floats become float64, with NaN where they are missing. Integers and booleans keep `dtype`, and are masked there.
+    """
+    dtype = np.dtype(dtype)
+    if dtype.kind == "f":
         with np.errstate(over="ignore"):
             return series.to_numpy(np.float64, na_value=np.nan, copy=True)
-    kind = np.dtype(kind).newbyteorder("=")
-    if (isinstance(series.dtype, np.dtype) and series.dtype != "object") or not series.hasnans:
-        return series.to_numpy(kind, copy=True)
+    dtype = dtype.newbyteorder("=")
+    cannot_be_missing = isinstance(series.dtype, np.dtype) and series.dtype != "object"
+    if cannot_be_missing or not series.hasnans:
+        return series.to_numpy(dtype, copy=True)
     is_missing = series.isna().to_numpy()
-    values = np.zeros(len(series), kind)
-    values[~is_missing] = series[~is_missing].to_numpy(kind)
+    values = np.zeros(len(series), dtype)
+    values[~is_missing] = series[~is_missing].to_numpy(dtype)
     return np.ma.MaskedArray(values, is_missing)
 
 
@@ -117,6 +141,7 @@ def narrow_precision(series: "pd.Series[Any]") -> str | None:
 
 
 def read_column(name: str, series: "pd.Series[Any]") -> Column:
+    """A column as numbers, if it holds only numbers or booleans and is not categorical, and otherwise as labels."""
     if isinstance(series.dtype, pd.SparseDtype):
         series = pd.Series(series.to_numpy())
     elif isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind == "O":
@@ -129,11 +154,11 @@ def read_column(name: str, series: "pd.Series[Any]") -> Column:
     if dtype.kind == "c":
         raise InputError(f"{name!r} holds complex numbers. Use their real part or modulus.", column=name)
     try:
-        if dtype.kind in "biuf":
+        if dtype.kind in "biuf":  # Booleans, signed and unsigned integers, and floats.
             return _numbers(series, getattr(dtype, "numpy_dtype", dtype))
-        if dtype == "object" and (kind := _NUMBER_TYPES.get(pd.api.types.infer_dtype(series))):
+        if dtype == "object" and (number_type := _NUMBER_TYPES.get(pd.api.types.infer_dtype(series))):
             with suppress(OverflowError):  # Integers beyond 64 bits stay exact as labels.
-                return _numbers(series, kind)
+                return _numbers(series, number_type)
         codes, levels = series.factorize(sort=True)
     except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
         raise InputError(f"{name!r} must hold one number or label in each row: {error}.", column=name) from error

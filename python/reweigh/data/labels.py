@@ -11,37 +11,48 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reweigh.arrays import Floats, Ints
+from reweigh.caching import cached_property
 from reweigh.errors import InputError
 
 Label: TypeAlias = str | int | float | bool
 
+# How files spell booleans, in small letters.
 TRUTHS = {"false": False, "true": True}
+
+# Integer ids usually lie in a narrow range, where counting them is faster than hashing and sorting. Counting takes a
+# counter for every integer in the range, so it is used only where that is under this many for each row.
+_MOST_COUNTERS_A_ROW = 4
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Each row's position in `levels`, or -1 where it is missing. Indexing selects rows."""
+    """A column of labels. Indexing it selects rows, and keeps all the levels."""
 
     codes: Ints
+    """Each row's position in `levels`, or -1 where it is missing."""
     levels: list[Label]
     is_declared: bool = False
     """Whether the user's table gives the column a categorical type."""
 
     @classmethod
     def of(cls, column: "Labels | NDArray[Any]") -> "Labels":
-        """The labels that occur in a column: in a categorical's own order, and otherwise sorted."""
+        """Any column as labels, with only the levels that occur. An array's are sorted, and others keep their order."""
         if isinstance(column, Labels):
             codes, used = _renumbered(column.codes, len(column.levels))
-            return cls(codes, column.levels if len(used) == len(column.levels) else [column.levels[at] for at in used])
+            if len(used) == len(column.levels):
+                return cls(codes, column.levels)
+            return cls(codes, [column.levels[position] for position in used])
         if isinstance(column, np.ma.MaskedArray):
-            present, codes = cls.of(column.compressed()), np.full(len(column), -1)
+            present = cls.of(column.compressed())
+            codes = np.full(len(column), -1)
             codes[~np.ma.getmaskarray(column)] = present.codes
             return cls(codes, present.levels)
-        # Ids usually lie in a narrow range, where counting them is faster than hashing and sorting.
-        is_whole = column.dtype == np.int64 and len(column) > 0
-        if is_whole and (span := int(column.max()) - (least := int(column.min()))) < 4 * len(column):
-            codes, used = _renumbered(column - least, span + 1)
-            return cls(codes, (used + least).tolist())
+        if column.dtype == np.int64 and len(column) > 0:
+            least = int(column.min())
+            span = int(column.max()) - least
+            if span < _MOST_COUNTERS_A_ROW * len(column):
+                codes, used = _renumbered(column - least, span + 1)
+                return cls(codes, (used + least).tolist())
         codes, levels = pd.factorize(column, sort=True)
         return cls(codes.astype(np.int64, copy=False), levels.tolist())
 
@@ -56,6 +67,8 @@ class Labels:
         return any(isinstance(level, str) for level in self.levels)
 
     def values(self) -> NDArray[np.object_]:
+        """Each row's label, or None."""
+        # Here and below, the code -1 picks the extra entry at the end.
         return np.array([*self.levels, None], dtype=object)[self.codes]
 
     def numbers(self) -> Floats:
@@ -66,90 +79,122 @@ class Labels:
 def joined(combinations: Sequence[Sequence[Label]], separator: str) -> list[str]:
     """A name for each combination of labels. Where two would read alike, their text is put in quotes."""
     names = [separator.join(map(str, labels)) for labels in combinations]
-    while len(counts := Counter(names)) < len(names):
+    # A name with quotes added may in turn read like another, so repeat until the names differ or quotes cannot help.
+    while True:
+        counts = Counter(names)
+        if len(counts) == len(names):
+            return names
         quoted = [
             separator.join(map(repr, labels)) if counts[name] > 1 else name
             for name, labels in zip(names, combinations, strict=True)
         ]
         if quoted == names:
-            break
+            return names
         names = quoted
-    return names
 
 
 def _renumbered(codes: Ints, n_levels: int) -> tuple[Ints, Ints]:
-    """Codes that skip the unused levels, and which levels those codes stand for. Missing stays -1."""
-    used = np.flatnonzero(np.bincount(codes + 1, minlength=1)[1:])
+    """Codes that skip the unused levels, and the old code of each level that is left. Missing stays -1."""
+    # bincount takes no negative numbers, so shift the codes up by one and drop the count of the missing.
+    counts = np.bincount(codes + 1, minlength=1)[1:]
+    used = np.flatnonzero(counts)
     if len(used) == n_levels:
         return codes, used
-    numbers = np.full(n_levels + 1, -1)
-    numbers[used] = np.arange(len(used))
-    return numbers[codes], used
+    new_codes = np.full(n_levels + 1, -1)
+    new_codes[used] = np.arange(len(used))
+    return new_codes[codes], used
 
 
 def _as_float(label: Label) -> float:
+    """The number that a label spells, or NaN. An integer that is too large for a float gives infinity."""
+    if isinstance(_as_number(label), str):
+        return math.nan
     try:
-        return math.nan if isinstance(_as_number(label), str) else float(label)
+        return float(label)
     except OverflowError:
         return math.inf
 
 
 def _as_number(label: Label) -> Label:
     """The number that a label spells, as an int if it is whole; or else the label."""
+    # Python would read the id "1_0" as 10.
     if isinstance(label, str) and "_" not in label:
-        for kind in (int, float):
+        # Trying int first keeps long ids exact.
+        for number_type in (int, float):
             try:
-                return _as_number(kind(label))
+                return _as_number(number_type(label))
             except ValueError:
                 continue
     return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
 def _in_other_precision(number: float) -> float:
-    """A float32 column holds 0.1 as 0.10000000149011612. This turns either into the other, and leaves the rest."""
+    """Turns a decimal into its float32 form, or that form into the decimal. Any other number stays as it is.
+
+    A float32 column holds 0.1 as 0.10000000149011612, and either should find the other among the levels.
+    """
     with np.errstate(over="ignore"):
         single = np.float32(number)
-    stored, written = float(single), float(str(single))
-    return written if number == stored else stored if number == written else number
+    stored = float(single)
+    written = float(str(single))
+    if number == stored:
+        return written
+    if number == written:
+        return stored
+    return number
 
 
 class Lookup:
     """Finds labels among known levels. Text matches text exactly; where one side is numeric, they match as numbers."""
 
     def __init__(self, column: str, levels: Sequence[Label]) -> None:
-        self.column, self.levels = column, levels
+        self.column = column
+        self.levels = levels
         self._positions = {level: position for position, level in enumerate(levels)}
-        self._is_numeric = not any(isinstance(level, str) for level in levels)
-        self._spelled: dict[Label, list[int]] | None = None
+        self._has_text = any(isinstance(level, str) for level in levels)
 
     def canonical(self, label: Label) -> Label:
         """One form for all the ways to write a label that would match each other."""
-        return _as_number(label) if self._is_numeric or not isinstance(label, str) else label
+        if self._has_text and isinstance(label, str):
+            return label
+        return _as_number(label)
 
     def find(self, label: Label) -> int:
-        """The label's position, or -1."""
-        position = self._positions.get(canonical := self.canonical(label), -1)
-        if position < 0 and self._is_numeric and isinstance(canonical, float):
-            return self._positions.get(_in_other_precision(canonical), -1)
-        if position >= 0 or self._is_numeric or isinstance(label, str):
+        """The label's position among the levels, or -1."""
+        canonical = self.canonical(label)
+        position = self._positions.get(canonical, -1)
+        if position >= 0:
             return position
-        if self._spelled is None:
-            self._spelled = {}
-            for index, level in enumerate(self.levels):
-                self._spelled.setdefault(_as_number(level), []).append(index)
-            # A file's TRUE is a table's True, which equals 1.
-            for index, level in enumerate(self.levels):
-                if (truth := TRUTHS.get(str(level).casefold())) is not None:
-                    self._spelled.setdefault(truth, [index])
-        matches = self._spelled.get(label, [-1])
-        if len(matches) > 1:
-            spellings = " or ".join(repr(self.levels[index]) for index in matches)
-            raise InputError(
-                f"{self.column!r} is the number {label}, which could be the level {spellings}. Give it as text.",
-                column=self.column,
-            )
-        return matches[0]
+        if not self._has_text and isinstance(canonical, float):
+            return self._positions.get(_in_other_precision(canonical), -1)
+        if self._has_text and not isinstance(label, str):
+            return self._find_spelling_of(label)
+        return -1
 
     def find_all(self, labels: Labels) -> Ints:
-        """Each row's position, or -1 if it is unknown or missing."""
+        """Each row's position among the levels, or -1 if its label is unknown or missing."""
         return np.array([*map(self.find, labels.levels), -1], dtype=np.int64)[labels.codes]
+
+    def _find_spelling_of(self, number: Label) -> int:
+        """The position of the level whose text spells `number`, or -1. Refuses a number that several levels spell."""
+        positions = self._positions_by_number.get(number, [-1])
+        if len(positions) > 1:
+            spellings = " or ".join(repr(self.levels[position]) for position in positions)
+            raise InputError(
+                f"{self.column!r} is the number {number}, which could be the level {spellings}. Give it as text.",
+                column=self.column,
+            )
+        return positions[0]
+
+    @cached_property
+    def _positions_by_number(self) -> dict[Label, list[int]]:
+        """The levels that spell each number, as both "7" and "007" spell 7."""
+        positions: dict[Label, list[int]] = {}
+        for position, level in enumerate(self.levels):
+            positions.setdefault(_as_number(level), []).append(position)
+        # The text TRUE from a file matches the boolean True. As a key, True equals 1, so a level "1" comes first.
+        for position, level in enumerate(self.levels):
+            truth = TRUTHS.get(str(level).casefold())
+            if truth is not None:
+                positions.setdefault(truth, [position])
+        return positions

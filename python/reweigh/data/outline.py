@@ -1,4 +1,4 @@
-"""What can be said of a table without its rows."""
+"""The outline of a table, which stands in for the fitted rows in a fit that was saved without them."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ KINDS = ("numbers", "booleans", "labels")
 
 @dataclass(frozen=True)
 class ColumnOutline:
+    """What a column holds, so that the same column of a new file can be read in the same way."""
+
     kind: str
     """One of `KINDS`."""
     labels: list[str]
@@ -25,6 +27,8 @@ class ColumnOutline:
 
 @dataclass(frozen=True)
 class Outline:
+    """A table's size and the kinds of its columns, without its rows."""
+
     n_rows: int
     columns: dict[str, ColumnOutline]
 

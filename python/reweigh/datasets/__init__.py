@@ -8,6 +8,7 @@ from reweigh.errors import require_choice
 
 __all__ = ["SOURCES", "load"]
 
+# Each data set's name, and where it was published.
 SOURCES = {
     "bioassay": "Racine et al. 1986; Bayesian Data Analysis, 3rd ed.",
     "budworm": "Holloway 1989, in Collett 1991; R package drc",

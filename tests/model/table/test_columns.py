@@ -33,6 +33,7 @@ PLAIN = {
 
 
 def contents(model):
+    """All that a model took from its table, as plain lists that can be compared."""
     data = model.data
     factors = [(factor.name, factor.codes.tolist(), factor.design.tolist()) for factor in data.terms]
     return model.names, data.main.design.tolist(), data.observations.response.tolist(), factors
@@ -50,7 +51,8 @@ def test_libraries_agree(convert, frame, build):
 @pytest.mark.parametrize("convert", (LIBRARIES | PLAIN).values(), ids=LIBRARIES | PLAIN)
 @pytest.mark.parametrize("name", ["x", "f", "g", "y", "b"])
 def test_a_missing_value_drops_its_row_in_any_library(convert, name, frame, build):
-    frame["b"], formula = frame.x > 4, "y ~ x + f + C(b) + (1 | g)"
+    frame["b"] = frame.x > 4
+    formula = "y ~ x + f + C(b) + (1 | g)"
     holed = frame.convert_dtypes()
     holed.loc[4, name] = None
     with pytest.warns(rw.DataWarning, match=f"1 of 12 rows .* {name!r}"):
@@ -104,7 +106,8 @@ ORDERED = pd.Categorical(["hi", "lo", None, "hi"], ["lo", "none", "hi"])
 )
 def test_declared_categories_keep_their_order(column):
     labels = Labels.of(read(column))
-    assert (labels.levels, labels.codes.tolist()) == (["lo", "hi"], [1, 0, -1, 1])
+    assert labels.levels == ["lo", "hi"]
+    assert labels.codes.tolist() == [1, 0, -1, 1]
 
 
 def test_polars_categories_are_sorted_like_text():
@@ -121,7 +124,8 @@ DAYS = [datetime.date(2024, 3, 1), None, datetime.date(2023, 12, 31)]
 )
 def test_dates_have_one_spelling(column):
     labels = read(column)
-    assert (labels.levels, labels.codes.tolist()) == (["2023-12-31", "2024-03-01"], [1, -1, 0])
+    assert labels.levels == ["2023-12-31", "2024-03-01"]
+    assert labels.codes.tolist() == [1, -1, 0]
 
 
 def test_times_of_day_stay_apart():
@@ -130,7 +134,8 @@ def test_times_of_day_stay_apart():
 
 @pytest.mark.parametrize("index", [range(50, 38, -1), [7] * 12, pd.MultiIndex.from_product([range(3), range(4)])])
 def test_rows_go_by_position(index, frame, fit, assert_same):
-    moved, plain = fit(FORMULA, frame.set_axis(index)), fit(FORMULA, frame)
+    moved = fit(FORMULA, frame.set_axis(index))
+    plain = fit(FORMULA, frame)
     assert_same(moved, plain)
     np.testing.assert_allclose(moved.predict(frame.set_axis(index)).draws, plain.predict().draws)
 
@@ -145,7 +150,8 @@ def test_later_changes_to_the_data_do_not_reach_the_model(build):
     data = {"y": np.array([1.5, 2.0, 4.0]), "x": np.array([1, 2, 4])}
     model = build("y ~ x", data, "gaussian")
     before = contents(model)
-    data["y"][:], data["x"][:] = 0, 0
+    data["y"][:] = 0
+    data["x"][:] = 0
     assert contents(model) == before
 
 
