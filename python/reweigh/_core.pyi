@@ -61,6 +61,14 @@ def variance_of_means(draws: _Floats, sources: _Codes) -> _Floats:
 def chain_diagnostics(draws: _Floats, n_chains: int) -> _Floats:
     """For each row of draws, which lie chain after chain: the ESS and split R-hat."""
 
+def stretch_funnel(
+    points: _Floats, centre: _Floats, vectors: _Floats, measures: _Floats, shares: _Floats, inverse: bool
+) -> _Floats:
+    """Moves coordinates x points in place, from the cylinder to the funnel or back. Returns the log Jacobians.
+
+    `vectors`, `measures` and `shares` have a row for each direction that stretches.
+    """
+
 def row_log_likelihoods(family: str, observations: _Observations, auxiliary: _Floats, eta: _Floats) -> None:
     """Overwrites linear predictors, rows x draws, with log likelihoods. `auxiliary` is draws x parameters."""
 

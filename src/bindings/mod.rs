@@ -62,7 +62,9 @@ mod _core {
     #[pymodule_export]
     use super::sampler::{Chains, Whitened};
     #[pymodule_export]
-    use super::weights::{chain_diagnostics, keyed_normals, psis, resample, summarize, tail_shapes, variance_of_means};
+    use super::weights::{
+        chain_diagnostics, keyed_normals, psis, resample, stretch_funnel, summarize, tail_shapes, variance_of_means,
+    };
     #[pymodule_export]
     use super::{set_simd_level, set_threads, simd_levels, threads, work_alone};
 

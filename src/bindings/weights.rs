@@ -1,15 +1,17 @@
 //! Functions of draws and their weights.
 
-use numpy::{PyArray1, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
-use super::arrays::{Matrix, Output, Vector, by_rows, filled, require};
+use super::arrays::{Matrix, Output, Vector, by_rows, filled, require, rows_of};
+use crate::draws::funnel::{Direction, Stretching, Towards};
 use crate::draws::mixing;
 use crate::draws::psis::{Order, WeightError, smooth_columns};
 use crate::draws::resample::{ResampleError, Scheme};
 use crate::draws::summary;
 use crate::draws::tails;
+use crate::numeric::lanes::{dispatch, level};
 use crate::numeric::random;
 
 fn shape_of(matrix: &Matrix) -> [usize; 2] {
@@ -118,4 +120,35 @@ pub fn chain_diagnostics<'py>(py: Python<'py>, draws: Matrix<'py>, n_chains: usi
     let draws = by_rows(&draws)?;
     require(n_chains > 0 && n_draws >= 4 * n_chains, "each chain needs four draws")?;
     Ok(filled(py, [n_quantities, 2], |out| mixing::chain_diagnostics(draws, n_draws, n_chains, out))?.0)
+}
+
+#[pyfunction]
+pub fn stretch_funnel<'py>(
+    py: Python<'py>,
+    mut points: PyReadwriteArray2<'py, f64>,
+    centre: Vector<'py>,
+    vectors: Matrix<'py>,
+    measures: Matrix<'py>,
+    shares: Matrix<'py>,
+    inverse: bool,
+) -> PyResult<Output<'py, 1>> {
+    let [n_coordinates, n_points] = shape_of(&points);
+    let [n_directions, n_coefficients] = shape_of(&vectors);
+    let fits = centre.len() == n_coordinates
+        && n_coefficients <= n_coordinates
+        && measures.shape() == vectors.shape()
+        && shares.shape() == [n_directions, n_coordinates - n_coefficients];
+    require(fits, "the funnel does not fit the points")?;
+    require(points.is_c_contiguous(), "the array must be in C order")?;
+    let (coefficient_centre, scale_centre) = centre.as_slice()?.split_at(n_coefficients);
+    let rows = rows_of(&vectors)?.into_iter().zip(rows_of(&measures)?).zip(rows_of(&shares)?);
+    let directions = rows.map(|((vector, measure), shares)| Direction { vector, measure, shares }).collect();
+    let stretching = Stretching { coefficient_centre, scale_centre, directions };
+    let towards = if inverse { Towards::Cylinder } else { Towards::Funnel };
+    let points = points.as_slice_mut()?;
+    let fill = |log_jacobians: &mut [f64]| {
+        dispatch!(level(), simd => stretching.move_points(simd, towards, points, log_jacobians));
+        PyResult::Ok(())
+    };
+    Ok(filled(py, n_points, fill)?.0)
 }

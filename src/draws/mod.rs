@@ -1,5 +1,6 @@
-//! Weighted draws: smoothing, resampling, quantiles and the checks of chains.
+//! Work on draws: smoothing their weights, resampling, quantiles, the checks of chains, and the funnel's stretch.
 
+pub mod funnel;
 pub mod mixing;
 pub mod pareto;
 pub mod psis;

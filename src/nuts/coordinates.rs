@@ -56,7 +56,7 @@ impl Normal {
     }
 }
 
-/// How the coefficients' spread grows with the scales.
+/// How the coefficients' spread grows with the scales. See [`crate::draws::funnel`].
 pub struct Funnel {
     /// The columns of an orthogonal matrix that rotates the coefficients' root, so that its first columns stretch.
     pub rotation_columns: Vec<Vec<f64>>,

@@ -1,7 +1,8 @@
 //! The scales' part of the map in [`crate::nuts::coordinates`]. Each lane holds its own position.
 
+use crate::draws::funnel;
 use crate::numeric::lanes::*;
-use crate::numeric::math::{exp_m1, ln};
+use crate::numeric::math::ln;
 use crate::numeric::matrix::add_product;
 use crate::nuts::coordinates::Coordinates;
 
@@ -53,13 +54,7 @@ impl<S: Simd> ScaleState<S> {
         }
 
         for (stretch, shares) in self.stretches.iter_mut().zip(&coordinates.funnel_shares) {
-            let mut variance = splat(simd, 1.0);
-            for ((&share, &coordinate), &mean) in shares.iter().zip(&self.unconstrained).zip(&normal.mean) {
-                if share > 0.0 {
-                    variance = exp_m1(((coordinate - mean) * 2.0).min(600.0)).mul_add(share, variance);
-                }
-            }
-            *stretch = variance.sqrt();
+            *stretch = funnel::stretch(simd, shares, &self.unconstrained, &normal.mean);
             log_jacobian += ln(*stretch);
         }
 
