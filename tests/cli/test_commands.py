@@ -11,7 +11,8 @@ from cli.lines import COLUMNS, FIT, LD50
 from reweigh.cli import main
 from reweigh.inference.options import METHODS
 from reweigh.model.families import FAMILIES, family_named
-from reweigh.results.predict.prediction import GROUPS, SCALES
+from reweigh.results.predict.prediction import SCALES
+from reweigh.results.predict.rows import GROUPS
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["ld50", "--help"]])

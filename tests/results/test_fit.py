@@ -92,7 +92,7 @@ def test_one_seed_gives_the_same_results_in_any_process(tmp_path):
 def test_large_results_work_in_blocks(tmp_path, monkeypatch):
     # Each thread holds its own blocks.
     monkeypatch.setattr("reweigh._core.threads", lambda: 2)
-    monkeypatch.setattr("reweigh.results.predict.linear._BLOCKS_A_THREAD", 8)
+    monkeypatch.setattr("reweigh.results.predict.linear._CHUNKS_A_THREAD", 8)
     rng = np.random.default_rng(0)
     n_rows = 8000
     n_draws = 1000

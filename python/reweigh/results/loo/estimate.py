@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from reweigh import _core
 from reweigh.arrays import Codes, Floats, Ints, blocks
 from reweigh.errors import InputError
+from reweigh.results import buffers
 from reweigh.results.loo.result import Loo, Method, Rows
 from reweigh.weights import as_floats, k_threshold, read_r_eff
 
@@ -34,7 +35,7 @@ ESTIMATES = np.dtype(
 def _normalised(logs: Floats) -> tuple[Floats, Floats]:
     """From rows of logarithms: the values as shares of their row's sum, and the logarithm of that sum."""
     peak = logs.max(axis=1)
-    shares = logs - peak[:, None]
+    shares = np.subtract(logs, peak[:, None], out=buffers.empty(*logs.shape))
     totals = np.exp(shares, out=shares).sum(axis=1)
     shares /= totals[:, None]
     return shares, peak + np.log(totals)
@@ -107,14 +108,15 @@ def loo(log_lik: ArrayLike, r_eff: ArrayLike = 1.0) -> Loo:
     efficiency = read_r_eff(r_eff, n_rows, "row")
     estimates = np.empty(n_rows, ESTIMATES)
     batches = batches_of(n_draws, sources=None)
-    for run in blocks(n_rows, 2 * n_draws):
-        chunk = np.ascontiguousarray(matrix[:, run].T)
-        is_finite = np.isfinite(chunk).all(axis=1)
-        if not is_finite.all():
-            row = run.start + int(is_finite.argmin())
-            raise InputError(
-                f"log_lik is not finite in some draws of row {row}, so that row cannot be scored.", row=row
-            )
-        estimates[run] = smoothed(chunk, batches, efficiency[run])
+    with buffers.Pool().lending():
+        for run in blocks(n_rows, 2 * n_draws):
+            chunk = np.ascontiguousarray(matrix[:, run].T)
+            is_finite = np.isfinite(chunk).all(axis=1)
+            if not is_finite.all():
+                row = run.start + int(is_finite.argmin())
+                raise InputError(
+                    f"log_lik is not finite in some draws of row {row}, so that row cannot be scored.", row=row
+                )
+            estimates[run] = smoothed(chunk, batches, efficiency[run])
     rows = Rows(response=None, positions=np.arange(n_rows), n_given=n_rows)
     return as_result(estimates, np.full(n_rows, Method.REWEIGHTED), n_draws, rows)

@@ -18,7 +18,7 @@ from reweigh.model.blocks import Coefficients
 from reweigh.model.model import Model
 from reweigh.model.parameters import Parameters
 from reweigh.results.effects import Effects
-from reweigh.results.predict.linear import PredictorDraws
+from reweigh.results.predict.linear import Chunk, PredictorDraws
 
 # A group's rows x draws must fit in memory, twice over.
 _MOST_GROUP_CELLS = 20_000_000
@@ -107,7 +107,7 @@ class OwnGroups:
         groups = self._reduced_then_whole(rows, levels)
         kernel = self._model_of(groups, len(rows) + len(levels)).kernel_by_rows()
         distinct, copies = np.unique(groups.rows, return_inverse=True)
-        eta = self._predictor.eta(distinct, without=self._term)[copies]
+        eta = self._predictor.eta(Chunk(distinct), without=self._term)[copies]
 
         def with_nodes(n_nodes: int, draws: slice) -> Floats:
             points = np.ascontiguousarray(self._points[draws])

@@ -18,12 +18,13 @@ from reweigh.inference.posterior import Estimate, effective_size
 from reweigh.inference.quadrature import rules
 from reweigh.model.data import Data
 from reweigh.model.model import Model
+from reweigh.results import buffers
 from reweigh.results.effects import Effects
 from reweigh.results.loo.estimate import ESTIMATES, as_result, batches_of, smoothed
 from reweigh.results.loo.influence import steady_k
 from reweigh.results.loo.own_group import OwnGroups
 from reweigh.results.loo.result import Loo, Method, Rows
-from reweigh.results.predict.linear import PredictorDraws
+from reweigh.results.predict.linear import Chunk, PredictorDraws
 from reweigh.threads import single_threaded_blas
 from reweigh.weights import k_threshold
 
@@ -93,7 +94,10 @@ class _Scores:
         estimates = smoothed(log_lik, self.batches, partial(_efficiency, self.effects))
         doubted = np.flatnonzero((spreads > _SAFE_SPREAD) & (estimates["pareto_k"] <= self.threshold))
         if len(doubted):
-            k = steady_k(log_lik[doubted], eta(doubted))
+            doubted_eta = eta(doubted)
+            k = np.empty(len(doubted))
+            for piece in buffers.pieces(*doubted_eta.shape):
+                k[piece] = steady_k(log_lik[doubted[piece]], doubted_eta[piece])
             is_high = k > self.threshold
             estimates["pareto_k"][doubted[is_high]] = k[is_high]
         return estimates
@@ -102,11 +106,11 @@ class _Scores:
         """Scores every row by plain PSIS."""
         predictor = PredictorDraws.of_fitted_rows(self.effects)
 
-        def of_chunk(rows: Ints) -> tuple[NDArray[Any], Floats]:
-            log_lik = predictor.fitted_log_likelihood(rows)
+        def of_chunk(chunk: Chunk) -> tuple[NDArray[Any], Floats]:
+            log_lik = predictor.fitted_log_likelihood(chunk)
             np.fmax(log_lik, _LEAST_LOG_LIKELIHOOD, out=log_lik)
             spreads = _spread(log_lik)
-            return self._smoothed(log_lik, spreads, lambda at: predictor.eta(rows[at])), spreads
+            return self._smoothed(log_lik, spreads, lambda at: predictor.eta(chunk.take(at))), spreads
 
         for rows, (estimates, spreads) in predictor.by_blocks(of_chunk, "Leaving out"):
             self.estimates[rows] = estimates
@@ -136,9 +140,9 @@ class _Scores:
         predictor = PredictorDraws.of_fitted_rows(self.effects)
 
         def eta_without_own_group(rows: Ints, at: Ints) -> Floats:
-            return predictor.eta(rows[at], without=term)
+            return predictor.eta(Chunk(rows[at]), without=term)
 
-        with progress.bar("Integrating", len(heavy), "rows") as advance:
+        with progress.bar("Integrating", len(heavy), "rows") as advance, buffers.Pool().lending():
             for rows, log_lik in OwnGroups(self.effects, term).log_likelihoods(heavy):
                 spreads = _spread(log_lik)
                 estimates = self._smoothed(log_lik, spreads, partial(eta_without_own_group, rows))

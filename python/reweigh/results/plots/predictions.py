@@ -16,9 +16,9 @@ from reweigh.weights import as_floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_OVERLAID = len(style.COLOURS)
+_MOST_OVERLAID = len(style.COLOURS)
 # Larger counts look continuous, and are drawn as a density.
-MOST_BARS = 1000
+_MOST_BARS = 1000
 _MASS_SHOWN = 0.9995
 
 
@@ -40,6 +40,16 @@ class Rows:
         return cls(list(labels), np.broadcast_to(values, len(index)))
 
 
+def needs_intervals(n_rows: int, ax: Any) -> bool:
+    """Whether there are too many rows to overlay their distributions, and `ax` has no panels to set them apart."""
+    return n_rows > _MOST_OVERLAID and np.ndim(ax) == 0
+
+
+def suit_bars(counts: Floats) -> bool:
+    """Whether nearly all of these simulated counts are small enough to be drawn as a pmf."""
+    return bool(np.quantile(counts, 0.99) <= _MOST_BARS)
+
+
 def row_intervals(ends: Floats, rows: Rows, quantity: str, ax: "Axes | None") -> "Axes":
     ax = draws.intervals(ax, rows.names, ends)
     if not np.isnan(rows.observed).all():
@@ -54,8 +64,8 @@ def panels_for(count: int, ax: Any) -> list["Axes"]:
     """An Axes for each row: its own if `ax` holds several, or else the same one."""
     if np.ndim(ax) > 0:
         return list(style.panels(ax, count))
-    if count > MOST_OVERLAID:
-        raise InputError(f"Up to {MOST_OVERLAID} rows can be overlaid, not {count:,}. Give ax= an Axes for each.")
+    if count > _MOST_OVERLAID:
+        raise InputError(f"Up to {_MOST_OVERLAID} rows can be overlaid, not {count:,}. Give ax= an Axes for each.")
     return [style.axes(ax)] * count
 
 

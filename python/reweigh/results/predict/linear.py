@@ -1,7 +1,7 @@
-"""Draws of the linear predictor for some rows, a block of rows at a time."""
+"""Draws of the linear predictor for some rows, a chunk of rows at a time."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -10,112 +10,165 @@ from reweigh import _core, progress, threads
 from reweigh.arrays import Floats, Ints, blocks
 from reweigh.formula.grouping import Placement
 from reweigh.model.data import Observations
+from reweigh.results import buffers
 from reweigh.results.effects import Effects
 
 _Result = TypeVar("_Result")
-# Enough that threads seldom wait for each other at the end of a batch. A block's draws take 2 MB.
-_BLOCKS_A_THREAD = 24
-# glibc keeps freed memory up to twice the largest block that it has seen freed (see mallopt). Without this one, it
-# would return every block's arrays to the system, and fetching them again takes twice as long as the work.
-np.empty(4_000_000)
+# A batch has enough chunks that threads seldom wait for each other at its end. A chunk's draws take 2 MB.
+_CHUNKS_A_THREAD = 24
 
 
 @dataclass(frozen=True)
-class GroupRows:
-    """Some rows' part in one factor."""
+class TermRows:
+    """Some rows' part in one term."""
 
     design: Floats
+    """Width x rows: what multiplies each effect."""
     placement: Placement
 
 
-class PredictorDraws:
-    """`groups` has an entry for each factor, or none if the effects are left out. Arrays are rows x draws."""
+@dataclass(frozen=True)
+class Chunk:
+    """Rows whose draws are made together."""
 
-    def __init__(self, effects: Effects, design: Floats, offset: Floats, groups: list[GroupRows], seed: int) -> None:
-        self.effects, self.design, self.offset, self.groups, self.seed = effects, design, offset, groups, seed
-        parameters = effects.model.parameters
-        self.coefficients = effects.posterior.parameters[parameters.run_of(parameters.main)]
-        self._ahead: dict[int, Floats] = {}
+    rows: Ints
+    drawn_ahead: Mapping[int, Floats] = field(default_factory=dict)
+    """Width x draws of integrated effects, by fitted level. They only save time: any others are drawn when needed."""
+
+    def take(self, positions: Ints) -> "Chunk":
+        return Chunk(self.rows[positions], self.drawn_ahead)
+
+
+@dataclass(frozen=True)
+class PredictorDraws:
+    """The draws of a linear predictor, which are made on demand. Methods return rows x draws."""
+
+    effects: Effects
+    design: Floats
+    """Coefficients x rows."""
+    offset: Floats
+    terms: list[TermRows]
+    """One for each of the model's terms, or none if the effects are left out."""
+    seed: int
+    """It decides the effects of unseen levels."""
 
     @classmethod
     def of_fitted_rows(cls, effects: Effects) -> "PredictorDraws":
         data = effects.model.data
-        groups = [
-            GroupRows(each.design, Placement(each.codes.astype(np.int64), np.arange(each.n_levels), []))
-            for each in data.terms
+        terms = [
+            TermRows(term.design, Placement(term.codes.astype(np.int64), np.arange(term.n_levels), []))
+            for term in data.terms
         ]
-        return cls(effects, data.main.design, data.main.offset, groups, effects.posterior.seed)
+        return cls(effects, data.main.design, data.main.offset, terms, effects.posterior.seed)
+
+    @property
+    def coefficients(self) -> Floats:
+        """Coefficients x draws."""
+        parameters = self.effects.model.parameters
+        return self.effects.posterior.parameters[parameters.run_of(parameters.main)]
 
     def by_blocks(
-        self, work: Callable[[Ints], _Result], title: str, *, passes: int = 1, other: "PredictorDraws | None" = None
+        self, work: Callable[[Chunk], _Result], title: str, *, passes: int = 1, other: "PredictorDraws | None" = None
     ) -> Iterator[tuple[Ints, _Result]]:
-        """All rows in blocks, each with its result. A level's rows are together, so its effects are made only once.
+        """Does `work` on all rows in chunks, on all threads. Yields each chunk's rows with its result.
 
-        Ctrl-C waits for the blocks that are running, so work that makes many `passes` over its draws gets fewer rows.
-        Work may also use an `other` predictor, of the same number of rows or of one.
+        Ctrl-C waits for the chunks that are running, so work that makes many `passes` over its draws gets fewer rows.
+        Work may also use an `other` predictor of the same fit, which has the same number of rows or one.
         """
-        largest = max(self.groups, key=lambda group: len(group.placement.fitted), default=None)
+        predictors = [self] if other is None else [self, other]
+        pool = buffers.Pool()
+
+        def work_in_buffers(chunk: Chunk) -> _Result:
+            with pool.lending():
+                return work(chunk)
+
+        drawn: dict[int, Floats] = {}
+        try:
+            with progress.bar(title, len(self.offset), "rows") as advance:
+                for batch in self._batches(passes):
+                    rows = np.concatenate(batch)
+                    levels = {level for each in predictors for level in each._integrated_levels(rows)}
+                    # A level can span two batches. It is copied, because a view would keep all the old draws alive.
+                    drawn = {level: drawn[level].copy() for level in levels & drawn.keys()}
+                    drawn |= _draw_ahead(self.effects, sorted(levels - drawn.keys()))
+                    chunks = (Chunk(run, drawn) for run in batch)
+                    # The threads have ended before anything is yielded, because the caller may never come back.
+                    yield from zip(batch, threads.each(work_in_buffers, list(chunks)), strict=True)
+                    advance(len(rows))
+        finally:
+            # A notebook keeps the traceback of an error, and with it this frame.
+            pool.clear()
+
+    def _batches(self, passes: int) -> Iterator[list[Ints]]:
+        """All rows in chunks, as many chunks at a time as the threads share between them.
+
+        The rows are sorted by the term with the most levels, so that each of its effects is made only once.
+        """
+        largest = max(self.terms, key=lambda term: len(term.placement.fitted), default=None)
         order = np.arange(len(self.offset)) if largest is None else np.argsort(largest.placement.codes, kind="stable")
-        runs = [order[run] for run in blocks(len(order), passes * self.effects.n_draws)]
-        predictors, size = [self] if other is None else [self, other], _BLOCKS_A_THREAD * _core.threads()
-        with progress.bar(title, len(order), "rows") as advance:
-            for batch in (runs[first : first + size] for first in range(0, len(runs), size)):
-                for predictor in predictors:
-                    predictor._draw_ahead(np.concatenate(batch))
-                # The threads have ended before anything is yielded, because the caller may never come back.
-                yield from zip(batch, threads.each(work, batch), strict=True)
-                advance(sum(map(len, batch)))
-        for predictor in predictors:
-            predictor._ahead = {}
+        chunks = [order[run] for run in blocks(len(order), passes * self.effects.n_draws)]
+        size = _CHUNKS_A_THREAD * _core.threads()
+        return (chunks[first : first + size] for first in range(0, len(chunks), size))
 
-    def _draw_ahead(self, rows: Ints) -> None:
-        """Draws these rows' integrated effects on the calling thread, and keeps those that the last rows shared.
+    def _integrated_levels(self, rows: Ints) -> list[int]:
+        """The fitted levels of these rows whose effects have to be drawn. Only a model with one term has any."""
+        if not self.terms or not self.effects.are_on_demand:
+            return []
+        placement = self.terms[0].placement
+        # Clipping lets a predictor of one row stand beside every row of a longer one.
+        levels = np.unique(placement.fitted[placement.codes.take(rows, mode="clip")])
+        return [level for level in levels.tolist() if level >= 0]
 
-        A level takes time in proportion to its fitted rows, and each thread with a block of it would repeat that.
-        """
-        if not self.groups or not self.effects.are_on_demand:
-            return
-        placement, last = self.groups[0].placement, self._ahead
-        levels = np.unique(placement.fitted[placement.codes.take(rows, mode="clip")]).tolist()
-        ahead = {level: last[level].copy() for level in levels if level in last}
-        if new := [level for level in levels if level >= 0 and level not in last]:
-            ahead.update(zip(new, self.effects.fitted(0, np.array(new)), strict=True))
-        self._ahead = ahead
+    def _fitted_effects(self, term: int, levels: Ints, chunk: Chunk) -> Floats:
+        """Levels x width x draws, for positions among the fitted levels."""
+        if not chunk.drawn_ahead.keys() >= set(levels.tolist()):
+            return self.effects.fitted(term, levels)
+        drawn = [chunk.drawn_ahead[level] for level in levels.tolist()]
+        width, n_draws = drawn[0].shape
+        joined = np.concatenate(drawn, out=buffers.empty(len(levels) * width, n_draws))
+        return joined.reshape(len(levels), width, n_draws)
 
-    def _fitted_effects(self, factor: int, levels: Ints) -> Floats:
-        ahead = self._ahead
-        if ahead.keys() >= set(levels.tolist()):
-            return np.array([ahead[level] for level in levels.tolist()])
-        return self.effects.fitted(factor, levels)
-
-    def _level_effects(self, factor: int, levels: Ints) -> Floats:
-        placement = self.groups[factor].placement
+    def _level_effects(self, term: int, levels: Ints, chunk: Chunk) -> Floats:
+        """Levels x width x draws, for positions among these rows' own levels, seen or unseen."""
+        placement = self.terms[term].placement
         fitted = placement.fitted[levels]
-        if (is_seen := fitted >= 0).all():
-            return self._fitted_effects(factor, fitted)
-        effects = np.empty((len(levels), len(self.groups[factor].design), self.effects.n_draws))
-        effects[~is_seen] = self.effects.fresh(factor, placement.stream_keys(levels[~is_seen]), self.seed)
+        is_seen = fitted >= 0
+        if is_seen.all():
+            return self._fitted_effects(term, fitted, chunk)
+        effects = buffers.empty(len(levels), len(self.terms[term].design), self.effects.n_draws)
+        unseen = np.flatnonzero(~is_seen)
+        keys = placement.stream_keys(levels[unseen])
+        for piece in buffers.pieces(len(unseen), effects[0].size):
+            effects[unseen[piece]] = self.effects.fresh(term, keys[piece], self.seed)
         if is_seen.any():
-            effects[is_seen] = self._fitted_effects(factor, fitted[is_seen])
+            effects[is_seen] = self._fitted_effects(term, fitted[is_seen], chunk)
         return effects
 
-    def group_parts(self, factor: int, rows: Ints) -> Iterator[Floats]:
-        """What each of a factor's effects adds."""
-        group = self.groups[factor]
-        levels, positions = np.unique(group.placement.codes[rows], return_inverse=True)
-        effects = self._level_effects(factor, levels)
-        for component, column in enumerate(group.design[:, rows]):
-            part = effects[:, component].take(positions, axis=0)
-            yield part if (column == 1).all() else np.multiply(part, column[:, None], out=part)
+    def term_parts(self, term: int, chunk: Chunk) -> Iterator[Floats]:
+        """What the effects of each of a term's columns add to the predictor."""
+        design = self.terms[term].design[:, chunk.rows]
+        levels, positions = np.unique(self.terms[term].placement.codes[chunk.rows], return_inverse=True)
+        n_draws = self.effects.n_draws
+        effects = self._level_effects(term, levels, chunk).reshape(-1, n_draws)
+        for column, multipliers in enumerate(design):
+            part = buffers.empty(len(chunk.rows), n_draws)
+            # In its default mode, `take` fills a temporary first.
+            effects.take(positions * len(design) + column, axis=0, out=part, mode="clip")
+            if not (multipliers == 1).all():
+                part *= multipliers[:, None]
+            yield part
 
-    def eta(self, rows: Ints, without: int | None = None) -> Floats:
-        """The linear predictor, less the effects of the factor `without`."""
-        eta = self.design[:, rows].T @ self.coefficients
+    def eta(self, chunk: Chunk, without: int | None = None) -> Floats:
+        """The linear predictor, less the effects of the term at position `without`."""
+        rows = chunk.rows
+        eta = buffers.empty(len(rows), self.effects.n_draws)
+        np.matmul(self.design[:, rows].T, self.coefficients, out=eta)
         if self.offset[rows].any():
             eta += self.offset[rows, None]
-        for factor in range(len(self.groups)):
-            for part in self.group_parts(factor, rows) if factor != without else ():
-                eta += part
+        for term in range(len(self.terms)):
+            if term != without:
+                for part in self.term_parts(term, chunk):
+                    eta += part
         return eta
 
     def log_likelihood(self, observations: Observations, eta: Floats, draws: Ints | slice = slice(None)) -> Floats:
@@ -124,11 +177,21 @@ class PredictorDraws:
         _core.row_log_likelihoods(self.effects.model.data.family.kernel, observations, auxiliary, eta)
         return eta
 
-    def fitted_log_likelihood(self, rows: Ints) -> Floats:
-        """For a predictor of the fitted rows."""
-        return self.log_likelihood(self.effects.model.data.observations.take(rows), self.eta(rows))
+    def fitted_log_likelihood(self, chunk: Chunk) -> Floats:
+        """The log likelihood of each row's own observation. This must be a predictor `of_fitted_rows`."""
+        return self.log_likelihood(self.effects.model.data.observations.take(chunk.rows), self.eta(chunk))
 
     def total_log_likelihood(self) -> Floats:
-        """Of all fitted rows, for each draw."""
-        parts = self.by_blocks(lambda rows: self.fitted_log_likelihood(rows).sum(axis=0), "Weighing")
+        """The log likelihood of all fitted rows together, for each draw."""
+        parts = self.by_blocks(lambda chunk: self.fitted_log_likelihood(chunk).sum(axis=0), "Weighing")
         return np.asarray(sum(part for _, part in parts))
+
+
+def _draw_ahead(effects: Effects, levels: list[int]) -> dict[int, Floats]:
+    """Draws some levels' integrated effects, before the threads start.
+
+    A level takes time in proportion to its fitted rows, and each thread with a chunk of it would repeat that.
+    """
+    if not levels:
+        return {}
+    return dict(zip(levels, effects.fitted(0, np.array(levels)), strict=True))
