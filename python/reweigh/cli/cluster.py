@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from reweigh.cli.messages import say
 from reweigh.errors import InputError
 
+# A longer wait would suit a slow network, but delay the message about a mistyped address.
 SECONDS_TO_CONNECT = 10
 
 
 @contextmanager
 def executor_at(address: str | None) -> Iterator[Executor | None]:
-    """Dask's executor, or None for this machine's own cores."""
+    """Connects to the Dask scheduler at `address`. Without one it gives None, which means this machine's cores."""
     if address is None:
         yield None
         return

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from reweigh.reading.table import Source
 
 
-def _source(given: dict[str, Any]) -> "Source":
-    """Takes the file, and the options on how to read it, out of `given`."""
+def _pop_source(given: dict[str, Any]) -> "Source":
+    """Removes the file, and the options on how to read it, from `given`."""
     from reweigh.reading.table import Source
 
     names = given.keys() & {"sheet", "encoding", "decimal", "exact_labels", "control_doses"}
@@ -44,7 +44,7 @@ def main() -> None:
     multiple=True,
     help="The number that responded, or yes and no. For a wide sheet, repeat it and give --columns-are.",
 )
-@options.choice("--columns-are", "tanks times assays", "What the --response columns stand for.", default=False)
+@options.choice("--columns-are", "tanks times assays", "What the --response columns stand for.", has_default=False)
 @options.trials
 @click.option("--unaffected", metavar="COLUMN", help="In place of --trials: the number that did not respond.")
 @click.option("--in-percent", is_flag=True, help="The response is a percentage of --trials.")
@@ -88,14 +88,15 @@ def ld50(**given: Any) -> None:
     """
     from reweigh.cli import ld50
 
-    ld50.run(_source(given), **given)
+    source = _pop_source(given)
+    ld50.run(source, **given)
 
 
 @main.command(cls=Command)
 @click.argument("file", type=options.INPUT)
 @click.argument("formula")
 @options.choice("--family", " ".join(FAMILIES), "The response's kind.", required=True)
-@options.choice("--link", "logit probit cloglog log identity", "By default, the family's usual one.", default=False)
+@options.choice("--link", "logit probit cloglog log identity", "By default, the family's usual one.", has_default=False)
 @options.trials
 @click.option(
     "--prior",
@@ -135,7 +136,8 @@ def fit(**given: Any) -> None:
     """
     from reweigh.cli import fit
 
-    fit.run(_source(given), **given)
+    source = _pop_source(given)
+    fit.run(source, **given)
 
 
 @main.command(cls=Command)
@@ -159,7 +161,7 @@ def predict(**given: Any) -> None:
     """
     from reweigh.cli import predict
 
-    source = _source(given)
+    source = _pop_source(given)
     predict.run(source if source.path else None, **given)
 
 

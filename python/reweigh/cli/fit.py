@@ -1,4 +1,4 @@
-"""`reweigh fit`."""
+"""`reweigh fit`: fits a model to a file, or to each group of its rows, and prints and writes the results."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from reweigh.cli import tables
 from reweigh.cli.cluster import executor_at
 from reweigh.cli.messages import counted, in_command_words, listed, say
 from reweigh.cli.outputs import require_writable
-from reweigh.cli.roles import predictor_uses, response_uses, strongest
+from reweigh.cli.roles import Use, predictor_uses, response_uses, strongest
 from reweigh.cli.values import parse_axes, parse_priors
 from reweigh.cli.writing import write_table
 from reweigh.errors import InputError
@@ -22,10 +22,16 @@ from reweigh.results.fit import Fit
 
 
 def _read(source: Source, model: dict[str, Any], by: tuple[str, ...]) -> UserTable:
+    """Reads the columns that the model and --by use."""
     formula = parse(model["formula"])
     is_binary = model["family"] == "binomial" and model["trials"] is None
-    uses = [*response_uses(formula, is_binary), (model["trials"], Role.NUMBER), *predictor_uses(formula)]
-    table = read_table(source, strongest([(name, Role.LABEL) for name in by] + uses))
+    uses: list[Use] = [
+        *((name, Role.LABEL) for name in by),
+        *response_uses(formula, is_binary),
+        (model["trials"], Role.NUMBER),
+        *predictor_uses(formula),
+    ]
+    table = read_table(source, strongest(uses))
     table.warn_of_gaps()
     return table
 
@@ -38,6 +44,23 @@ def _what_was_saved(fit: Fit, path: Path, without_data: bool) -> str:
         f"Saved {path}. It includes the {counted(fit.n_rows, 'fitted row')} of {columns}. "
         "To leave them out, add --without-data."
     )
+
+
+def _print_summary(summary: pd.DataFrame, *, is_written: bool) -> None:
+    rows = tables.rows_to_show(len(summary), is_written)
+    tables.show(tables.as_summary(summary[rows]), len(summary))
+    tables.explain_gaps(summary)
+
+
+def _print_fit(fit: Fit, summary: pd.DataFrame, n_draws: int, *, is_written: bool) -> None:
+    """Prints the model, its estimates, its priors and its checks."""
+    levels = "".join(f", {count:,} levels of {name}" for name, count in fit.groups.items())
+    click.echo(f"{fit.formula}\n{fit.family}, {fit.link} link; {fit.n_rows:,} rows{levels}\n")
+    _print_summary(summary, is_written=is_written)
+    click.echo(f"\n{tables.of_priors(fit.priors)}")
+    click.echo(f"\n{n_draws:,} draws by {fit.diagnostics.method}, {in_command_words(str(fit.diagnostics))}")
+    if not fit.diagnostics.ok:
+        say("Note: This fit did not pass its checks. Use --method auto.")
 
 
 def _fit_one(
@@ -60,17 +83,11 @@ def _fit_one(
     if output:
         write_table(summary, output)
     if report:
+        # Matplotlib is slow to import, and only a report needs it.
         from reweigh.cli.report.model import model_report
 
         model_report(fit, summary, table, level).write(report)
-    groups = "".join(f", {count:,} levels of {name}" for name, count in fit.groups.items())
-    click.echo(f"{fit.formula}\n{fit.family}, {fit.link} link; {fit.n_rows:,} rows{groups}\n")
-    tables.show(tables.as_summary(summary[tables.rows_to_show(len(summary), output is not None)]), len(summary))
-    tables.explain_gaps(summary)
-    click.echo(f"\n{tables.of_priors(fit.priors)}")
-    click.echo(f"\n{model['draws']:,} draws by {fit.diagnostics.method}, {in_command_words(str(fit.diagnostics))}")
-    if not fit.diagnostics.ok:
-        say("Note: This fit did not pass its checks. Use --method auto.")
+    _print_fit(fit, summary, model["draws"], is_written=output is not None)
 
 
 def _fit_each(
@@ -95,9 +112,8 @@ def _fit_each(
         from reweigh.cli.report.model import each_report
 
         each_report(summary, table, model, list(by), level).write(report)
-    shown = summary.drop(columns=[] if summary["note"].any() else ["note"])
-    tables.show(tables.as_summary(shown[tables.rows_to_show(len(shown), output is not None)]), len(shown))
-    tables.explain_gaps(summary)
+    shown = summary if summary["note"].any() else summary.drop(columns="note")
+    _print_summary(shown, is_written=output is not None)
     if summary["status"].str.startswith("failed").all():
         raise InputError("No group could be fitted.")
 
@@ -118,27 +134,23 @@ def run(
     report: Path | None,
     **model: Any,
 ) -> None:
-    """`model` holds the arguments that `fit` and `fit_each` share."""
+    """Runs the command. `model` holds the arguments that `fit` and `fit_each` share."""
     require_writable([source.path], save=save, output=output, report=report)
-    for option, is_given in {"save": save, "effects": effects, "axes": axes, "proposal": proposal == "normal"}.items():
-        if by and is_given:
-            raise InputError(f"--{option} is for a single fit, so it cannot be given with --by.")
+    for_single_fit = {"save": save, "effects": effects, "axes": axes, "proposal": proposal == "normal"}
+    misplaced = [option for option, is_given in for_single_fit.items() if is_given]
+    if by and misplaced:
+        raise InputError(f"--{misplaced[0]} is for a single fit, so it cannot be given with --by.")
     if without_data and not save:
         raise InputError("--without-data says what a saved fit holds, so it needs --save.")
     if scheduler and not by:
         raise InputError("--scheduler spreads many fits over a cluster, so it needs --by.")
     model["priors"] = parse_priors(priors)
     if by:
-        _fit_each(_read(source, model, by), model, level, by=by, scheduler=scheduler, output=output, report=report)
+        table = _read(source, model, by)
+        _fit_each(table, model, level, by=by, scheduler=scheduler, output=output, report=report)
     else:
         model |= {"axes": parse_axes(axes), "proposal": proposal}
+        table = _read(source, model, by)
         _fit_one(
-            _read(source, model, by),
-            model,
-            level,
-            effects=effects,
-            save=save,
-            without_data=without_data,
-            output=output,
-            report=report,
+            table, model, level, effects=effects, save=save, without_data=without_data, output=output, report=report
         )

@@ -13,35 +13,58 @@ import click
 
 from reweigh.errors import DataWarning, FitError, InputError
 
-_MOST_LISTED, _MOST_REMARKS = 6, 20
+# A list in a sentence names this many items and counts the rest, so that the sentence can still be read.
+_MOST_LISTED = 6
+# More remarks than this would push the results off the screen.
+_MOST_REMARKS = 20
+# The library's arguments that its messages may advise, and that are also options.
 _OPTIONS = (
     "axes|block|by|control|control_dose|decimal|dose_scale|encoding|exact_labels|falling|groups|link|method|parallel|"
     "proposal|reference|replicate|sheet|trials"
 )
-# An argument as Python code writes it. Text in quotes is the user's own, so it is matched first and left alone.
-_ARGUMENT = re.compile(rf"""(?<!\w)'[^']*'|\b({_OPTIONS})=(?:True|['"]([^'"]*)['"]((?:(?:,| or) '\w+')*))?""")
+# Text in quotes is the user's own, so it is matched first and left alone.
+_ARGUMENT = re.compile(
+    rf"""
+    (?<!\w)'[^']*'
+    | \b(?P<name>{_OPTIONS})=                               # sheet=
+      (?:True                                               # falling=True
+        | ['"](?P<value>[^'"]*)['"]                         # groups='new'
+          (?P<alternatives>(?:(?:,|[ ]or)[ ]'\w+')*)        # , 'typical' or 'average'
+      )?
+    """,
+    re.VERBOSE,
+)
+
+
+def _as_option(argument: re.Match[str]) -> str:
+    if not argument["name"]:
+        return argument[0]
+    option = argument["name"].replace("_", "-")
+    value = shlex.quote(argument["value"]) if argument["value"] else ""
+    alternatives = (argument["alternatives"] or "").replace("'", "")
+    return f"--{option} {value}{alternatives}".rstrip()
 
 
 def in_command_words(message: str) -> str:
     """Turns the library's advice, such as dose_scale='linear', into --dose-scale linear."""
-
-    def as_option(match: re.Match[str]) -> str:
-        name, value, alternatives = match.groups("")
-        values = (shlex.quote(value) if value else "") + alternatives.replace("'", "")
-        return f"--{name.replace('_', '-')} {values}".rstrip() if name else match[0]
-
-    return _ARGUMENT.sub(as_option, message)
+    return _ARGUMENT.sub(_as_option, message)
 
 
 def listed(names: Sequence[str]) -> str:
-    """Such as "a, b and c"."""
-    separator = "; " if any("," in name for name in names[: _MOST_LISTED + 1]) else ", "
-    shown = [*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED:,} more"] if len(names) > _MOST_LISTED + 1 else names
-    return f"{separator.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
+    """Joins names as in "a, b and c". Semicolons separate names that have commas of their own."""
+    # "1 more" would be no shorter than the name that it stands for.
+    longest_whole_list = _MOST_LISTED + 1
+    separator = "; " if any("," in name for name in names[:longest_whole_list]) else ", "
+    if len(names) > longest_whole_list:
+        names = [*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED:,} more"]
+    if len(names) < 2:
+        return "".join(names)
+    return f"{separator.join(names[:-1])} and {names[-1]}"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Gives a count with its noun, as in "1 row" and "1,200 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def percentage(share: float) -> str:
@@ -49,19 +72,23 @@ def percentage(share: float) -> str:
 
 
 def gathered(by: Sequence[str], remarks: Iterable[tuple[str, str]]) -> list[str]:
-    """From pairs of a group's name and a remark on it, lines such as "strain A and B: Test higher doses."."""
-    names: dict[str, list[str]] = {}
-    for name, remark in remarks:
+    """Gives each distinct remark once, with the groups that it is about: "strain A and B: Test higher doses."
+
+    `remarks` holds pairs of a group's name and a remark, which may be empty. `by` names the columns that define groups.
+    """
+    groups_by_remark: dict[str, list[str]] = {}
+    for group, remark in remarks:
         if remark:
-            names.setdefault(remark, []).append(name)
-    heading = f"{by[0]} " if len(by) == 1 else ""
-    lines = [f"{heading}{listed(each)}: {remark}" if by else remark for remark, each in names.items()]
+            groups_by_remark.setdefault(remark, []).append(group)
+    column = f"{by[0]} " if len(by) == 1 else ""
+    lines = [f"{column}{listed(groups)}: {remark}" if by else remark for remark, groups in groups_by_remark.items()]
     if len(lines) > _MOST_REMARKS:
         lines[_MOST_REMARKS:] = [f"There are {len(lines) - _MOST_REMARKS:,} more remarks: see the --output table."]
     return lines
 
 
 def say(message: str) -> None:
+    """Prints on standard error, so that standard output holds only results."""
     click.echo(message, err=True)
 
 
@@ -82,14 +109,16 @@ class Command(click.Command):
     """A command whose errors and warnings are plain lines on standard error."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """click would keep the last of two values without a word."""
-        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+        """Refuses two values for an option that takes one. click would keep the last without a word."""
+        _, _, parameters_given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(parameters_given).items():
             if count > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
                 raise click.UsageError(f"{option.opts[0]} is given {count} times, but takes one value.", ctx)
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
+            # A label that the terminal's encoding lacks must not stop the results from printing.
             sys.stdout.reconfigure(errors="backslashreplace")
         with warnings.catch_warnings(action="always", category=DataWarning):
             warnings.showwarning = _show_warning  # type: ignore[assignment]

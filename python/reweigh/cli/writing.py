@@ -20,20 +20,26 @@ from reweigh.files import replacing
 from reweigh.reading.numbers import is_number
 from reweigh.reading.text import RUNS_AS_FORMULA
 
+# Excel's limit, less one row for the header.
 MOST_SHEET_ROWS = 1_048_575
+# A sheet's column is as wide as the texts in this many of its first rows. Measuring all rows would slow a long table.
+_ROWS_MEASURED = 200
+# Widths are in characters. A column has room for a number, and one long remark does not push the rest out of view.
+_NARROWEST_COLUMN = 11
+_WIDEST_COLUMN = 60
 
 
 def _as_inert_text(value: object) -> str:
-    """A spreadsheet that opens a CSV file runs a cell such as =A1, but not '=A1."""
+    """Puts an apostrophe before a text such as =A1, which a spreadsheet would otherwise run as a formula."""
     text = str(value)
     return f"'{text}" if RUNS_AS_FORMULA.match(text) and not is_number(text) else text
 
 
 def _text_cells(column: "pd.Series[Any]") -> Iterable[str]:
     if column.dtype.kind == "f":
-        return (f"{value:.15g}" if value == value else "" for value in map(float, column.to_numpy()))
+        return ("" if math.isnan(value) else f"{value:.15g}" for value in map(float, column.to_numpy()))
     codes, distinct = column.factorize()
-    # A missing value's code is -1.
+    # A missing value's code is -1, which picks the empty text at the end.
     texts = [*map(_as_inert_text, distinct), ""]
     return (texts[code] for code in codes.tolist())
 
@@ -49,10 +55,17 @@ def _write_text(separator: str, table: pd.DataFrame, file: BinaryIO) -> None:
 
 
 def _write_json(table: pd.DataFrame, file: BinaryIO) -> None:
+    """Writes a list with one record a line. JSON has no NaN or infinity, so those become null."""
     is_finite = table.notna() & ~table.isin([np.inf, -np.inf])
     records = table.astype(object).where(is_finite, None).to_dict("records")
     lines = ",\n".join(json.dumps(record, ensure_ascii=False) for record in records)
     file.write(f"[\n{lines}\n]\n".encode())
+
+
+def _column_width(name: str, values: "pd.Series[Any]") -> int:
+    texts = [name, *(value for value in values.head(_ROWS_MEASURED) if isinstance(value, str))]
+    padded = max(map(len, texts)) + 2
+    return min(max(padded, _NARROWEST_COLUMN), _WIDEST_COLUMN)
 
 
 def _fill_sheet(book: xlsxwriter.Workbook, table: pd.DataFrame) -> None:
@@ -60,8 +73,7 @@ def _fill_sheet(book: xlsxwriter.Workbook, table: pd.DataFrame) -> None:
     sheet = book.add_worksheet("Results")
     sheet.freeze_panes(1, 0)
     for column, name in enumerate(table.columns):
-        longest = max([len(name), *(len(each) for each in table[name].head(200) if isinstance(each, str))])
-        sheet.set_column(column, column, min(max(longest + 2, 11), 60))
+        sheet.set_column(column, column, _column_width(name, table[name]))
         sheet.write_string(0, column, name, bold)
     for row, values in enumerate(table.itertuples(index=False), 1):
         for column, value in enumerate(values):
@@ -81,8 +93,9 @@ def _write_workbook(table: pd.DataFrame, file: BinaryIO) -> None:
         try:
             book.close()
         except FileCreateError as error:
-            # Dropping the traceback closes that archive now, while `content` is still open.
-            raise error.args[0].with_traceback(None) from None
+            # XlsxWriter wraps the OSError. Dropping its traceback closes the archive while `content` is still open.
+            os_error = error.args[0]
+            raise os_error.with_traceback(None) from None
         file.write(content.getvalue())
 
 
@@ -95,6 +108,6 @@ WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
-    """In the format that the extension names."""
+    """Writes a table in the format that the extension of `path` names."""
     with replacing(path) as file:
         WRITERS[path.suffix.lower()](table, file)

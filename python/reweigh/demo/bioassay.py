@@ -15,7 +15,9 @@ from matplotlib.patches import Rectangle
 import reweigh as rw
 from reweigh.demo.figures import save_figures
 
-ALPHA, BETA = "Intercept", "x"
+# The fit's names for the book's two parameters.
+ALPHA = "Intercept"
+BETA = "x"
 GRID = {ALPHA: np.linspace(-1.5, 7, 100), BETA: np.linspace(-5, 35, 100)}
 
 
@@ -24,7 +26,7 @@ def fit_by_each_method() -> dict[str, rw.Fit]:
     data = rw.datasets.load("bioassay")
     fit = partial(rw.fit, "y ~ x", data, family="binomial", trials="n", priors=flat, draws=1000, seed=1)
     with warnings.catch_warnings(action="ignore", category=rw.DataWarning):
-        # It fails its check here, which the table shows.
+        # The normal approximation fails its check on these data. That is printed later, so no warning is needed.
         normal = fit(method="normal")
     return {
         # Each draw picks a cell by its mass, and is jittered within that cell.
@@ -44,6 +46,7 @@ def ld50(fit: rw.Fit) -> "pd.Series[float]":
 
 
 def compare(fits: dict[str, rw.Fit]) -> pd.DataFrame:
+    """A table with a row of estimates for each method."""
     rows = {
         name: {
             "mean alpha": fit.draws[ALPHA].mean(),
@@ -70,10 +73,12 @@ def plot(fits: dict[str, rw.Fit]) -> Figure:
         histogram.set_xlabel("LD50 (log g/ml)")
         histogram.set_title(r"$-\alpha / \beta$, given $\beta > 0$", fontsize="medium")
         density.set_title(f"({letter}) {name}", loc="left", fontsize="medium", fontweight="bold")
-        below = (fit.draws[BETA] < 0).mean()
-        draws.set_title(rf"{len(fit.draws):,} draws, {below:.1%} with $\beta < 0$", fontsize="medium")
+        share_below = (fit.draws[BETA] < 0).mean()
+        draws.set_title(rf"{len(fit.draws):,} draws, {share_below:.1%} with $\beta < 0$", fontsize="medium")
         if fit.diagnostics.method == "grid":
-            alpha, beta = GRID.values()
+            # Shade the area that the grid covers.
+            alpha = GRID[ALPHA]
+            beta = GRID[BETA]
             density.add_patch(Rectangle((alpha[0], beta[0]), np.ptp(alpha), np.ptp(beta), color="0.95", zorder=0))
         if fit.diagnostics.method == "importance":
             checks = f"Pareto $k$ = {fit.diagnostics.pareto_k:.2f}, ESS = {fit.diagnostics.ess:.0f}"
@@ -88,7 +93,8 @@ def main() -> None:
     print(compare(fits).round(3).to_string(), end="\n\n")
     for name, fit in fits.items():
         print(f"{name}: {fit.diagnostics}")
-    save_figures({"bioassay.png": plot({name: fit for name, fit in fits.items() if name != "Automatic"})})
+    methods_of_the_book = {name: fit for name, fit in fits.items() if name != "Automatic"}
+    save_figures({"bioassay.png": plot(methods_of_the_book)})
 
 
 if __name__ == "__main__":

@@ -10,8 +10,10 @@ from matplotlib.figure import Figure
 import reweigh as rw
 from reweigh.demo.figures import save_figures
 
+# The plate that is looked at closely, and a label that no plate in the data has.
 PLATE = 7
-SHOWN = ["mean", "sd", "2.5%", "50%", "97.5%"]
+NEW_PLATE = 22
+SHOWN_COLUMNS = ["mean", "sd", "2.5%", "50%", "97.5%"]
 PRIORS = rw.Priors(intercept=rw.Flat(), coefficients=rw.Normal(0, 1000**0.5), sd=rw.PC(1, 0.01))
 
 
@@ -34,14 +36,15 @@ def describe_draws(fit: rw.Fit) -> None:
     joint = pd.concat([fit.draws, effects[[PLATE]].add_prefix("plate "), fit.log_density.add_prefix("log ")], axis=1)
     show("The first joint draws, with their log densities", joint.head())
     show(f"A corner of the {len(effects):,} x {effects.shape[1]} matrix of plate effects", effects.iloc[:5, :8])
-    summary = effects.describe(percentiles=[0.025, 0.5, 0.975]).T.rename(columns={"std": "sd"})[SHOWN]
+    summary = effects.describe(percentiles=[0.025, 0.5, 0.975]).T.rename(columns={"std": "sd"})[SHOWN_COLUMNS]
     summary.insert(1, "mean by quadrature", fit.effect_means("plate"))
     show("Its summary", summary)
 
 
 def describe_components(fit: rw.Fit, plate: pd.DataFrame) -> None:
+    """Shows that the parts of one plate's linear predictor add up to it, draw by draw."""
     predictor = fit.predict(plate, scale="link")
-    table = pd.DataFrame({term: draws[:, 0] for term, draws in predictor.components().items()})
+    table = pd.DataFrame({name: draws[:, 0] for name, draws in predictor.components().items()})
     table = table.assign(sum=table.sum(axis=1), predictor=predictor.draws[:, 0])
     show(f"Plate {PLATE}: the components of its linear predictor, in the first draws", table.head())
     gap = (table["sum"] - table["predictor"]).abs().max()
@@ -49,7 +52,9 @@ def describe_components(fit: rw.Fit, plate: pd.DataFrame) -> None:
 
 
 def plot_observed_plate(fit: rw.Fit, plate: pd.DataFrame) -> Figure:
-    germinated, sown = plate["y"].item(), plate["n"].item()
+    """Plots what the fit predicts for one plate, on three scales, against what was observed."""
+    germinated = plate["y"].item()
+    sown = plate["n"].item()
     share = germinated / sown
     figure = Figure(figsize=(9, 2.9), layout="constrained")
     link, probability, count = figure.subplots(1, 3, gridspec_kw={"wspace": 0.07})
@@ -66,12 +71,18 @@ def plot_observed_plate(fit: rw.Fit, plate: pd.DataFrame) -> Figure:
 
 
 def predict_new_experiment(fit: rw.Fit, sown: int) -> Figure:
-    """A plate that the fit has not seen gets a fresh effect in each draw, so less is known of it."""
+    """Predicts a new sowing on a known plate and on a new one.
+
+    A plate that the fit has not seen gets a fresh effect in each draw, so less is known of it.
+    """
     names = [f"plate {PLATE}", "a new plate"]
-    new = pd.DataFrame({"x1": 0, "x2": 0, "plate": [PLATE, 22], "n": sown}, index=names)
-    probability, count = fit.predict(new), fit.predict(new, scale="outcome")
-    show("A new experiment with x1 = 0 and x2 = 0: the probability of germination", probability.summary()[SHOWN])
-    show(f"The number of seeds that germinate, of {sown}", count.summary()[SHOWN])
+    new = pd.DataFrame({"x1": 0, "x2": 0, "plate": [PLATE, NEW_PLATE], "n": sown}, index=names)
+    probability = fit.predict(new)
+    count = fit.predict(new, scale="outcome")
+    show(
+        "A new experiment with x1 = 0 and x2 = 0: the probability of germination", probability.summary()[SHOWN_COLUMNS]
+    )
+    show(f"The number of seeds that germinate, of {sown}", count.summary()[SHOWN_COLUMNS])
 
     figure = Figure(figsize=(7, 4.8), layout="constrained")
     upper, lower = figure.subplots(2, 2, sharex="row", sharey="row", gridspec_kw={"hspace": 0.08, "wspace": 0.06})

@@ -16,18 +16,57 @@ from reweigh.reading.table import Source, converted, read_columns
 Names = str | Sequence[str]
 
 
-def _listed(option: str, names: object) -> list[str]:
-    given = [names] if isinstance(names, str | int | float) else [] if names is None else names
-    if not isinstance(given, list | tuple) or not all(isinstance(each, str | int | float) for each in given):
-        raise InputError(f"{option} must be a text, or a list of texts, not {names!r}.")
-    return [str(each) for each in given]
+def _as_texts(option: str, given: object) -> list[str]:
+    """Checks an option that takes one text or number, or several."""
+    if given is None:
+        return []
+    values = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(value, str | int | float) for value in values):
+        raise InputError(f"{option} must be a text, or a list of texts, not {given!r}.")
+    return [str(value) for value in values]
 
 
 def _holds_remarks(column: Column) -> bool:
-    """Remarks are words in a few rows. So is a label that needs filling down, but that starts in the first row."""
-    has_words = any(text.casefold() not in MISSING and not is_number(text) for text in column.others)
-    is_block_label = column.is_filled[0] and column.is_filled.sum() > 1
-    return bool(has_words and column.is_filled.mean() < 0.5 and not is_block_label)
+    """Whether a column is mostly empty, and has words in some rows."""
+    has_words = any(text.casefold() not in MISSING and not is_number(text) for text in column.other_texts)
+    is_mostly_empty = column.is_filled.mean() < 0.5
+    # Labels that need filling down look the same, but they start in the first row.
+    labels_blocks = column.is_filled[0] and column.is_filled.sum() > 1
+    return bool(has_words and is_mostly_empty and not labels_blocks)
+
+
+def _in_numpy_types(frame: pd.DataFrame) -> pd.DataFrame:
+    """Turns pandas' booleans into NumPy's, in the columns that have no missing value."""
+    complete = [name for name, column in frame.items() if column.dtype == "boolean" and not column.hasnans]
+    return frame.astype(dict.fromkeys(complete, bool))
+
+
+def _read_frame(source: Source, given_roles: dict[str, Role], *, only_those: bool) -> pd.DataFrame:
+    """Reads the columns that have `given_roles`, and unless `only_those` are wanted, all others that have a name."""
+    header = source.read_header(given_roles if only_those else [])
+    # A column that the caller named keeps the caller's spelling.
+    given_names = {header.position(name, taken=given_roles): name for name in given_roles}
+    if only_those:
+        names = list(given_roles)
+    else:
+        names = [given_names.get(position, name) for position, name in enumerate(header.names) if name]
+    all_columns, named = read_columns(header, names)
+
+    # Remarks stay text, and are spared the checks that labels must pass.
+    remarks = {}
+    used = {}
+    roles = {}
+    for name, column in named.items():
+        if name not in given_roles and _holds_remarks(column):
+            remarks[name] = pd.Series(column.texts[column.codes]).where(column.is_filled)
+            continue
+        used[name] = column
+        roles[name] = given_roles.get(name, Role.EITHER)
+        if roles[name] is Role.EITHER and conversion.holds_truths(column):
+            # In this role, TRUE and FALSE become booleans and not labels.
+            roles[name] = Role.NUMBER
+    frame = converted(source, header, all_columns, used, roles, known={}).frame
+    return _in_numpy_types(frame.assign(**remarks)[names])
 
 
 def read(
@@ -65,36 +104,21 @@ def read(
         raise InputError(f"path must be the name of a file, not {type(path).__name__}.")
     if decimal is not None:
         require_choice("decimal", decimal, ("point", "comma"))
-    if (spellings := _listed("control_dose", control_dose)) and dose is None:
+    control_doses = _as_texts("control_dose", control_dose)
+    if control_doses and dose is None:
         raise InputError("control_dose names values in the column of doses, so it needs dose=.")
-    roles = dict.fromkeys(_listed("columns", columns), Role.EITHER)
-    for role, names in ((Role.LABEL, labels), (Role.NUMBER, numbers), (Role.DOSE, dose)):
-        roles |= dict.fromkeys(_listed(f"A column of {role.name.lower()}s", names), role)
+    roles = dict.fromkeys(_as_texts("columns", columns), Role.EITHER)
+    roles |= dict.fromkeys(_as_texts("A column of labels", labels), Role.LABEL)
+    roles |= dict.fromkeys(_as_texts("A column of numbers", numbers), Role.NUMBER)
+    roles |= dict.fromkeys(_as_texts("A column of doses", dose), Role.DOSE)
     source = Source(
         os.fspath(path),
-        None if sheet is None else str(sheet),
-        encoding,
-        decimal,
-        exact_labels,
-        spellings,
+        sheet=None if sheet is None else str(sheet),
+        encoding=encoding,
+        decimal=decimal,
+        exact_labels=exact_labels,
+        control_doses=control_doses,
         if_categories="If the column holds categories, name it in labels=. To skip it, name the others in columns=.",
         if_numbers="For numbers, name it in numbers=.",
     )
-    header = source.header(roles if columns else [])
-    asked = {header.position(name, roles): name for name in roles}
-    names = list(roles) if columns else [asked.get(at, name) for at, name in enumerate(header.names) if name]
-    every, used = read_columns(header, names)
-    remarks = {name: each for name, each in used.items() if name not in roles and _holds_remarks(each)}
-    used = {name: each for name, each in used.items() if name not in remarks}
-    for name, column in used.items():
-        role = roles.get(name, Role.EITHER)
-        roles[name] = Role.NUMBER if role is Role.EITHER and conversion.holds_truths(column) else role
-    frame = converted(source, header, every, used, roles, {}).frame
-    texts = {name: pd.Series(each.texts[each.codes]).where(each.is_filled) for name, each in remarks.items()}
-    return _in_numpy_types(frame.assign(**texts)[names])
-
-
-def _in_numpy_types(frame: pd.DataFrame) -> pd.DataFrame:
-    """Booleans without gaps need no mask."""
-    complete = [name for name, each in frame.items() if each.dtype == "boolean" and not each.hasnans]
-    return frame.astype(dict.fromkeys(complete, bool))
+    return _read_frame(source, roles, only_those=bool(columns))

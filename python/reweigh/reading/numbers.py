@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,20 +14,29 @@ from reweigh.reading.text import UNCOMPUTED, in_ascii_forms
 SPREADSHEET_ERROR = re.compile(
     r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|#{2,})|" + re.escape(UNCOMPUTED)
 )
+# A digit after any bound, currency or sign, as in <0.5, $20 and -.5.
 STARTS_AS_NUMBER = re.compile(r"[<>=≤≥~≈$€£\s]*[-+\u2212\u2013]?[.,]?\d")
 
-_OTHER = {".": ",", ",": "."}
-# A number with an exponent has no marks between thousands, so 1,250E-05 has a decimal comma.
+_OTHER_MARK = {".": ",", ",": "."}
+# For each decimal mark, the numbers that can be written with it. A number with an exponent has no marks between
+# thousands, so 1,250E-05 has a decimal comma.
 _PATTERNS = {
     mark: re.compile(
-        rf"[-+]?(?=[{mark}]?\d)"
-        rf"(\d*([{mark}]\d*)?([eE][-+]?\d+)?"
-        rf"|[1-9]\d{{0,2}}(?P<group>[{other} '])\d{{3}}((?P=group)\d{{3}})*([{mark}]\d*)?)"
+        rf"""
+        [-+]? (?=[{mark}]?\d)
+        ( \d* ([{mark}]\d*)? ([eE][-+]?\d+)?                        # 1250.5, .5 or 1.25e3
+        | [1-9]\d{{0,2}} (?P<thousands>[{other} ']) \d{{3}}         # 1,250 or 1 250 or 1'250,
+          ((?P=thousands)\d{{3}})* ([{mark}]\d*)?                   # perhaps followed by ,000.5
+        )
+        """,
+        re.VERBOSE,
     )
-    for mark, other in _OTHER.items()
+    for mark, other in _OTHER_MARK.items()
 }
-_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
-# Nearly all the distinct texts of a large file. They are neither ambiguous, nor codes such as 007.
+# Such as 1,250, whose mark may be a decimal one or stand between thousands.
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}")
+# The numbers that are neither ambiguous nor codes such as 007. They are nearly all the distinct texts of a large file,
+# so the pattern never backtracks.
 _PLAIN = re.compile(rf"(?!{_AMBIGUOUS.pattern}$)-?(?:0|[1-9]\d*+)(?:[.,]\d++)?+(?:[eE][-+]?\d++)?+", re.ASCII)
 
 
@@ -37,11 +47,14 @@ def plain_values(texts: Iterable[str]) -> Floats:
 
 
 def parse(text: str, mark: str) -> float | None:
-    """The number that a text spells if `mark` is the decimal mark."""
+    """The number that a text spells if `mark` is the decimal mark, or None if it spells none."""
     text = in_ascii_forms(text)
-    if not (match := _PATTERNS[mark].fullmatch(text)):
+    match = _PATTERNS[mark].fullmatch(text)
+    if not match:
         return None
-    return float((text.replace(match["group"], "") if match["group"] else text).replace(",", "."))
+    if match["thousands"]:
+        text = text.replace(match["thousands"], "")
+    return float(text.replace(",", "."))
 
 
 def is_number(text: str) -> bool:
@@ -51,65 +64,92 @@ def is_number(text: str) -> bool:
 def ambiguous_mark(text: str) -> str | None:
     """The mark in a text such as 1,250, which is a different number under each convention."""
     match = _AMBIGUOUS.fullmatch(in_ascii_forms(text))
-    return match[1] if match else None
+    return match["mark"] if match else None
 
 
 @dataclass(frozen=True)
 class Convention:
-    """What a file's other numbers show about its marks."""
+    """The marks that a file's unambiguous numbers use, which may tell how to read the ambiguous ones."""
 
     decimal: set[str]
     thousands: set[str]
 
     @classmethod
     def of(cls, plain_marks: set[str], texts: Iterable[str]) -> "Convention":
-        """From the marks in the plain numbers, which are decimal ones, and from the other `texts`."""
-        shown = cls(set(plain_marks), set())
+        """Collects the marks in some `texts`, and those of the plain numbers, which can only be decimal marks."""
+        decimal = set(plain_marks)
+        thousands = set()
         for text in map(in_ascii_forms, texts):
-            for mark, other in _OTHER.items():
-                if parse(text, mark) is not None and not ambiguous_mark(text):
-                    shown.decimal.update({mark} & set(text))
-                    shown.thousands.update({other} & set(text))
-        return shown
+            for mark, other in _OTHER_MARK.items():
+                if parse(text, mark) is None or ambiguous_mark(text):
+                    continue
+                if mark in text:
+                    decimal.add(mark)
+                if other in text:
+                    thousands.add(other)
+        return cls(decimal, thousands)
 
     def decimal_mark(self, mark: str, is_point_usual: bool) -> str | None:
-        """The decimal mark by which to read an ambiguous number that holds `mark`, if that can be told."""
+        """The decimal mark by which to read an ambiguous number that holds `mark`, or None if it cannot be told.
+
+        With `is_point_usual`, a point is a decimal one unless the other numbers speak against that.
+        """
+        other = _OTHER_MARK[mark]
         if mark in self.thousands:
-            return None if mark in self.decimal else _OTHER[mark]
-        if _OTHER[mark] in self.decimal:
+            return None if mark in self.decimal else other
+        if other in self.decimal:
             return None
-        return mark if mark in self.decimal or (mark == "." and is_point_usual) else None
+        if mark in self.decimal or (mark == "." and is_point_usual):
+            return mark
+        return None
 
 
-# For a text that is not a number: the first pattern that it starts with, what it is then, and the remedy.
-_CAUSES = (
-    (
-        re.escape(UNCOMPUTED),
+class Explanation(NamedTuple):
+    """Why a text is not a number, and what to do about it."""
+
+    cause: str
+    remedy: str
+
+
+# The first pattern that a text starts with gives its explanation.
+_EXPLANATIONS = {
+    re.escape(UNCOMPUTED): Explanation(
         "because the program that wrote the file did not compute it.",
         "Open the file in Excel and save it. In LibreOffice, press Ctrl+Shift+F9 before saving.",
     ),
-    (SPREADSHEET_ERROR.pattern, "which is a spreadsheet's error.", "Correct its formula, or empty the cell."),
-    (r"[<>≤≥]", "which is a bound, not a number.", "Write the value to use, or empty the cell to leave the row out."),
-    (
-        r"\d{4}-\d\d-\d\d|\d\d?[-/. ]([A-Za-z]{3}$|\d\d?[-/.]\d{2,4}$)|\d\d?:\d\d",
+    SPREADSHEET_ERROR.pattern: Explanation(
+        "which is a spreadsheet's error.",
+        "Correct its formula, or empty the cell.",
+    ),
+    r"[<>≤≥]": Explanation(
+        "which is a bound, not a number.",
+        "Write the value to use, or empty the cell to leave the row out.",
+    ),
+    # 2024-05-01, 1-May, 1.5.24 or 12:30
+    r"\d{4}-\d\d-\d\d|\d\d?[-/. ]([A-Za-z]{3}$|\d\d?[-/.]\d{2,4}$)|\d\d?:\d\d": Explanation(
         "which is a date or a time, not a number.",
         "If a spreadsheet changed it, type the number again.",
     ),
-    (r"(\([\d.,]+\)|[\d.,]+-)$", "which may be negative.", "If it is, write a minus sign before the number alone."),
-    (
-        r"[-+]?[\d.,]+ ?%$",
+    # (2.5) or 2.5-, as accountants write
+    r"(\([\d.,]+\)|[\d.,]+-)$": Explanation(
+        "which may be negative.",
+        "If it is, write a minus sign before the number alone.",
+    ),
+    r"[-+]?[\d.,]+ ?%$": Explanation(
         "which is a percentage.",
         "For a response, write the count, or give `reweigh ld50` --in-percent. Otherwise leave out the sign.",
     ),
-    (
-        r"[-+]?[\d.,]+ ?([^\W\d_]|[%°])|[$€£] ?[\d.,]+$",
+    # 10 mg, 20° or $5
+    r"[-+]?[\d.,]+ ?([^\W\d_]|[%°])|[$€£] ?[\d.,]+$": Explanation(
         "which has a unit or a remark.",
         "Write the number alone, in the same unit on every row.",
     ),
-    ("", "which is not a number.", "Correct it, or write NA if the value is missing."),
-)
+}
 
 
-def why_not(text: str) -> tuple[str, str]:
-    """The cause and the remedy, for a text that is not a number."""
-    return next((cause, remedy) for pattern, cause, remedy in _CAUSES if re.match(pattern, in_ascii_forms(text)))
+def why_not(text: str) -> Explanation:
+    """Explains a text that is not a number."""
+    for pattern, explanation in _EXPLANATIONS.items():
+        if re.match(pattern, in_ascii_forms(text)):
+            return explanation
+    return Explanation("which is not a number.", "Correct it, or write NA if the value is missing.")

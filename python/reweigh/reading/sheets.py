@@ -10,7 +10,7 @@ from reweigh.reading.text import Cell
 
 
 def cell_name(line: int, column: int) -> str:
-    """Lines count from 1 and columns from 0."""
+    """Names a cell as a spreadsheet does, such as "cell B3". Lines count from 1 and columns from 0."""
     return f"cell {xl_col_to_name(column)}{line}"
 
 
@@ -21,18 +21,26 @@ class Sheet:
     name: str
     rows: Sequence[Sequence[Cell]]
     lines: list[int]
-    """Each row's number, as the user's editor or spreadsheet shows it. In a text, that of the next line follows."""
+    """Each row's number, as the user's editor or spreadsheet shows it.
+
+    A row of a text may span several lines. So a text has one more number, that of the line after its last row.
+    """
     separator: str | None = None
-    """None in a workbook."""
+    """The character between a text's cells. It is None for a workbook."""
     text: str = ""
-    """What was split."""
+    """The text before it was split, which still has its quotation marks."""
     merged: Collection[tuple[int, int]] = ()
     """The lines and columns of the cells that took their value from a merged cell above."""
     percentages: Collection[tuple[int, int]] = ()
-    """Those of the cells in a percent format, which show 25% for 0.25."""
+    """The lines and columns of the cells in a percent format, which show 25% for 0.25."""
+
+    @property
+    def is_workbook(self) -> bool:
+        return self.separator is None
 
     def place(self, row: int, column: int | None = None) -> str:
-        if self.separator is not None:
+        """Names a row or a cell as the user would: "line 3" in a text, and "row 3" or "cell B3" in a workbook."""
+        if not self.is_workbook:
             return f"line {self.lines[row]}"
         return f"row {self.lines[row]}" if column is None else cell_name(self.lines[row], column)
 

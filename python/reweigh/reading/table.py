@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reweigh.arrays import Floats, Mask
+from reweigh.arrays import Floats, Ints, Mask
 from reweigh.errors import InputError, Place, naming_places, warn
 from reweigh.reading import conversion, layout
 from reweigh.reading.body import read_body
@@ -20,9 +20,9 @@ from reweigh.reading.header import Header, find_header
 from reweigh.reading.labels import as_labels
 from reweigh.reading.sheets import Sheet
 
+# The warning about missing values names this many cells and counts the rest, so that it stays short.
 MOST_PLACES_NAMED = 5
-_MAY_BE_TRUTHS = (Role.EITHER, Role.NUMBER)
-_MARKS = {"point": ".", "comma": ",", None: None}
+_DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,17 @@ class Source:
     sheet: str | None = None
     encoding: str | None = None
     decimal: str | None = None
-    """"point" or "comma"."""
+    """The name of the decimal mark: "point" or "comma"."""
     exact_labels: bool = False
     control_doses: Collection[str] = ()
+    """Further spellings of the dose 0."""
     if_categories: str = "If the column holds categories, write C({}) in the formula."
+    """The remedy for a column that is refused as numbers, with {} for its name. It depends on who is reading."""
     if_numbers: str = "For numbers, write I({})."
+    """The remedy for a column whose codes, such as 007, are numbers after all."""
 
-    def header(self, wanted: Collection[str]) -> Header:
+    def read_header(self, wanted: Collection[str]) -> Header:
+        """Reads the file, and finds the header that has the `wanted` columns."""
         is_piped = self.path == "-"
         content = sys.stdin.buffer.read() if is_piped else Path(self.path).read_bytes()
         name = "standard input" if is_piped else Path(self.path).name
@@ -48,41 +52,54 @@ class Source:
 
 @dataclass(frozen=True)
 class UserTable:
+    """The values that were read from a file, with the means to point the user to any of them."""
+
     header: Header
     frame: pd.DataFrame
     """The columns that were asked for, under the names that they were asked by."""
     used: dict[str, Column]
+    """The cells behind each column of `frame`."""
     columns: list[Column]
+    """All the columns of the file's table, whether they are used or not."""
 
     @property
     def sheet(self) -> Sheet:
         return self.header.sheet
 
+    @property
+    def sheet_rows(self) -> Ints:
+        """Where each row of `frame` stands among the sheet's rows."""
+        return self.columns[0].rows
+
     def place(self, row: int, name: str | None = None) -> str:
         """Where a row of `frame`, or one of its values, stands in the file."""
         position = self.used[name].position if name in self.used else None
-        return self.sheet.place(self.columns[0].rows[row], position)
+        return self.sheet.place(self.sheet_rows[row], position)
 
     def numbers(self, name: str) -> Floats:
         """A column of numbers, with NaN where one is missing."""
         return self.frame[name].to_numpy(np.float64, na_value=np.nan)
 
     def heading(self, name: str) -> str:
-        """With the unit below it, if that row was skipped."""
+        """A column's name, followed by any text in the skipped rows below it, such as its unit."""
         column = self.used[name]
-        below = self.sheet.rows[self.header.row + 1 : column.rows[0]]
-        return " ".join([column.name, *(str(row[column.position]) for row in below if len(row) > column.position)])
+        skipped = self.sheet.rows[self.header.row + 1 : column.rows[0]]
+        below = [str(cells[column.position]) for cells in skipped if len(cells) > column.position]
+        return " ".join([column.name, *below])
 
     def among(self, name: str, cells: Collection[tuple[int, int]]) -> Mask:
         """Which of a column's values are in some `cells` of the sheet, each given by its line and column."""
         column = self.used[name]
         lines = [line for line, position in cells if position == column.position]
-        return np.isin(np.array(self.sheet.lines)[column.rows], lines) if lines else np.zeros(len(column.rows), bool)
+        if not lines:
+            return np.zeros(len(column.rows), bool)
+        return np.isin(np.array(self.sheet.lines)[column.rows], lines)
 
     def error_in_header(self, name: str, problem: str) -> InputError:
         return self.sheet.error(self.header.row, self.used[name].position, problem)
 
     def error(self, row: int, name: str, problem: str) -> InputError:
+        """An error about one value. `problem` ends a sentence that starts like "'dead' is 30, "."""
         column = self.used[name]
         return self.sheet.error(column.rows[row], column.position, f"{name!r} is {column.text_at(row)}, {problem}")
 
@@ -93,9 +110,9 @@ class UserTable:
 
     @contextmanager
     def locating_errors(self, n_copies: int = 1) -> Iterator[None]:
-        """Errors and warnings that are given inside name the user's lines or cells.
+        """Makes the library's errors and warnings name the user's lines or cells, in place of rows of `frame`.
 
-        They are about a table that has each row of `frame` `n_copies` times in a row.
+        If the library was given a table that repeats each row of `frame`, `n_copies` says how many times.
         """
 
         def named(place: Place) -> str:
@@ -110,22 +127,40 @@ class UserTable:
                 raise InputError(f"{self.sheet.name}: {error}") from None
 
     def with_unused_columns(self) -> pd.DataFrame:
-        """Every column that has a name, in the file's order."""
-        names = {column.position: name for name, column in self.used.items()}
+        """Every column that has a name, in the file's order. Those that were not asked for stay as written."""
+        used_names = {column.position: name for name, column in self.used.items()}
         named = [column for column in self.columns if column.name]
-        values = [
-            self.frame[names[each.position]] if each.position in names else conversion.as_written(each)
-            for each in named
-        ]
-        frame = pd.DataFrame(dict(enumerate(values)), index=self.frame.index)
+        # The columns are keyed by position at first, because two may have the same name.
+        values: dict[int, Any] = {}
+        for column in named:
+            if column.position in used_names:
+                values[column.position] = self.frame[used_names[column.position]]
+            else:
+                values[column.position] = conversion.as_written(column)
+        frame = pd.DataFrame(values, index=self.frame.index)
         return frame.set_axis([column.name for column in named], axis="columns")
 
     def warn_of_gaps(self) -> None:
-        rows, columns = np.nonzero(self.frame.isna().to_numpy())
-        names = self.frame.columns[columns[:MOST_PLACES_NAMED]]
-        if places := [f"{name!r} in {self.place(row, name)}" for row, name in zip(rows.tolist(), names, strict=False)]:
-            more = f", and {len(rows) - len(places):,} more" if len(rows) > len(places) else ""
-            warn(f"Missing values: {', '.join(places)}{more}.")
+        """Warns of missing values, and names the cells of the first few."""
+        gaps = np.argwhere(self.frame.isna().to_numpy())
+        if not len(gaps):
+            return
+        places = []
+        for row, column in gaps[:MOST_PLACES_NAMED].tolist():
+            name = self.frame.columns[column]
+            places.append(f"{name!r} in {self.place(row, name)}")
+        more = f", and {len(gaps) - len(places):,} more" if len(gaps) > len(places) else ""
+        warn(f"Missing values: {', '.join(places)}{more}.")
+
+
+def _notation(source: Source, numeric: list[Column]) -> Notation:
+    return Notation(
+        convention=conversion.convention_of(numeric),
+        decimal=_DECIMAL_MARKS[source.decimal],
+        control_doses=source.control_doses,
+        if_categories=source.if_categories,
+        if_numbers=source.if_numbers,
+    )
 
 
 def converted(
@@ -137,16 +172,22 @@ def converted(
     known: Mapping[str, list[str]],
     responses: Collection[str] = (),
 ) -> UserTable:
-    """`used` holds some of the `columns` by name. See `read_table` for the rest."""
-    layout.require_no_summary_word(columns, {label for labels in known.values() for label in labels})
-    truths = [name for name, each in used.items() if roles[name] in _MAY_BE_TRUTHS and conversion.holds_truths(each)]
-    numeric = [
-        name for name, each in used.items() if name not in truths and conversion.holds_numbers(each, roles[name])
+    """Turns the `used` columns, which are among `columns`, into numbers, booleans or labels.
+
+    The last three arguments are those of `read_table`.
+    """
+    known_labels = {label for labels in known.values() for label in labels}
+    layout.require_no_summary_word(columns, known_labels)
+    truths = [
+        name
+        for name, column in used.items()
+        if roles[name] in (Role.EITHER, Role.NUMBER) and conversion.holds_truths(column)
     ]
-    convention = conversion.convention_of([used[name] for name in numeric])
-    notation = Notation(
-        convention, _MARKS[source.decimal], source.control_doses, source.if_categories, source.if_numbers
-    )
+    numeric = [
+        name for name, column in used.items() if name not in truths and conversion.holds_numbers(column, roles[name])
+    ]
+    notation = _notation(source, [used[name] for name in numeric])
+
     values: dict[str, Any] = {}
     for name, column in used.items():
         if name in responses:
@@ -160,16 +201,18 @@ def converted(
         else:
             values[name] = as_labels(column, known.get(name, ()), source.exact_labels)
     layout.require_no_totals(columns, [values[name] for name in numeric])
+
     values |= {name: conversion.whole_if_possible(values[name]) for name in numeric}
     frame = pd.DataFrame(values, index=pd.RangeIndex(len(columns[0].rows)))
     return UserTable(header, frame, used, columns)
 
 
 def read_columns(header: Header, names: Collection[str]) -> tuple[list[Column], dict[str, Column]]:
-    """All the table's columns, and those that are named."""
-    positions = {name: header.position(name, names) for name in names}
-    columns = {column.position: column for column in read_body(header, sorted(set(positions.values())))}
-    return list(columns.values()), {name: columns[position] for name, position in positions.items()}
+    """Returns all the table's columns in order, and those in `names` by name."""
+    positions = {name: header.position(name, taken=names) for name in names}
+    columns = read_body(header, needed=sorted(set(positions.values())))
+    by_position = {column.position: column for column in columns}
+    return columns, {name: by_position[position] for name, position in positions.items()}
 
 
 def read_table(
@@ -180,11 +223,15 @@ def read_table(
     known: Mapping[str, list[str]] | None = None,
     responses: Collection[str] = (),
 ) -> UserTable:
-    """Reads the columns in `roles`. Those in `optional` may be absent, and `known` holds a fit's labels.
+    """Reads some columns of a file.
 
-    In `responses`, an empty cell never means the value above it.
+    Args:
+        roles: The columns to read, each with the way in which it will be used.
+        optional: Columns that may be absent.
+        known: For some columns, a fit's labels, which the file should spell in the same way.
+        responses: Columns of an assay's counts. In these, an empty cell never means the value above it.
     """
     required = [name for name in roles if name not in optional]
-    header = source.header(required or list(roles))
+    header = source.read_header(required or list(roles))
     columns, used = read_columns(header, [name for name in roles if name in required or header.has(name)])
     return converted(source, header, columns, used, roles, known or {}, responses)
