@@ -1,6 +1,7 @@
 """The sheets that laboratories keep give the long file's table."""
 
 import io
+import re
 
 import numpy as np
 import openpyxl
@@ -41,8 +42,10 @@ def refusal(run):
 def test_a_wide_sheet_gives_the_long_files_table(table, kind, role, in_percent):
     long = table(LONG, f"--dose conc --response dead --trials total --{role} part")
     wide = WIDE.assign(**{name: (100 * WIDE[name] / 15).round(1) for name in "abc"}) if in_percent else WIDE
-    options = f"--dose conc {RESPONSES} --trials 15 --columns-are {kind} {'--in-percent' * in_percent}"
-    assert_frame_equal(table(wide, options), long.rename(columns={"part": kind[:-1]}))
+    options = f"--dose conc {RESPONSES} --trials 15 --columns-are {kind}"
+    if in_percent:
+        options += " --in-percent"
+    assert_frame_equal(table(wide, options), long.rename(columns={"part": kind.removesuffix("s")}))
 
 
 def test_dead_and_alive_give_the_long_files_table(table):
@@ -78,13 +81,27 @@ def test_a_percentage_is_accepted_when_exactly_one_count_rounds_to_it(tmp_path, 
     counts = np.rint(np.multiply(shares, trials))
     shown = [f"{100 * count / trials:.{decimals}f}" for count in counts]
     (tmp_path / "a.csv").write_text("d,y\n" + "".join(f"1,{each}\n" for each in shown))
-    sheet = AssaySheet("d", "log", ("y",), None, trials, None, True, (), None, None)
+    sheet = AssaySheet(
+        dose="d",
+        dose_scale="log",
+        responses=("y",),
+        columns_are=None,
+        trials=trials,
+        unaffected=None,
+        in_percent=True,
+        by=(),
+        replicate=None,
+        block=None,
+    )
+    table = sheet.read(Source(str(tmp_path / "a.csv")))
     gaps = np.abs(100 * np.arange(trials + 1) / trials - np.array(shown, dtype=float)[:, None])
-    try:
-        found = sheet.as_long(sheet.read(Source(str(tmp_path / "a.csv"))))[0]["y"].tolist()
-    except InputError as error:
-        found = "all round to" in str(error)
-    assert found == (counts.tolist() if (gaps <= 0.5 * 10.0**-decimals + 1e-9).sum() == len(counts) else True)
+    n_candidates = (gaps <= 0.5 * 10.0**-decimals + 1e-9).sum(axis=1)
+    if (n_candidates == 1).all():
+        frame, _ = sheet.as_long(table)
+        assert frame["y"].tolist() == counts.tolist()
+    else:
+        with pytest.raises(InputError, match="all round to"):
+            sheet.as_long(table)
 
 
 @pytest.mark.parametrize("extension", ["xlsx", "ods", "xls"])
@@ -98,7 +115,8 @@ def test_cells_in_a_percent_format_are_read_as_they_are_shown(run, table, extens
 
 
 def test_a_count_that_is_merged_over_a_doses_tanks_is_refused(refusal):
-    book, content = openpyxl.Workbook(), io.BytesIO()
+    book = openpyxl.Workbook()
+    content = io.BytesIO()
     for row in [["dose", "y", "n"], [1, 1, 20], [1, 2], [4, 8, 20], [4, 9]]:
         book.active.append(row)
     book.active.merge_cells("C2:C3")
@@ -146,7 +164,7 @@ def test_totals_that_happen_to_mirror_a_few_deaths_are_taken(table):
     ],
 )
 def test_what_cannot_be_told_is_refused_with_a_remedy(refusal, text, options, message):
-    assert pd.Series(refusal(text, f"--dose dose --response y {options}")).str.contains(message).all()
+    assert re.search(message, refusal(text, f"--dose dose --response y {options}"))
 
 
 @pytest.mark.parametrize("name", ["% dead", "Mortality (%)", "pct_dead", "Mort48%", "Percent"])
@@ -189,7 +207,7 @@ def test_names_units_and_columns_reach_the_printout_the_table_and_the_report(run
 
 
 def test_assays_keep_the_files_order_and_their_own_results(table, run):
-    months = pd.concat([LONG.replace({"part": {"c": "May", "b": "June", "a": "April"}})])
+    months = LONG.replace({"part": {"c": "May", "b": "June", "a": "April"}})
     found = table(months, "--dose conc --response dead --trials total --by part --percent 50")
     assert found.part.tolist() == ["May", "June", "April"]
     again = table(months[::-1], "--dose conc --response dead --trials total --by part --percent 50")

@@ -17,7 +17,8 @@ def test_ld50_finds_a_known_ld50_from_standard_input(run):
 
 def test_ld50_writes_the_librarys_results(run):
     run(f"{LD50} --link probit --level 0.8 --percent 10 --percent 50 --reference 3 --seed 5 --output out.csv")
-    data, written = pd.read_csv("assay.csv"), pd.read_csv("out.csv")
+    data = pd.read_csv("assay.csv")
+    written = pd.read_csv("out.csv")
     curves = rw.dose_response(data, "conc", "dead", "total", by="strain", link="probit", level=0.8, seed=5)
     names = ["strain", "percent", *INTERVAL]
     assert_same(written[names], curves.ld([10, 50])[names])
@@ -43,7 +44,8 @@ def test_ld50_passes_on_the_design(run):
 
 
 def test_the_dose_control_is_zero_unless_doses_are_logarithms(run):
-    line, text = "ld50 - --dose d --response y --trials 100", "d,y\n0,20\n1,25\n2,36\n4,60\n8,84\n"
+    line = "ld50 - --dose d --response y --trials 100"
+    text = "d,y\n0,20\n1,25\n2,36\n4,60\n8,84\n"
     named = text.replace("0,20", "Control,20")
     assert run(line, stdin=named).output == run(line, stdin=text).output
     assert "'d' is 'Control'" in run(f"{line} --dose-scale linear", stdin=named, status=1).stderr

@@ -66,6 +66,7 @@ def test_our_own_csv_output_can_be_predicted_again(run):
     run("fit - 'y ~ g' --family poisson --save a.rw", stdin="g,y\n+/+,3\n+/+,4\n-/-,9\n-/-,12\n")
     run("predict a.rw -o first.csv")
     run("predict a.rw first.csv -o second.csv")
-    first, second = pd.read_csv("first.csv"), pd.read_csv("second.csv")
+    first = pd.read_csv("first.csv")
+    second = pd.read_csv("second.csv")
     assert first.g.tolist() == second.g.tolist() == ["'+/+", "'+/+", "'-/-", "'-/-"]
     assert second["mean"].tolist() == pytest.approx(first["mean"].tolist())

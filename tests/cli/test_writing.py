@@ -63,7 +63,8 @@ def test_a_write_that_is_cut_short_leaves_the_old_file_whole(folder, name, is_ki
 
     Path("figures").mkdir()
     Path(name).write_bytes(b"old")
-    before, context = set(folder.rglob("*")), multiprocessing.get_context("fork")
+    before = set(folder.rglob("*"))
+    context = multiprocessing.get_context("fork")
     mine, theirs = context.Pipe()
     child = context.Process(target=_run_without_room, args=(WRITES[name], is_killed, theirs))
     child.start()

@@ -43,7 +43,8 @@ def test_pandas_gives_the_same_table(options, saved):
 
 
 def test_row_names_shift_nothing(saved):
-    rain, crop = [410, 520, 380, 610, 450, 560], [3.1, 4.4, 2.7, 5.2, 3.6, 4.5]
+    rain = [410, 520, 380, 610, 450, 560]
+    crop = [3.1, 4.4, 2.7, 5.2, 3.6, 4.5]
     rows = (f'"{at}"\t{x}\t{y}\t""\n' for at, (x, y) in enumerate(zip(rain, crop, strict=True), 1))
     data = rw.read(saved('"rain"\t"yield"\t"remark"\n' + "".join(rows)))
     slope = rw.fit("yield ~ rain", data, family="gaussian", seed=1).draws["rain"].median()

@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import unicodedata
+from typing import NamedTuple
 
 import numpy as np
 import openpyxl
@@ -27,25 +28,31 @@ FROM_R = '"strain" "conc" "dead" "total"\n' + "".join(
 WITH_NOTES = CLEAN.replace("\n", ",\n").replace("total,", "total,note")
 
 
+class Reading(NamedTuple):
+    """The rows that were read, and the notes that were given."""
+
+    rows: list
+    notes: str
+
+
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("reading") / "assay"
 
     def read(content, roles=ROLES, known=None, **options):
-        """The rows that were read, and the notes that were given."""
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         with collected_warnings() as notes:
             table = read_table(Source(str(path), **options), roles, known=known)
             table.warn_of_gaps()
-        return table.frame.astype(object).where(table.frame.notna(), None).to_numpy().tolist(), " ".join(
-            map(str, notes)
-        )
+        rows = table.frame.astype(object).where(table.frame.notna(), None).to_numpy().tolist()
+        return Reading(rows, notes=" ".join(map(str, notes)))
 
     return read
 
 
 def workbook(merge=None, **sheets):
-    book, content = openpyxl.Workbook(), io.BytesIO()
+    book = openpyxl.Workbook()
+    content = io.BytesIO()
     book.remove(book.active)
     for title, rows in sheets.items():
         sheet = book.create_sheet(title)
@@ -172,10 +179,10 @@ def test_ambiguous_files_are_refused_with_the_place_and_the_cause(read, message)
 
 
 def test_options_settle_what_is_ambiguous(read):
-    assert read('x\n"1,000"\n', {"x": Role.NUMBER}, decimal="point")[0] == [[1000]]
-    assert read('x\n"1,000"\n', {"x": Role.NUMBER}, decimal="comma")[0] == [[1]]
-    assert read("g\nAa\naa\n", {"g": Role.LABEL}, exact_labels=True)[0] == [["Aa"], ["aa"]]
-    assert read(CLEAN.encode("utf-16"), encoding="utf-16")[0] == ROWS
+    assert read('x\n"1,000"\n', {"x": Role.NUMBER}, decimal="point").rows == [[1000]]
+    assert read('x\n"1,000"\n', {"x": Role.NUMBER}, decimal="comma").rows == [[1]]
+    assert read("g\nAa\naa\n", {"g": Role.LABEL}, exact_labels=True).rows == [["Aa"], ["aa"]]
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16").rows == ROWS
     two = workbook(monday=[HEADER, ROWS[0]], tuesday=[HEADER, *ROWS])
     assert read(two, sheet="Tuesday") == read(two, sheet="2") == (ROWS, "")
     with pytest.raises(InputError, match="Did you mean 'tuesday'"):
@@ -197,7 +204,7 @@ def test_an_observation_that_looks_like_a_total_is_read_at_the_top(read):
     roles = {"g": Role.LABEL, "x": Role.NUMBER}
     with pytest.raises(InputError, match="move it to the top"):
         read("g,x\nlow,1\nhigh,5\naverage,2\n", roles)
-    assert len(read("g,x\naverage,2\nlow,1\nhigh,5\n", roles)[0]) == 3
+    assert len(read("g,x\naverage,2\nlow,1\nhigh,5\n", roles).rows) == 3
 
 
 def test_na_is_missing_among_numbers_even_if_those_are_labels(read):
@@ -209,7 +216,7 @@ def test_na_is_missing_among_numbers_even_if_those_are_labels(read):
 @pytest.mark.parametrize("separator", [",", ";", "\t", " "])
 def test_a_bare_na_among_quoted_labels_is_missing(read, separator):
     text = '"x"|"g"\n1|"a ""b""| c"\n2|NA\n3|"two\nlines"\n4|NA\n'.replace("|", separator)
-    assert [label for _, label in read(text, {"x": Role.NUMBER, "g": Role.LABEL})[0]][1::2] == [None, None]
+    assert [label for _, label in read(text, {"x": Role.NUMBER, "g": Role.LABEL}).rows][1::2] == [None, None]
 
 
 @pytest.mark.parametrize("text", ["g\nEU\nNA\n", 'g\n"EU"\n"NA"\n', workbook(data=[["g"], ["EU"], ["NA"]])])
@@ -221,25 +228,26 @@ def test_any_other_na_is_a_label_only_if_the_user_or_the_fit_says_so(read, text)
 
 
 def test_sodium_is_a_label(read):
-    assert read("g\nK\nNa\n", {"g": Role.LABEL})[0] == [["K"], ["Na"]]
+    assert read("g\nK\nNa\n", {"g": Role.LABEL}).rows == [["K"], ["Na"]]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("word", ["µ", "°C", "é", "ß", "±", "€", "½", "Ø", "µg/L", "²", "™"])
 @pytest.mark.parametrize("form", ["g\n{0}\n", "g;x\n{0};1\n{0};2\n", "g,x\n" + "a,1.5\n" * 900 + "{0},2\n"], ids=len)
 def test_one_odd_letter_is_read_rightly_in_each_usual_encoding(read, form, word, encoding):
-    assert read(form.format(word).encode(encoding), {"g": Role.LABEL})[0][-1] == [word]
+    assert read(form.format(word).encode(encoding), {"g": Role.LABEL}).rows[-1] == [word]
 
 
 def test_either_remedy_settles_doubtful_row_names(read):
-    text, roles = "x\ty\n1\t5\t\n2\t7\t\n", {"x": Role.NUMBER}
-    assert read("\t" + text, roles)[0] == [[5], [7]]
-    assert read(text.replace("y", "y\t"), roles)[0] == [[1], [2]]
+    text = "x\ty\n1\t5\t\n2\t7\t\n"
+    roles = {"x": Role.NUMBER}
+    assert read("\t" + text, roles).rows == [[5], [7]]
+    assert read(text.replace("y", "y\t"), roles).rows == [[1], [2]]
 
 
 def test_a_bare_predictor_never_turns_into_categories_through_bad_cells(read):
-    assert read("x\nlow\nhigh\n2x\n", {"x": Role.EITHER})[0] == [["low"], ["high"], ["2x"]]
-    assert read("x\nA\n007\n1e3\n", {"x": Role.EITHER})[0] == [["A"], ["007"], ["1e3"]]
+    assert read("x\nlow\nhigh\n2x\n", {"x": Role.EITHER}).rows == [["low"], ["high"], ["2x"]]
+    assert read("x\nA\n007\n1e3\n", {"x": Role.EITHER}).rows == [["A"], ["007"], ["1e3"]]
     for cells in (
         "1\n2\n<0.5",
         "1\n2\nthree",
@@ -254,30 +262,30 @@ def test_a_bare_predictor_never_turns_into_categories_through_bad_cells(read):
 
 
 def test_a_last_row_that_holds_one_number_is_data(read):
-    assert read(CLEAN + ",8,,\n")[0] == [*ROWS, [None, 8, None, None]]
+    assert read(CLEAN + ",8,,\n").rows == [*ROWS, [None, 8, None, None]]
 
 
 def test_yes_and_no_in_any_case_are_an_outcome(read):
-    assert read("y\nYes\nyes\nNO\nNA\nTRUE\n", {"y": Role.OUTCOME})[0] == [[1], [1], [0], [None], [1]]
-    assert read(workbook(data=[["y"], [True], [1], [False]]), {"y": Role.OUTCOME})[0] == [[1], [1], [0]]
+    assert read("y\nYes\nyes\nNO\nNA\nTRUE\n", {"y": Role.OUTCOME}).rows == [[1], [1], [0], [None], [1]]
+    assert read(workbook(data=[["y"], [True], [1], [False]]), {"y": Role.OUTCOME}).rows == [[1], [1], [0]]
 
 
 def test_columns_that_differ_only_in_case_are_told_apart(read):
-    assert read("N,n\n1,2\n", {"n": Role.NUMBER, "N": Role.NUMBER})[0] == [[2, 1]]
+    assert read("N,n\n1,2\n", {"n": Role.NUMBER, "N": Role.NUMBER}).rows == [[2, 1]]
 
 
 def test_new_labels_are_held_against_the_fits(read):
-    assert read("g\n7.0\n007\n", {"g": Role.LABEL}, known={"g": ["7"]})[0] == [["7"], ["007"]]
+    assert read("g\n7.0\n007\n", {"g": Role.LABEL}, known={"g": ["7"]}).rows == [["7"], ["007"]]
     with pytest.raises(InputError, match="line 2: 'g' is 'LAB', but the fit has 'Lab'"):
         read("g\nLAB\n", {"g": Role.LABEL}, known={"g": ["Lab"]})
 
 
 def test_a_label_that_happens_to_be_total_is_data(read):
-    assert len(read(CLEAN.replace("Lab", "Total"))[0]) == 4
-    assert len(read("g\nlow\nhigh\naverage\n", {"g": Role.LABEL}, known={"g": ["average"]})[0]) == 3
+    assert len(read(CLEAN.replace("Lab", "Total")).rows) == 4
+    assert len(read("g\nlow\nhigh\naverage\n", {"g": Role.LABEL}, known={"g": ["average"]}).rows) == 3
     rng = np.random.default_rng(1)
     lines = [f"{rng.choice(['low', 'average', 'high', 'total'])},{rng.poisson(2)}\n" for _ in range(1000)]
-    assert len(read("g,y\n" + "".join(lines), {"g": Role.LABEL, "y": Role.NUMBER})[0]) == 1000
+    assert len(read("g,y\n" + "".join(lines), {"g": Role.LABEL, "y": Role.NUMBER}).rows) == 1000
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
@@ -288,10 +296,11 @@ def test_a_label_that_happens_to_be_total_is_data(read):
     st.sampled_from(["{:.10g}", "{:.3f}", "{:,.3f}", "{:.9E}"]),
 )
 def test_numbers_in_any_convention_are_read_rightly(read, values, separator, mark, form):
-    values, text = [*values, 0.5], io.StringIO()
+    values = [*values, 0.5]
+    text = io.StringIO()
     cells = [form.format(value).translate(str.maketrans(".,", ",." if mark == "," else ".,")) for value in values]
     csv.writer(text, delimiter=separator).writerows([["id", "x"], *enumerate(cells)])
-    np.testing.assert_allclose(np.ravel(read(text.getvalue(), {"x": Role.NUMBER})[0]), values, rtol=1e-9)
+    np.testing.assert_allclose(np.ravel(read(text.getvalue(), {"x": Role.NUMBER}).rows), values, rtol=1e-9)
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)

@@ -4,7 +4,6 @@ import io
 import random
 import subprocess
 import sys
-from contextlib import suppress
 
 import openpyxl
 import pytest
@@ -79,14 +78,19 @@ def test_formulas_with_values_are_read_even_if_one_is_zero(tmp_path):
 
 @pytest.mark.parametrize("name", ["office.xls", "office.xlsx", "office.ods"])
 def test_a_damaged_workbook_is_read_or_refused(name, tmp_path):
-    whole, rng, n_refused = (SHEETS / name).read_bytes(), random.Random(1), 0
+    whole = (SHEETS / name).read_bytes()
+    rng = random.Random(1)
+    n_refused = 0
     for _ in range(150):
         content = io.BytesIO(whole)
         content.seek(rng.randrange(8, len(whole)))
-        content.truncate() if rng.random() < 0.2 else content.write(rng.randbytes(3))
+        if rng.random() < 0.2:
+            content.truncate()
+        else:
+            content.write(rng.randbytes(3))
         (tmp_path / name).write_bytes(content.getvalue())
-        n_refused += 1
-        with suppress(rw.InputError):
+        try:
             rw.read(tmp_path / name)
-            n_refused -= 1
+        except rw.InputError:
+            n_refused += 1
     assert 0 < n_refused < 150

@@ -35,7 +35,9 @@ def opened(browser, folder):
     context = browser.new_context(offline=True, bypass_csp=True)
 
     def opened():
-        page, requests, address = context.new_page(), [], (folder / "report.html").as_uri()
+        page = context.new_page()
+        requests = []
+        address = (folder / "report.html").as_uri()
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)
         assert [each for each in requests if not each.startswith("data:")] == [address]
@@ -60,7 +62,8 @@ def text_in_pictures(page):
 
 def test_assay_report_holds_results_plots_verdict_methods_and_data(run, opened):
     run(f"{LD50} --seed 7 --output out.csv")
-    page, written = opened(), pd.read_csv("out.csv").query("percent == 50")
+    page = opened()
+    written = pd.read_csv("out.csv").query("percent == 50")
     shown = [float(row[1].split()[0]) if "(" in row[1] else np.nan for row in rows(page, "#results")]
     np.testing.assert_allclose(shown, written["estimate"], rtol=0.005)
     assert page.locator("#curves figure").count() == 2
