@@ -9,7 +9,8 @@ from truths import likelihood, two_ways
 
 import reweigh as rw
 
-DOSES, DEAD = [0.002, 0.004, 0.006, 0.008, 0.01], [2, 9, 21, 32, 38]
+DOSES = [0.002, 0.004, 0.006, 0.008, 0.01]
+DEAD = [2, 9, 21, 32, 38]
 
 
 def assert_follows(draws, values, log_likelihood):
@@ -46,13 +47,15 @@ def test_a_range_finding_dose_leaves_the_slope_and_invents_no_difference():
 @pytest.mark.parametrize("far", [30, -999, 9999, 1e7])
 @pytest.mark.parametrize("slope", [0, 1.5])
 def test_a_far_value_leaves_the_slope(far, slope):
-    data, slopes = with_a_far_value(far, slope), np.linspace(-1, 4, 1001)
+    data = with_a_far_value(far, slope)
+    slopes = np.linspace(-1, 4, 1001)
     fit = rw.fit("y ~ x", data, family="binomial", seed=1)
     grid = logistic_grid(data.x, data.y.to_numpy(), 1, slopes, np.linspace(-1.2, 1.2, 31))
     assert_follows(fit.draws["x"], slopes, grid)
 
 
-NEAR, AFFECTED = [1, 2, 3, 4, 5], [3, 8, 15, 22, 27]
+NEAR = [1, 2, 3, 4, 5]
+AFFECTED = [3, 8, 15, 22, 27]
 
 
 @pytest.mark.parametrize("far", 10 ** np.arange(1.5, 6, 0.25))
@@ -75,15 +78,17 @@ def test_a_narrow_niche_keeps_its_curvature():
     y = np.random.default_rng(1).poisson(8 * np.exp(-50 * (x - 0.5) ** 2))
     fit = rw.fit("y ~ x + I(x**2)", {"x": x, "y": y}, family="poisson", seed=1)
     # Under a flat prior on the intercept, the counts are multinomial given their total.
-    squares, slopes = np.linspace(-110, -15, 200), np.linspace(-8, 8, 100)
+    squares = np.linspace(-110, -15, 200)
+    slopes = np.linspace(-8, 8, 100)
     eta = squares[:, None, None] * (x - 0.5) ** 2 + slopes[:, None] * (x - 0.5)
     assert_follows(fit.draws["I(x ** 2)"], squares, special.log_softmax(eta, axis=-1) @ y)
 
 
-def test_a_large_step_that_the_data_pin_down_is_kept():
+def test_a_large_difference_between_levels_that_the_data_pin_down_is_kept():
     fit = rw.fit("y ~ f", {"f": ["a", "b"], "y": [5, 9995]}, family="binomial", trials=10_000, seed=1)
     # Under flat priors, each level's chance is a beta.
-    exact, sd = 2 * (special.digamma(9995) - special.digamma(5)), np.sqrt(2 * special.polygamma(1, 5))
+    exact = 2 * (special.digamma(9995) - special.digamma(5))
+    sd = np.sqrt(2 * special.polygamma(1, 5))
     assert abs(fit.draws["f[T.b]"].mean() - exact) < 0.3 * sd
 
 
@@ -93,19 +98,18 @@ def test_one_row_without_an_event_shows_no_effect(rare, n_common):
     common = {str: "common", bool: False, float: 0.0}[type(rare[0])]
     data = {"f": [common] * n_common + rare, "y": np.append(np.arange(n_common) % 10 == 0, False)}
     fit = rw.fit("y ~ f", data, family="binomial", seed=1)
-    steps = np.linspace(-30, 30, 2001)
-    exact = special.softmax(stats.norm.logpdf(steps, 0, 3 * np.sqrt(2)) + special.log_expit(np.log(9) - steps))
+    gaps = np.linspace(-30, 30, 2001)
+    exact = special.softmax(stats.norm.logpdf(gaps, 0, 3 * np.sqrt(2)) + special.log_expit(np.log(9) - gaps))
     draws = fit.contrast({"f": rare}, {"f": [common]}, scale="link").draws
-    assert np.mean(draws > 0) == pytest.approx(exact[steps > 0].sum(), abs=0.07)
+    assert np.mean(draws > 0) == pytest.approx(exact[gaps > 0].sum(), abs=0.07)
     assert np.quantile(draws, 0.025) > -12
 
 
 def test_one_event_in_nine_rows_gives_its_level_no_absurd_line():
     x = np.append(np.tile(np.linspace(-2, 2, 10), 50), [-2, -1.95, -1, -0.5, 0, 0.5, 1, 1.5, 2])
     y = np.append(np.arange(500) // 10 % 10 == 0, np.arange(9) == 1)
-    fit = rw.fit(
-        "y ~ x * f", {"x": x, "y": y, "f": np.where(np.arange(509) < 500, "a", "b")}, family="binomial", seed=1
-    )
+    f = np.where(np.arange(509) < 500, "a", "b")
+    fit = rw.fit("y ~ x * f", {"x": x, "y": y, "f": f}, family="binomial", seed=1)
     # Under flat priors, both ends lie beyond -30.
     assert fit.draws[["f[T.b]", "x:f[T.b]"]].quantile(0.025).min() > -12
 
@@ -150,7 +154,7 @@ def test_the_reference_level_does_not_change_the_marginal_likelihood():
         assert abs(fit.log_marginal_likelihood - fits[0].log_marginal_likelihood) < 4.5 * error
 
 
-def test_a_flat_intercept_leaves_the_prior_of_a_step():
+def test_a_flat_intercept_leaves_the_prior_of_an_indicator():
     data = {"f": ["a", "b"], "y": [100, 0], "n": [1000, 1]}
     fit = rw.fit("y ~ f", data, family="binomial", trials="n", priors=rw.Priors(intercept=rw.Flat()), seed=1)
     low, high = fit.draws["f[T.b]"].quantile([0.025, 0.975])
@@ -179,20 +183,23 @@ def test_a_small_shape_that_the_data_pin_down_is_kept():
 
 @pytest.mark.parametrize("priors", [None, rw.Priors(coefficients=rw.Normal(0, 10))])
 def test_late_zeros_do_not_hide_the_spread_of_the_groups_decay(priors):
-    rates, x = -1.2 + 0.4 * stats.zscore(np.arange(8)), np.array([0, 1, 2, 4, 8, 24, 168, 720])
+    rates = -1.2 + 0.4 * stats.zscore(np.arange(8))
+    x = np.array([0, 1, 2, 4, 8, 24, 168, 720])
     data = {"y": np.exp(9 + np.outer(rates, x)).round().ravel(), "x": np.tile(x, 8), "g": np.repeat(range(8), 8)}
     fit = rw.fit("y ~ x + (x || g)", data, family="poisson", priors=priors, seed=1)
     # Such counts give the slopes all but exactly.
     sds = np.linspace(0.1, 5, 1000)
     exact = special.softmax(-7 * np.log(sds) - 8 * 0.4**2 / (2 * sds**2))
-    median, sd = np.interp(0.5, exact.cumsum(), sds), np.sqrt(np.cov(sds, aweights=exact, ddof=0))
+    median = np.interp(0.5, exact.cumsum(), sds)
+    sd = np.sqrt(np.cov(sds, aweights=exact, ddof=0))
     assert abs(fit.draws["sd(x|g)"].median() - median) < 0.5 * sd
 
 
 @pytest.mark.parametrize("priors", [None, rw.Priors(intercept=rw.Flat(), coefficients=rw.Flat())])
 def test_a_far_value_does_not_hide_the_spread_of_the_groups_slopes(priors):
     rng = np.random.default_rng(1)
-    groups, slopes = np.repeat(range(30), 20), 2 + 0.7 * stats.zscore(rng.normal(size=30))
+    groups = np.repeat(range(30), 20)
+    slopes = 2 + 0.7 * stats.zscore(rng.normal(size=30))
     x = rng.normal(size=600)
     data = pd.DataFrame({"x": x, "g": groups, "y": rng.binomial(50, special.expit(slopes[groups] * x))})
     data.loc[0, ["x", "y"]] = [9999, 50]

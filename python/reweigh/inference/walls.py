@@ -1,7 +1,10 @@
-"""Rows that bound the posterior on one side, and say nothing of the other.
+"""Walls: rows that bound the posterior on one side, and say nothing of the other.
 
-A row with no events, or nothing else, is content once its predictor is far enough out. If the row has a far value, it
-acts as a wall. A mode at the foot of that wall has a curvature that says nothing of how far the other side reaches.
+A row with no events, or with nothing but events, fits perfectly once its predictor is far enough out. If the row has a
+far value, a tiny change in a coefficient takes it from there to a hopeless fit, so it acts as a wall. At the foot of
+that wall, the mode's curvature says nothing of how far the other side reaches.
+
+Only the main predictor has walls in this sense, since it is the one whose direction of escape a family knows.
 """
 
 import numpy as np
@@ -12,20 +15,18 @@ from reweigh.inference.posterior import Gaussian
 from reweigh.model.data import Data
 from reweigh.model.model import Model
 
-# A row's log likelihood is far from quadratic over 5 units of its predictor.
+# Such a row is a wall if its predictor has an sd above 5, over which its log likelihood is far from quadratic.
 _WALL_VARIANCE = 25.0
-# At the foot of a steep wall, the curvature makes the variance look no larger than this.
+# At the foot of a steep wall, the wall's own curvature can make that variance look as small as this.
 _FOOT_VARIANCE = 4.0
-# Rows say next to nothing if their log likelihoods together fall short of a perfect fit by no more than this.
-_IDLE_MISFIT = 0.05
-# Far rows have set the units of a slope if its column is this many times as wide with them as without.
-_MOST_STRETCH = 3.0
+# A chunk of rows is cut as if it had at most this many columns, so that a wide design still gets long products.
+_MOST_COLUMNS_COUNTED = 50
 
 
 def find_walls(data: Data, columns: Floats, root: Floats, least_variance: float = _WALL_VARIANCE) -> Mask:
-    """Where the coefficients of `columns` have the covariance root root'."""
-    runs = blocks(data.n_rows, min(len(columns), 50))
-    variances = np.concatenate([np.square(root.T @ columns[:, run]).sum(axis=0) for run in runs])
+    """The rows that are walls, if the coefficients of some of the main `columns` have the covariance root root'."""
+    chunks = blocks(data.n_rows, min(len(columns), _MOST_COLUMNS_COUNTED))
+    variances = np.concatenate([np.square(root.T @ columns[:, rows]).sum(axis=0) for rows in chunks])
     is_wall: Mask = variances > least_variance
     if is_wall.any():
         is_wall &= data.family.escape(data.observations.response, data.observations.trials) != 0
@@ -33,39 +34,20 @@ def find_walls(data: Data, columns: Floats, root: Floats, least_variance: float 
 
 
 def walls_at(model: Model, normal: Gaussian, least_variance: float = _WALL_VARIANCE) -> Mask:
-    root = model.parameters.main.basis @ normal.root[model.parameters.run_of(model.parameters.main)]
+    """The rows that are walls under a normal approximation to all parameters."""
+    main = model.parameters.main
+    root = main.basis @ normal.root[model.parameters.run_of(main)]
     return find_walls(model.data, model.data.main.design, root, least_variance)
 
 
 def may_have_walls(model: Model, normal: Gaussian) -> bool:
+    """Whether any row could be a wall, even if the normal approximation was taken at its foot."""
     return bool(walls_at(model, normal, _FOOT_VARIANCE).any())
-
-
-def _idle_rows(latent: Latent) -> Mask:
-    misfits = -latent.row_log_likelihoods()[:, 0]
-    near = np.flatnonzero(misfits < _IDLE_MISFIT)
-    near = near[misfits[near].argsort()]
-    is_idle = np.zeros(len(misfits), dtype=bool)
-    is_idle[near[misfits[near].cumsum() < _IDLE_MISFIT]] = True
-    return is_idle
-
-
-def near_weights(latent: Latent) -> Floats | None:
-    """Weights without the rows that the mode predicts with near certainty; or None, if those are none or all."""
-    is_idle = _idle_rows(latent)
-    weights = latent.model.data.observations.trials * ~is_idle
-    return weights / weights.sum() if is_idle.any() and weights.any() else None
-
-
-def is_stretched(columns: Floats, near: Floats) -> bool:
-    """Whether far rows have set the units of some columns, each of which has a root mean square of 1 with them."""
-    narrowest = np.linalg.svd(columns * np.sqrt(near), compute_uv=False)[-1]
-    # Rounding error is no spread at all.
-    return bool(1e-10 < narrowest < 1 / _MOST_STRETCH)
 
 
 def without_walls(latent: Latent) -> Gaussian:
     """The normal approximation to what the other rows say. Walls only cut pieces off it, so it makes a proposal."""
     model = latent.model
     is_wall = walls_at(model, latent.normal())
-    return Latent.of(Model(model.data.take(~is_wall), model.parameters), latent.point).at_peak().normal()
+    other_rows = Model(model.data.take(~is_wall), model.parameters)
+    return Latent.of(other_rows, latent.point).at_peak().normal()
