@@ -84,6 +84,17 @@ def fit(
     return Fit(recipe, model, _warned(posterior))
 
 
+def _read_start(start: ArrayLike | Mapping[str, float]) -> tuple[list[str], Floats]:
+    """The names of a density's parameters, and the point to start from."""
+    values = list(start.values()) if isinstance(start, Mapping) else start
+    point = np.atleast_1d(as_floats(values, "start"))
+    if point.ndim != 1 or not 0 < len(point) <= MOST_OWN_PARAMETERS or not np.isfinite(point).all():
+        raise InputError(f"start must be one point: 1 to {MOST_OWN_PARAMETERS} finite numbers.")
+    if isinstance(start, Mapping):
+        return [str(name) for name in start], point
+    return [f"x{at}" for at in range(len(point))], point
+
+
 def approximate(
     log_density: Callable[[Floats], ArrayLike],
     start: ArrayLike | Mapping[str, float],
@@ -102,10 +113,7 @@ def approximate(
     options = Options.checked(method, draws, seed, proposal, axes)
     if not callable(log_density):
         raise InputError(f"log_density must be a function of points x parameters, not {type(log_density).__name__}.")
-    point = np.atleast_1d(as_floats(list(start.values()) if isinstance(start, Mapping) else start, "start"))
-    if point.ndim != 1 or not 0 < len(point) <= MOST_OWN_PARAMETERS or not np.isfinite(point).all():
-        raise InputError(f"start must be one point: 1 to {MOST_OWN_PARAMETERS} finite numbers.")
-    names = [str(name) for name in start] if isinstance(start, Mapping) else [f"x{at}" for at in range(len(point))]
+    names, point = _read_start(start)
     return Approximation(names, _warned(infer_custom(log_density, point, names, options)))
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import reweigh as rw
+from reweigh.inference.findings import ProblemKind, StepKind
 
 
 def log_gamma(points):
@@ -45,7 +46,7 @@ def test_the_normal_approximation_is_exact_for_a_normal(mean, log_sd, cor):
 
 def test_a_curved_density_is_repaired():
     result = rw.approximate(banana, [0.3, 0.3], draws=20_000, seed=1)
-    assert any(step.startswith("Left") for step in result.diagnostics.steps)
+    assert result.diagnostics.steps[0].kind is StepKind.LEFT_PROPOSAL
     assert_follows(result.draws["x0"], stats.norm())
     assert_follows(result.draws["x1"] - result.draws["x0"] ** 2, stats.norm(0, 0.6))
 
@@ -64,7 +65,7 @@ def test_a_proposal_with_light_tails_trips_pareto_k():
 
     diagnostics = rw.approximate(wide, np.zeros(5), "importance", proposal="normal", seed=1).diagnostics
     assert not diagnostics.ok
-    assert any("Pareto k" in problem for problem in diagnostics.problems)
+    assert any(problem.kind is ProblemKind.HIGH_PARETO_K for problem in diagnostics.problems)
 
 
 def test_uneven_weights_trip_the_ess():
@@ -72,7 +73,8 @@ def test_uneven_weights_trip_the_ess():
         return -(points**2 / 200 + points**4).sum(axis=1)
 
     diagnostics = rw.approximate(flat_topped, [0.1], "importance", proposal="normal", seed=1).diagnostics
-    assert diagnostics.problems == ("the ESS is below 1,000",)
+    (problem,) = diagnostics.problems
+    assert (problem.kind, problem.data["goal"]) == (ProblemKind.LOW_ESS, 1000)
 
 
 def test_the_grid_notices_mass_cut_off_and_coarse_cells():
@@ -81,8 +83,9 @@ def test_the_grid_notices_mass_cut_off_and_coarse_cells():
 
     assert grid(np.linspace(-5, 5, 60)).diagnostics.ok
     (problem,) = grid(np.linspace(-5, 2, 100)).diagnostics.problems
-    assert "cut off at the upper edge of x0" in problem
-    assert grid(np.linspace(-5, 5, 8)).diagnostics.problems == ("the grid is too coarse along x0",)
+    assert (problem.kind, problem.data["side"], problem.data["axis"]) == (ProblemKind.MASS_CUT_OFF, "upper", "x0")
+    (problem,) = grid(np.linspace(-5, 5, 8)).diagnostics.problems
+    assert (problem.kind, problem.data["axis"]) == (ProblemKind.COARSE_GRID, "x0")
 
 
 def test_grid_draws_are_jittered_within_uneven_cells():
@@ -123,6 +126,17 @@ def test_bad_input(density, options, message):
         rw.approximate(density, [1.0], seed=1, **options)
 
 
+def test_an_error_in_the_density_itself_reaches_the_user():
+    def fails_on_many_points(points):
+        if len(points) > 100:
+            raise ZeroDivisionError
+        return log_gamma(points)
+
+    with pytest.raises(ZeroDivisionError):
+        rw.approximate(fails_on_many_points, [1.0], seed=1)
+
+
 def test_a_density_of_one_parameter_may_return_a_column():
-    column, vector = (rw.approximate(each, 0.0, seed=1) for each in (lambda p: -(p**2), lambda p: -(p[:, 0] ** 2)))
+    column = rw.approximate(lambda p: -(p**2), 0.0, seed=1)
+    vector = rw.approximate(lambda p: -(p[:, 0] ** 2), 0.0, seed=1)
     assert column.draws.equals(vector.draws)

@@ -1,3 +1,5 @@
+"""The effective sample size, of resampled draws and of chains."""
+
 import arviz
 import numpy as np
 from cases import case

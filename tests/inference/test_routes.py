@@ -1,6 +1,7 @@
 """The choice of route, its repairs, and agreement between routes."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,24 +12,55 @@ from scipy import special, stats
 
 import reweigh as rw
 from reweigh.inference import routes
-from reweigh.inference.nuts import chains, runs
-from reweigh.inference.quadrature import route, rules
+from reweigh.inference.findings import ProblemKind, Route, StepKind
+from reweigh.inference.importance.adaptive import adaptive_importance
+from reweigh.inference.importance.target import Target
+from reweigh.inference.latent import Latent
+from reweigh.inference.nuts import bridge, chains, runs
+from reweigh.inference.options import Options
+from reweigh.inference.quadrature import nodes, rules
+from reweigh.model.default_priors import complete
+from reweigh.model.families import family_named
+from reweigh.model.model import Model
+from reweigh.model.recipe import bind
 
 NORMAL_PRIORS = rw.Priors(
     intercept=rw.Normal(1, 2), coefficients=rw.Normal(0, 3), sd=rw.Exponential(1), sigma=rw.Exponential(1)
 )
+# Its steps are so long that most trajectories diverge.
+CARELESS = chains.Tuning(warmup=100, target_accept=0.05, turn=np.pi, most_divergent=0.001, budget=200)
+# Its trajectories are so short that it runs out of gradients at once.
+FEEBLE = replace(chains.TUNINGS[0], target_accept=0.999, turn=0.1, budget=1)
+ZEROS_AND_A_NINE = {"formula": "y ~ x", "data": {"y": [0, 0, 0, 9], "x": [0, 0, 0, 1]}, "family": "poisson"}
+
+
+def recipe_and_model(formula, data, family, link=None, trials=None, priors=None):
+    recipe, numbers = bind(formula, data, family_named(family, link), trials)
+    return recipe, Model(numbers, complete(priors or rw.Priors(), numbers, recipe))
+
+
+def model_of(problem):
+    _, model = recipe_and_model(**problem)
+    return model
+
+
+def kinds(findings):
+    return [each.kind for each in findings]
 
 
 def layout(n_rows, n_a, n_b, seed):
+    """Rows in two crossed factors, a predictor with effects of both, and the generator to draw a response with."""
     rng = np.random.default_rng(seed)
     data = pd.DataFrame(
         {"x": rng.standard_normal(n_rows), "a": np.arange(n_rows) % n_a, "b": rng.permutation(n_rows) % n_b}
     )
-    return data, 0.5 * data.x + rng.normal(0, 1, n_a)[data.a] + rng.normal(0, 0.7, n_b)[data.b], rng
+    eta = 0.5 * data.x + rng.normal(0, 1, n_a)[data.a] + rng.normal(0, 0.7, n_b)[data.b]
+    return data, eta, rng
 
 
 def assert_agree(first, second):
-    a, b = first.summary(effects=True), second.summary(effects=True)
+    a = first.summary(effects=True)
+    b = second.summary(effects=True)
     assert (np.abs(a["mean"] - b["mean"]) < 4.8 * np.hypot(a["mcse"], b["mcse"])).all()
     assert_allclose(a["sd"], b["sd"], rtol=0.2)
     error = np.hypot(first.log_marginal_likelihood_mcse, second.log_marginal_likelihood_mcse)
@@ -92,7 +124,7 @@ def test_importance_sampling_and_nuts_agree(family, terms):
 
 
 def test_large_crossed_factors_match_the_exact_conditional():
-    # Too much fill for an exact factor. Tight priors pin the sds, so the rest is normal in closed form.
+    # Too much fill for an exact Cholesky root. Tight priors pin the sds, so the rest is normal in closed form.
     data, eta, rng = layout(3000, 400, 300, seed=3)
     data["y"] = eta + rng.standard_normal(3000)
     priors = rw.Priors(intercept=rw.Flat(), coefficients=rw.Flat(), sd=rw.Normal(1, 1e-3), sigma=rw.Normal(1, 1e-3))
@@ -118,62 +150,123 @@ def test_conditional_effects_are_exact_where_they_are_far_from_normal():
     assert_allclose(fit.effect_means("g")[0], mass @ u / mass.sum(), rtol=2e-3)
 
 
-def test_too_few_nodes_trip_the_quadrature_check(monkeypatch):
-    monkeypatch.setitem(rules.MOST_NODES, 1, 7)
-    diagnostics = rw.fit(**case("toenail"), method="importance", seed=1).diagnostics
-    assert diagnostics.pareto_k < 0.7
-    assert any("quadrature" in problem for problem in diagnostics.problems)
+def beyond_quadrature():
+    """Under a huge sd, a group of all or no events has a wall on one side and a long tail on the other."""
+    groups = np.arange(120) // 3
+    priors = rw.Priors(intercept=rw.Normal(0, 10), sd=rw.Normal(20, 2))
+    return {"formula": "y ~ (1 | g)", "data": {"y": groups % 2, "g": groups}, "family": "binomial", "priors": priors}
 
 
-def test_auto_changes_route_where_quadrature_cannot_cope(monkeypatch):
-    monkeypatch.setitem(rules.MOST_NODES, 1, 4)
-    diagnostics = rw.fit(**case("toenail"), draws=400, seed=1).diagnostics
+def test_too_few_nodes_trip_the_quadrature_check():
+    with pytest.warns(rw.DataWarning):
+        diagnostics = rw.fit(**beyond_quadrature(), method="importance", seed=1).diagnostics
+    assert kinds(diagnostics.problems) == [ProblemKind.QUADRATURE_ERROR]
+
+
+def test_auto_changes_route_where_quadrature_cannot_cope():
+    diagnostics = rw.fit(**beyond_quadrature(), draws=400, seed=1).diagnostics
     assert (diagnostics.ok, diagnostics.method) == (True, "nuts")
-    assert "quadrature nodes leave an error" in diagnostics.steps[0]
+    assert diagnostics.steps[0].route is Route.QUADRATURE
+    assert kinds(diagnostics.steps[0].problems) == [ProblemKind.TOO_FEW_NODES]
 
 
-def test_nodes_are_added_when_the_draws_need_them(monkeypatch):
-    first_choice = route._nodes_and_peak
-    monkeypatch.setattr(route, "_nodes_and_peak", lambda *each: (rules.Choice(7, 0, 0), first_choice(*each)[1]))
-    diagnostics = rw.fit(**case("toenail"), seed=1).diagnostics
-    assert "At those draws, more nodes changed the density." in diagnostics.steps
-    assert diagnostics.quadrature_error < 0.02
+def test_nodes_are_added_when_the_draws_need_them():
+    model = model_of(case("toenail"))
+    laplace = routes.infer(model, Options(seed=1)).laplace
+    counts = []
+    steps = []
+
+    def sample(n_nodes):
+        counts.append(n_nodes)
+        target = Target(partial(rules.log_posterior, model, n_nodes), model.named_values, model.parameters.skews())
+        return adaptive_importance(target, laplace, 4000, np.random.default_rng(1), [])
+
+    def check(posterior, n_nodes):
+        return rules.Probes(model, posterior.points[: nodes.N_CHECKS]).fewest_nodes(0.016, n_nodes)
+
+    posterior = nodes.with_enough_nodes(sample, check, 7, 1, steps).judged(0.016)
+    assert kinds(steps) == [StepKind.ADDED_NODES]
+    assert counts == [7, posterior.n_nodes]
+    assert posterior.diagnostics.ok
+    assert posterior.diagnostics.quadrature_error < 0.016
 
 
-def test_long_steps_trip_the_divergence_check_and_are_repaired(monkeypatch):
-    options = {
-        "formula": "y ~ x",
-        "data": {"y": [0, 0, 0, 9], "x": [0, 0, 0, 1]},
-        "family": "poisson",
-        "method": "nuts",
-        "seed": 1,
-    }
-    careless = chains.Tuning(100, 0.05, np.pi, 0.001, 200)
-    monkeypatch.setattr(routes, "TUNINGS", (careless, *chains.TUNINGS[1:]))
-    repaired = rw.fit(**options).diagnostics
+def test_a_climb_is_not_fooled_by_one_rule_that_agrees_by_chance():
+    evaluated = []
+
+    def evaluate(n_nodes):
+        evaluated.append(n_nodes)
+        return np.array([{3: 1.0, 4: 2.0, 5: 1.0}.get(n_nodes, 0.0)])
+
+    assert rules.climb(rules.rungs(1), evaluate, np.array_equal).n_nodes == 3
+    evaluated.clear()
+    top = rules.climb(rules.rungs(1, checks_twice=True), evaluate, np.array_equal)
+    assert (top.n_nodes, top.is_settled) == (7, True)
+    assert sorted(evaluated) == [3, 4, 5, 7, 9, 12]
+
+
+def test_coefficients_may_have_a_skew():
+    # A flat prior on the log rate gives rate ~ Gamma(4, 3), whose cube root is nearly normal.
+    priors = rw.Priors(intercept=rw.Flat())
+    model = model_of({"formula": "y ~ 1", "data": {"y": [0, 1, 3]}, "family": "poisson", "priors": priors})
+    latent = Latent.of(model)
+    laplace = latent.normal()
+    target = Target(
+        partial(rules.log_posterior, model, 1), model.named_values, np.full(1, 1 / 3), latent.funnel(laplace)
+    )
+    posterior = adaptive_importance(target, laplace, 40_000, np.random.default_rng(1), [])
+    assert stats.kstest(np.exp(posterior.parameters[0]), stats.gamma(4, scale=1 / 3).cdf).statistic < 2.2 / 100
+
+
+def test_the_search_for_the_scales_peak_leaves_its_start_alone():
+    start = Latent.of(model_of(case("cbpp")))
+    point = start.point
+    peak = start.at_peak()
+    assert_allclose(start.point, point, rtol=0)
+    assert peak.log_density(peak.scales.mean[None]) > start.log_density(start.scales.mean[None])
+    assert start.at_peak() is peak
+    assert peak.at_peak() is peak
+
+
+def test_long_steps_trip_the_divergence_check_and_are_repaired():
+    model = model_of(ZEROS_AND_A_NINE)
+    repaired = routes.infer(model, Options("nuts", seed=1, tunings=(CARELESS, *chains.TUNINGS[1:]))).diagnostics
     assert repaired.ok
-    assert "diverged" in repaired.steps[0]
-    monkeypatch.setattr(routes, "TUNINGS", (careless,))
-    assert any("diverged" in problem for problem in rw.fit(**options).diagnostics.problems)
+    assert repaired.steps[0].kind is StepKind.LEFT_TUNING
+    assert ProblemKind.DIVERGENCES in kinds(repaired.steps[0].problems)
+    unrepaired = routes.infer(model, Options("nuts", seed=1, tunings=(CARELESS,))).diagnostics
+    assert ProblemKind.DIVERGENCES in kinds(unrepaired.problems)
 
 
-def move_the_last_chains(monkeypatch, is_moved, count):
-    take = chains.Chains.take
+def check_with_chains_moved(problem, is_moved, count):
+    """The diagnostics of sound chains, the last `count` of which are moved by 2 in some coordinates."""
 
-    def moved(self, coordinates, picks=None):
-        picks = np.arange(self.n_draws) if picks is None else picks
-        is_last = picks >= (self.COUNT - count) * self.length
-        return take(self, coordinates, picks) + 2 * np.outer(is_moved(coordinates), is_last)
+    class Moved(chains.Chains):
+        def take(self, coordinates, picks=None):
+            if picks is None:
+                picks = np.arange(self.n_draws)
+            is_last = picks >= (self.COUNT - count) * self.length
+            return super().take(coordinates, picks) + 2 * np.outer(is_moved(coordinates), is_last)
 
-    monkeypatch.setattr(chains.Chains, "take", moved)
+    latent = Latent.of(model_of(problem)).at_peak()
+    tuning = replace(chains.TUNINGS[1], budget=chains.TUNINGS[0].budget)
+    moved = Moved(latent.whitened(1), tuning, 1, report=lambda _: None)
+    return runs.sample(latent, moved, 4000).diagnostics
 
 
-def test_one_chain_in_another_mode_trips_rhat_and_ends_in_an_error(monkeypatch):
-    move_the_last_chains(monkeypatch, lambda coordinates: coordinates >= 0, 1)
-    monkeypatch.setattr(routes, "TUNINGS", chains.TUNINGS[:1] * 2)
-    with pytest.raises(rw.FitError, match=r"R-hat.*Drop slopes or factors") as caught:
-        rw.fit(**case("salamander"), seed=1)
-    assert caught.value.diagnostics.rhat > 1.01
+def test_one_chain_in_another_mode_trips_rhat():
+    diagnostics = check_with_chains_moved(case("salamander"), lambda coordinates: coordinates >= 0, 1)
+    assert ProblemKind.HIGH_RHAT in kinds(diagnostics.problems)
+    assert diagnostics.rhat > 1.01
+
+
+def test_chains_that_fail_with_every_tuning_end_in_an_error():
+    with pytest.raises(rw.FitError, match="Drop slopes or factors") as caught:
+        routes.infer(model_of(case("salamander")), Options(seed=1, tunings=(FEEBLE, FEEBLE)))
+    diagnostics = caught.value.diagnostics
+    assert [step.route for step in diagnostics.steps] == [Route.SHORT_NUTS, Route.NUTS]
+    assert ProblemKind.HIGH_RHAT in kinds(diagnostics.problems)
+    assert diagnostics.rhat > 1.01
 
 
 def test_the_joint_normal_approximation_is_flagged():
@@ -198,22 +291,22 @@ def test_a_grid_refuses_effects_that_it_cannot_integrate(terms):
         rw.fit(f"y ~ {terms}", data.assign(y=eta), family="gaussian", method="grid")
 
 
-def test_one_effect_on_which_the_chains_disagree_trips_rhat(monkeypatch):
-    move_the_last_chains(monkeypatch, lambda coordinates: coordinates == 0, 4)
-    monkeypatch.setattr(routes, "TUNINGS", chains.TUNINGS[:1])
-    monkeypatch.setattr(runs, "MOST_RHAT", np.inf)
-    problems = rw.fit(**case("cbpp"), method="nuts", seed=1).diagnostics.problems
-    assert any("R-hat" in problem for problem in problems)
+def test_one_effect_on_which_the_chains_disagree_trips_rhat():
+    diagnostics = check_with_chains_moved(case("cbpp"), lambda coordinates: coordinates == 0, 4)
+    assert diagnostics.rhat <= 1.01
+    assert ProblemKind.HIGH_RHAT in kinds(diagnostics.problems)
 
 
 @pytest.mark.parametrize(("family", "terms"), [("gaussian", "(1 | a) + (1 | b)"), ("poisson", "(1 + x | a)")])
-def test_a_short_run_of_nuts_comes_first_and_gives_way_to_integration(monkeypatch, family, terms):
+def test_a_short_run_of_nuts_comes_first_and_gives_way_to_integration(family, terms):
     data, eta, rng = layout(400, 20, 16, seed=3)
     data["y"] = rng.poisson(np.exp(eta / 2))
     first = rw.fit(f"y ~ x + {terms}", data, family=family, seed=1)
-    assert first.diagnostics.steps[0].startswith(("NUTS", "Left a short run of NUTS"))
-    monkeypatch.setattr(routes, "TUNINGS", (replace(chains.TUNINGS[0], target_accept=0.999, turn=0.1, budget=1),))
-    second = rw.fit(f"y ~ x + {terms}", data, family=family, seed=1)
+    opening = first.diagnostics.steps[0]
+    assert opening.kind is StepKind.TUNING_PASSED or opening.route is Route.SHORT_NUTS
+    recipe, model = recipe_and_model(f"y ~ x + {terms}", data, family)
+    second = rw.Fit(recipe, model, routes.infer(model, Options(seed=1, tunings=(FEEBLE,))))
+    assert second.diagnostics.steps[0].route is Route.SHORT_NUTS
     assert second.diagnostics.method == "importance"
     assert_agree(first, second)
 
@@ -229,8 +322,14 @@ def test_a_large_level_has_its_exact_conditional_in_every_run_of_draws():
 
 
 def test_chains_hold_no_more_than_the_limit_on_a_matrix(monkeypatch):
-    held, lengthen = [], chains.Chains.lengthen
-    monkeypatch.setattr(chains.Chains, "lengthen", lambda self, count: held.append(count) or lengthen(self, count))
+    held = []
+    lengthen = chains.Chains.lengthen
+
+    def noting_length(self, length):
+        held.append(length)
+        lengthen(self, length)
+
+    monkeypatch.setattr(chains.Chains, "lengthen", noting_length)
     # Toenail has 294 effects and 4 coefficients, and mixes slowly.
     monkeypatch.setattr("reweigh.arrays.MOST_MATRIX_CELLS", 1600 * 298)
     assert rw.fit(**case("toenail"), method="nuts", draws=20, seed=1).diagnostics.ok
@@ -240,17 +339,15 @@ def test_chains_hold_no_more_than_the_limit_on_a_matrix(monkeypatch):
         rw.fit(**case("toenail"), method="nuts", draws=20, seed=1)
 
 
-def test_a_bridge_on_divergent_chains_states_no_error(monkeypatch):
-    data = {"y": [0, 0, 0, 9], "x": [0, 0, 0, 1]}
-    fit = rw.fit("y ~ x", data, family="poisson", method="nuts", seed=1)
-    monkeypatch.setattr("reweigh.inference.nuts.bridge.TUNINGS", [chains.Tuning(100, 0.05, np.pi, 0.001, 200)] * 2)
-    assert fit.log_marginal_likelihood_mcse == np.inf
+def test_a_bridge_on_divergent_chains_states_no_error():
+    assert bridge.log_marginal_likelihood(model_of(ZEROS_AND_A_NINE), 4000, 1, tunings=[CARELESS] * 2).mcse == np.inf
 
 
 @pytest.mark.parametrize("method", ["auto", "importance"])
 def test_more_columns_than_rows_match_the_closed_form_given_sigma(method):
     rng = np.random.default_rng(1)
-    design, y = rng.normal(size=(40, 100)), rng.normal(0, 12, 40)
+    design = rng.normal(size=(40, 100))
+    y = rng.normal(0, 12, 40)
     data = {f"x{at}": column for at, column in enumerate(design.T)} | {"y": y}
     formula = "y ~ 0 + " + " + ".join(list(data)[:-1])
     priors = rw.Priors(coefficients=rw.Normal(0, 1), sigma=rw.Exponential(0.2))

@@ -1,8 +1,8 @@
 """The fast route, for one assay without blocks: a single run of importance sampling, from a good first guess."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
+from enum import StrEnum
 from functools import partial
 
 import numpy as np
@@ -13,14 +13,18 @@ from reweigh.dose.assay import Assay
 from reweigh.dose.density import Density
 from reweigh.dose.draws import Draws, Settings
 from reweigh.dose.prior import MORTALITY, POSITION
+from reweigh.errors import FitError
+from reweigh.inference.fallback import Candidate, first_accepted
+from reweigh.inference.findings import Problem, ProblemKind
 from reweigh.inference.importance.adaptive import adaptive_importance
 from reweigh.inference.importance.target import RouteError, Target
 from reweigh.inference.mode import find_mode
 from reweigh.inference.posterior import Gaussian, Posterior
 from reweigh.inference.quadrature import rules
+from reweigh.inference.quadrature.nodes import N_CHECKS, with_enough_nodes
 from reweigh.model.families.links import INVERSE_LINKS
 
-_FIRST_NODES, _N_CHECKS = 4, 48
+_FIRST_NODES = 4
 _TRIAL_SCATTERS = np.outer([-1, 1], np.geomspace(0.01, 3.5, 16)).ravel()
 _SOME_SCATTER = 0.5
 # An assay's points cost less than a second batch of them does, so the first is large enough for most.
@@ -116,20 +120,33 @@ def _from_large_sd(density: Density, assay: Assay) -> Start:
     return density, Gaussian(np.array(mean), np.diag(sds))
 
 
-def _starts(density: Density, assay: Assay) -> list[Callable[[Density, Assay], Start]]:
+class _Route(StrEnum):
+    FROM_MODE = "the start at the mode"
+    FROM_PRIOR = "the start from the prior"
+    FROM_LARGE_SD = "the start at a large sd"
+
+
+_STARTS = {_Route.FROM_MODE: _from_mode, _Route.FROM_PRIOR: _from_prior, _Route.FROM_LARGE_SD: _from_large_sd}
+
+
+def _routes(density: Density, assay: Assay) -> list[_Route]:
     """The most promising first."""
     if uniform_side(assay):
-        return [_from_prior, _from_mode]
-    return [_from_mode, _from_large_sd, _from_prior] if density.split else [_from_mode, _from_prior]
+        return [_Route.FROM_PRIOR, _Route.FROM_MODE]
+    if density.split:
+        return [_Route.FROM_MODE, _Route.FROM_LARGE_SD, _Route.FROM_PRIOR]
+    return [_Route.FROM_MODE, _Route.FROM_PRIOR]
 
 
-def _nodes_needed(density: Density, posterior: Posterior, n_nodes: int, n_draws: int) -> int:
+def _nodes_needed(density: Density, n_draws: int, posterior: Posterior, n_nodes: int) -> rules.Choice | None:
     """Quadrature may add an error of half the Monte Carlo error. The draws without row effects have none."""
+    if not posterior.diagnostics.ok:
+        return None
     rows = (posterior.parameters[2] > 0).nonzero()[0]
     if not len(rows):
-        return n_nodes
+        return None
     allowed = 0.5 * math.sqrt(len(posterior.points) / len(rows) / n_draws)
-    checks = density.kernel_points(*posterior.parameters[:, rows[:_N_CHECKS]])
+    checks = density.kernel_points(*posterior.parameters[:, rows[:N_CHECKS]])
     parts = [(density.scattered, checks)]
     if density.split:
         is_split = density.is_split(checks)
@@ -138,34 +155,37 @@ def _nodes_needed(density: Density, posterior: Posterior, n_nodes: int, n_draws:
         if len(points):
             choice = rules.Probes(model, points).fewest_nodes(allowed, n_nodes)
             if not choice.spread <= allowed:
-                raise RouteError(f"more quadrature nodes change the log density by {choice.spread:.2g}")
+                raise RouteError(Problem.of(ProblemKind.QUADRATURE_ERROR, error=choice.spread))
             n_nodes = choice.n_nodes
-    return n_nodes
+    return choice
 
 
-def _posterior(density: Density, guess: Gaussian, settings: Settings, rng: np.random.Generator) -> Posterior:
-    n_nodes, skews = _FIRST_NODES, np.zeros(len(guess.mean))
+def _posterior(
+    route: _Route, density: Density, assay: Assay, settings: Settings, rng: np.random.Generator
+) -> Posterior:
+    density, guess = _STARTS[route](density, assay)
+    skews = np.zeros(len(guess.mean))
     skews[2:-1] = _MORTALITY_SKEW
-    while True:
+
+    def with_nodes(n_nodes: int) -> Posterior:
         target = Target(partial(density, n_nodes), density.parameters, skews)
-        posterior = adaptive_importance(target, guess, settings.n_sampled, rng, [], _FIRST_BATCH)
-        if not posterior.diagnostics.ok:
-            raise RouteError("; ".join(posterior.diagnostics.problems))
-        if (needed := _nodes_needed(density, posterior, n_nodes, settings.n_draws)) == n_nodes:
-            return posterior
-        n_nodes = min(rules.finer(needed, 1), rules.MOST_NODES[1])
+        return adaptive_importance(target, guess, settings.n_sampled, rng, [], _FIRST_BATCH)
+
+    check = partial(_nodes_needed, density, settings.n_draws)
+    return with_enough_nodes(with_nodes, check, _FIRST_NODES, width=1, steps=[]).posterior
 
 
 def sample(assay: Assay, settings: Settings, seed: int) -> Draws | None:
     """Draws that pass the engine's checks, if any start leads to some."""
     density, rng = Density.of(assay, settings), seeds.generator(seed, "direct")
-    for start in _starts(density, assay):
-        try:
-            posterior = _posterior(*start(density, assay), settings, rng)
-        except (ArithmeticError, np.linalg.LinAlgError):
-            continue
-        position, steepness, sd, *logit = posterior.parameters
-        zeros = np.zeros(settings.n_sampled)
-        mortality = INVERSE_LINKS["logit"](logit[0]) if logit else zeros
-        return Draws(position, steepness, mortality, np.maximum(sd, 0), zeros, posterior.diagnostics.ess)
-    return None
+    candidates = (
+        Candidate(route, partial(_posterior, route, density, assay, settings, rng)) for route in _routes(density, assay)
+    )
+    try:
+        posterior = first_accepted(candidates, [], remedy=lambda: "")
+    except FitError:
+        return None
+    position, steepness, sd, *logit = posterior.parameters
+    zeros = np.zeros(settings.n_sampled)
+    mortality = INVERSE_LINKS["logit"](logit[0]) if logit else zeros
+    return Draws(position, steepness, mortality, np.maximum(sd, 0), zeros, posterior.diagnostics.ess)

@@ -12,6 +12,7 @@ from reweigh.dose.draws import SURE, Settings
 from reweigh.dose.prior import CurvePrior
 from reweigh.dose.reading import Assays
 from reweigh.errors import FitError, InputError
+from reweigh.inference.findings import Problem
 from reweigh.inference.posterior import Diagnostics
 
 # Each assay's mortality is one more parameter that the engine must find the scale of, which is far slower.
@@ -76,7 +77,7 @@ def _join(assays: Assays, curves: Curves, spread: float, settings: Settings, see
                 raise FitError(
                     f"The joint posterior could not be sampled reliably ({error}). "
                     "Fit the curves without parallel=True, or fewer at a time.",
-                    Diagnostics("none", 0.0, (str(error),)),
+                    Diagnostics("none", 0.0, (Problem.of_error(error),)),
                 ) from None
             shared = is_clear
             continue

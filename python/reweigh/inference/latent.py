@@ -171,7 +171,7 @@ class Latent:
 
     def funnel(self, normal: Gaussian) -> Funnel:
         """About the mean of a normal approximation to all parameters."""
-        spreads = np.sqrt(normal.covariance.diagonal()[self.model.parameters.n_coefficients :])
+        spreads = np.sqrt(normal.covariance.diagonal()[self.model.parameters.scale_run])
         return Funnel.measure(lambda scales: self.kernel.mode(scales.tolist(), self.mode)[1], normal.mean, spreads)
 
     def whitened(self, seed: int, scales: Gaussian | None = None) -> _core.Whitened:
@@ -188,6 +188,11 @@ class Latent:
     def points(self, rows: Floats) -> Floats:
         """The model's points, from rows that hold the latent vector and then the scales."""
         return np.ascontiguousarray(rows[:, self.n_effects :])
+
+    @property
+    def point_positions(self) -> Ints:
+        """Where the model's point lies in such a row."""
+        return self.n_effects + np.arange(len(self.model.names))
 
     def effects(self, take: Callable[[Ints], Floats]) -> list[Floats]:
         """Each term's effects, as levels x width x draws. `take` gives the draws at positions in the latent vector."""

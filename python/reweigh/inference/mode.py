@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reweigh.arrays import Floats, Ints
+from reweigh.inference.findings import Problem, ProblemKind
 from reweigh.inference.importance.target import LogDensity, RouteError
 from reweigh.inference.posterior import Gaussian
 
@@ -109,7 +110,7 @@ class Search(NamedTuple):
         spacing, tolerance = self.precision
         values = log_density(point + _stencil(len(point), spacing).offsets @ self.root.T)
         if not math.isfinite(values[0]):
-            raise RouteError("the density is zero, or cannot be computed, at the starting point")
+            raise RouteError(Problem.of(ProblemKind.ZERO_AT_START))
         if not np.isfinite(values).all():
             return self._backed_off(log_density)
 
@@ -131,7 +132,7 @@ class Search(NamedTuple):
         if is_near and decrement < tolerance:
             return self._next(point + step, root, self.n_edges, is_settled=True)
         if not np.abs(root).max() < self.widest:
-            raise RouteError("the density has no peak, so it is probably improper")
+            raise RouteError(Problem.of(ProblemKind.NO_PEAK))
 
         reached = np.fmax(log_density(point + _STEP_LENGTHS[:, None] * step), -math.inf)
         highest = reached.max()

@@ -1,20 +1,20 @@
-"""What the user asked of inference, and the methods that work on any target."""
+"""What the user asked of inference."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from reweigh import seeds
 from reweigh.errors import InputError, require_choice, whole_number
-from reweigh.inference.importance import grid, normal
-from reweigh.inference.importance.adaptive import adaptive_importance
-from reweigh.inference.importance.target import Target
-from reweigh.inference.posterior import Gaussian, Posterior
+from reweigh.inference.findings import Step
+from reweigh.inference.nuts.chains import TUNINGS, Tuning
+from reweigh.inference.posterior import Posterior
 
 METHODS = ("auto", "grid", "normal", "importance", "nuts")
-FEWEST_DRAWS, MOST_DRAWS = 20, 10_000_000
+# Summaries and checks thin or split the draws, and need a few in every part.
+FEWEST_DRAWS = 20
+# This many take 80 MB a parameter, in each of several working copies.
+MOST_DRAWS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Options:
     seed: int = 0
     proposal: str = "adaptive"
     axes: Mapping[str, Any] | None = None
+    tunings: tuple[Tuning, ...] = TUNINGS
+    """What NUTS tries, in order. The first alone makes its short run."""
 
     @classmethod
     def checked(
@@ -38,27 +40,19 @@ class Options:
         return cls(method, whole_number("draws", draws, FEWEST_DRAWS, MOST_DRAWS), seeds.resolve(seed), proposal, axes)
 
     @property
+    def is_auto(self) -> bool:
+        """Whether the draws must pass their checks, by any route. A method chosen by name returns what it got."""
+        return self.method == "auto"
+
+    @property
     def uses_normal(self) -> bool:
+        """Whether the draws come from the plain normal approximation, reweighted or not."""
         return "normal" in (self.method, self.proposal)
 
-
-def run_method(
-    target: Target,
-    laplace: Gaussian,
-    options: Options,
-    axes: grid.Axes | None,
-    rng: np.random.Generator,
-    steps: list[str],
-) -> Posterior:
-    if axes is not None:
-        return grid.on_given_axes(target, laplace, axes.values, axes.place, axes.floors, options.n_draws, rng, steps)
-    if options.method == "grid":
-        return grid.on_own_axes(target, laplace, options.n_draws, rng, steps)
-    if options.uses_normal:
-        finish = normal.unweighted if options.method == "normal" else normal.reweighted
-        return finish(normal.weigh_normal(target, laplace, options.n_draws, rng), target, laplace, rng, steps)
-    return adaptive_importance(target, laplace, options.n_draws, rng, steps)
+    def accepts(self, posterior: Posterior) -> bool:
+        return posterior.diagnostics.ok or not self.is_auto
 
 
-def recorded(posterior: Posterior, options: Options, steps: list[str]) -> Posterior:
+def recorded(posterior: Posterior, options: Options, steps: list[Step]) -> Posterior:
+    """The posterior with the seed and the steps that led to it."""
     return replace(posterior, seed=options.seed, diagnostics=replace(posterior.diagnostics, steps=tuple(steps)))

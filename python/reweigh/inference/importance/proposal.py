@@ -8,8 +8,21 @@ import numpy as np
 from reweigh.arrays import Floats
 from reweigh.caching import cached_property
 
+# This share of a defensive sample, or of a mixture, goes to a wider component. It bounds the weights where the rest is
+# too narrow, and costs at most as much efficiency where it is not.
+_DEFENSIVE_SHARE = 0.2
+# How many times wider that component is: along a few directions of a single t, and in all directions of a mixture,
+# where the same multiplier would waste far more.
+_DEFENSIVE_SPREAD = 2.2
+_MIXTURE_SPREAD = 1.3
+# A mixture's components start narrower than the whole, so that they move apart.
+_FIRST_COMPONENT_SPREAD = 0.7
+# A proposal need not be the best fit, so EM stops long before it converges.
 _EM_STEPS = 6
-_DEFENSIVE_SHARE, _DEFENSIVE_SPREAD = 0.2, 2.2
+# EM ignores points with less than this share of an average weight, and drops components with less of the total.
+_NEGLIGIBLE_SHARE = 1e-3
+# Added to a divisor that may be zero.
+_TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -26,17 +39,23 @@ class StudentT:
     @classmethod
     def matching(cls, points: Floats, weights: Floats, near: "StudentT", df: float) -> "StudentT":
         """Matches weighted moments, shrunk towards those of `near` by the share of the gap that is noise."""
-        dimension, noise = len(near.mean), float(weights @ weights)
+        dimension = len(near.mean)
         standard = near.standardise(points)
-        mean = weights @ standard
-        standard -= mean
-        gap = (standard.T * weights) @ standard - np.eye(dimension)
-        trust = 1 / (1 + dimension * noise)
-        keep_mean = max(0.0, 1 - dimension * noise / (float(mean @ mean) + 1e-300))
-        keep_gap = trust * max(0.0, 1 - 0.5 * dimension * (dimension + 1) * noise / (float(np.vdot(gap, gap)) + 1e-300))
+        mean_gap = weights @ standard
+        standard -= mean_gap
+        covariance_gap = (standard.T * weights) @ standard - np.eye(dimension)
+
+        # Noise alone gives each entry of a gap a variance of about 1 / ESS.
+        noise = float(weights @ weights)
+        n_entries = 0.5 * dimension * (dimension + 1)
+        mean_share = max(0.0, 1 - dimension * noise / (float(mean_gap @ mean_gap) + _TINY))
+        covariance_share = max(0.0, 1 - n_entries * noise / (float(np.vdot(covariance_gap, covariance_gap)) + _TINY))
+        # This counts `near` as one effective point for each dimension, which keeps the matrix positive definite.
+        covariance_share *= 1 / (1 + dimension * noise)
+
         # A t whose scale is the covariance would be wider than need be, and one that matches it would be too narrow.
-        scale = (np.eye(dimension) + keep_gap * gap) * (1 - 1 / df)
-        return cls(near.mean + near.root @ (keep_mean * mean), near.root @ np.linalg.cholesky(scale), df)
+        scale = (np.eye(dimension) + covariance_share * covariance_gap) * (1 - 1 / df)
+        return cls(near.mean + near.root @ (mean_share * mean_gap), near.root @ np.linalg.cholesky(scale), df)
 
     @cached_property
     def _inverse_root(self) -> Floats:
@@ -46,18 +65,19 @@ class StudentT:
         return (points - self.mean) @ self._inverse_root.T
 
     def log_density_at(self, squared_radius: Floats) -> Floats:
-        dimension, df = len(self.mean), self.df
+        """The log density of points whose standardised coordinates have these sums of squares."""
+        dimension = len(self.mean)
+        df = self.df
         constant = math.lgamma((df + dimension) / 2) - math.lgamma(df / 2) - dimension / 2 * math.log(df * math.pi)
-        return (
-            constant - float(np.log(self.root.diagonal()).sum()) - (df + dimension) / 2 * np.log1p(squared_radius / df)
-        )
+        log_volume = float(np.log(self.root.diagonal()).sum())
+        return constant - log_volume - (df + dimension) / 2 * np.log1p(squared_radius / df)
 
     def log_density(self, points: Floats) -> Floats:
         standard = self.standardise(points)
         return self.log_density_at(np.einsum("nd,nd->n", standard, standard))
 
     def standard_draws(self, rng: np.random.Generator, size: int) -> Floats:
-        """Dimension x size."""
+        """Standardised draws, as dimension x size."""
         return rng.standard_normal((len(self.mean), size)) * np.sqrt(self.df / rng.chisquare(self.df, size))
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats]:
@@ -76,14 +96,19 @@ def sample_defensively(
     """
     basis = np.linalg.qr((directions @ single.root).T)[0].T
     standard = single.standard_draws(rng, size)
-    along, n_wide = basis @ standard, rng.binomial(size, _DEFENSIVE_SHARE)
-    squares = np.einsum("dn,dn->n", along, along)
-    rest = np.einsum("dn,dn->n", standard, standard) - squares
+    along = basis @ standard
+    squares_along = np.einsum("dn,dn->n", along, along)
+    squares_across = np.einsum("dn,dn->n", standard, standard) - squares_along
+
+    n_wide = rng.binomial(size, _DEFENSIVE_SHARE)
     standard[:, :n_wide] += basis.T @ along[:, :n_wide] * (_DEFENSIVE_SPREAD - 1)
-    squares[:n_wide] *= _DEFENSIVE_SPREAD**2
-    narrow, wide = single.log_density_at(rest + squares), single.log_density_at(rest + squares / _DEFENSIVE_SPREAD**2)
-    wide_share = _DEFENSIVE_SHARE / _DEFENSIVE_SPREAD ** len(basis)
-    log_density = wide + np.log(wide_share + (1 - _DEFENSIVE_SHARE) * np.exp(narrow - wide))
+    squares_along[:n_wide] *= _DEFENSIVE_SPREAD**2
+
+    # Every point gets the density of the mixture of both components, whichever it came from.
+    narrow = single.log_density_at(squares_across + squares_along)
+    wide = single.log_density_at(squares_across + squares_along / _DEFENSIVE_SPREAD**2)
+    wide_multiplier = _DEFENSIVE_SHARE / _DEFENSIVE_SPREAD ** len(basis)
+    log_density = wide + np.log(wide_multiplier + (1 - _DEFENSIVE_SHARE) * np.exp(narrow - wide))
     return (single.root @ standard).T + single.mean, log_density
 
 
@@ -97,29 +122,42 @@ class Mixture:
         cls, points: Floats, weights: Floats, whole: StudentT, count: int, rng: np.random.Generator
     ) -> "Mixture":
         """Weighted EM from `count` random centres. `whole` covers the target, and keeps a share to be safe."""
-        kept = weights > 1e-3 / len(weights)
-        points, weights = points[kept], weights[kept] / weights[kept].sum()
+        is_kept = weights > _NEGLIGIBLE_SHARE / len(weights)
+        points = points[is_kept]
+        weights = weights[is_kept] / weights[is_kept].sum()
         centres = points[rng.choice(len(points), count, p=weights)]
-        mixture = cls([StudentT(centre, 0.7 * whole.root, whole.df) for centre in centres], np.full(count, 1 / count))
+        components = [StudentT(centre, _FIRST_COMPONENT_SPREAD * whole.root, whole.df) for centre in centres]
+        mixture = cls(components, np.full(count, 1 / count))
         for _ in range(_EM_STEPS):
-            logs = mixture._log_parts(points)
-            owned = np.exp(logs - logs.max(axis=0))
-            owned *= weights / owned.sum(axis=0)
-            pairs = [(each, own) for each, own in zip(mixture.components, owned, strict=True) if own.sum() > 1e-3]
-            components = [StudentT.matching(points, own / own.sum(), each, whole.df) for each, own in pairs]
-            mixture = cls(components, np.array([own.sum() for _, own in pairs]))
-        wide = StudentT(whole.mean, 1.3 * whole.root, whole.df)
-        return cls([*mixture.components, wide], np.append(0.8 * mixture.shares / mixture.shares.sum(), 0.2))
+            mixture = mixture._after_em_step(points, weights)
+        wide = StudentT(whole.mean, _MIXTURE_SPREAD * whole.root, whole.df)
+        shares = (1 - _DEFENSIVE_SHARE) * mixture.shares / mixture.shares.sum()
+        return cls([*mixture.components, wide], np.append(shares, _DEFENSIVE_SHARE))
+
+    def _after_em_step(self, points: Floats, weights: Floats) -> "Mixture":
+        """Shares each point's weight out among the components, and fits each component to what it got."""
+        log_parts = self._log_parts(points)
+        shared_out = np.exp(log_parts - log_parts.max(axis=0))
+        shared_out *= weights / shared_out.sum(axis=0)
+        components = []
+        shares = []
+        for component, own_weights in zip(self.components, shared_out, strict=True):
+            share = own_weights.sum()
+            if share > _NEGLIGIBLE_SHARE:
+                components.append(StudentT.matching(points, own_weights / share, component, component.df))
+                shares.append(share)
+        return Mixture(components, np.array(shares))
 
     def _log_parts(self, points: Floats) -> Floats:
+        """The logarithm of each component's share times its density, as components x points."""
         logs: Floats = np.array([each.log_density(points) for each in self.components]) + np.log(self.shares)[:, None]
         return logs
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats]:
+        """Points in random order, and their log densities."""
         counts = rng.multinomial(size, self.shares)
-        points = rng.permutation(
-            np.vstack([each.sample(rng, count)[0] for each, count in zip(self.components, counts, strict=True)])
-        )
-        logs = self._log_parts(points)
-        peak = logs.max(axis=0)
-        return points, peak + np.log(np.exp(logs - peak).sum(axis=0))
+        by_component = [each.sample(rng, count)[0] for each, count in zip(self.components, counts, strict=True)]
+        points = rng.permutation(np.vstack(by_component))
+        log_parts = self._log_parts(points)
+        peak = log_parts.max(axis=0)
+        return points, peak + np.log(np.exp(log_parts - peak).sum(axis=0))

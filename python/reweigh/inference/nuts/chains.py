@@ -10,31 +10,45 @@ import numpy as np
 from reweigh import _core
 from reweigh.arrays import Floats, Ints
 
+# Chains advance for about this long at a time, which is short enough for Ctrl-C to feel prompt.
 _SECONDS_A_SLICE = 0.4
+# Before anything has been timed, a slice has this many iterations, or just one in more dimensions than this.
+_FIRST_SLICE = 10
+_MANY_DIMENSIONS = 1000
+# A slice is at most this many times as long as the last, in case that one was unusually fast.
+_MOST_SLICE_GROWTH = 20
+# Fewer iterations are allowed the divergences of this many, so that a single one does not fail a short run.
+_FEWEST_COUNTED = 1000
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """The settings of one run of NUTS."""
+
     warmup: int
+    """The number of iterations that each chain discards."""
     target_accept: float
     turn: float
     """The angle by which a trajectory bends before it ends."""
     most_divergent: float
-    """As a share of iterations. Those that small steps do not cure come from walls, which hide no mass behind them."""
+    """The share of iterations that may diverge."""
     budget: int
-    """In gradients for each effective draw. Chains stop as soon as they are on course to need more."""
+    """The gradients allowed for each effective draw. Chains stop as soon as they are on course to need more."""
 
 
+# The first is enough where the whitening fits well, and gives up early where it does not. Each of the others takes
+# smaller steps after a longer warm-up. The last two allow more divergences: those that survive such small steps occur
+# where the density drops to zero, so no mass is missed behind them.
 TUNINGS = (
-    Tuning(32, 0.75, 0.75 * math.pi, 0.001, 300),
-    Tuning(200, 0.95, math.pi, 0.002, 6000),
-    Tuning(500, 0.99, math.pi, 0.02, 15_000),
-    Tuning(1000, 0.998, math.pi, 0.02, 15_000),
+    Tuning(warmup=32, target_accept=0.75, turn=0.75 * math.pi, most_divergent=0.001, budget=300),
+    Tuning(warmup=200, target_accept=0.95, turn=math.pi, most_divergent=0.002, budget=6000),
+    Tuning(warmup=500, target_accept=0.99, turn=math.pi, most_divergent=0.02, budget=15_000),
+    Tuning(warmup=1000, target_accept=0.998, turn=math.pi, most_divergent=0.02, budget=15_000),
 )
 
 
 class Chains:
-    """They advance in short slices, so that Ctrl-C and the progress bar get their turn.
+    """Chains that have warmed up. They advance in short slices, so that Ctrl-C and the progress bar get their turn.
 
     Draws are numbered chain after chain. They hold the latent vector and the scales, or else the whitened position.
     """
@@ -50,28 +64,42 @@ class Chains:
         keeps_positions: bool = False,
     ) -> None:
         self._kernel = whitened.chains((tuning.warmup, tuning.target_accept, tuning.turn), seed, keeps_positions)
-        self._report, self._slice = report, 1 if whitened.dimension > 1000 else 10
-        self.tuning, self.length, self.thin, self.divergences, self.gradients = tuning, 0, 1, 0, 0
+        self._report = report
+        self._slice = 1 if whitened.dimension > _MANY_DIMENSIONS else _FIRST_SLICE
+        self.tuning = tuning
+        self.length = 0
+        """The number of draws that each chain holds."""
+        self.thin = 1
+        """The number of iterations for each draw that is kept."""
+        self.divergences = 0
+        self.gradients = 0
         self._advance([False] * tuning.warmup)
 
     def _advance(self, keeps: list[bool]) -> None:
+        """Runs one iteration for each entry, which says whether to keep its draw."""
         while keeps:
-            part, keeps, began = keeps[: self._slice], keeps[self._slice :], time.perf_counter()
+            part = keeps[: self._slice]
+            keeps = keeps[self._slice :]
+            began = time.perf_counter()
             divergences, gradients = self._kernel.advance(part)
-            self.divergences, self.gradients = self.divergences + divergences, self.gradients + gradients
-            affordable = len(part) * _SECONDS_A_SLICE / (time.perf_counter() - began + 1e-6)
-            self._slice = max(1, min(int(affordable), 20 * self._slice))
+            seconds = time.perf_counter() - began + 1e-6
+            self.divergences += divergences
+            self.gradients += gradients
+            n_affordable = int(len(part) * _SECONDS_A_SLICE / seconds)
+            self._slice = max(1, min(n_affordable, _MOST_SLICE_GROWTH * self._slice))
             self._report(self.COUNT * len(part))
 
     def lengthen(self, length: int) -> None:
-        """Until each chain holds this many draws."""
-        self._advance(([False] * (self.thin - 1) + [True]) * (length - self.length))
+        """Advances until each chain holds this many draws."""
+        one_draw = [False] * (self.thin - 1) + [True]
+        self._advance(one_draw * (length - self.length))
         self.length = length
 
     def halve(self) -> None:
         """Keeps every other draw, from now on too."""
         self._kernel.halve()
-        self.length, self.thin = self.length // 2, 2 * self.thin
+        self.length //= 2
+        self.thin *= 2
 
     @property
     def n_draws(self) -> int:
@@ -83,9 +111,10 @@ class Chains:
 
     @property
     def is_divergent(self) -> bool:
-        return self.divergences > self.tuning.most_divergent * max(self.n_iterations, 1000)
+        return self.divergences > self.tuning.most_divergent * max(self.n_iterations, _FEWEST_COUNTED)
 
     def take(self, coordinates: Ints, picks: Ints | None = None) -> Floats:
-        """Coordinates x draws: all of them, or those picked."""
-        picks = np.arange(self.n_draws) if picks is None else picks
+        """Some coordinates of all draws, or of those picked, as coordinates x draws."""
+        if picks is None:
+            picks = np.arange(self.n_draws)
         return self._kernel.take(coordinates.astype(np.uint32), picks.astype(np.uint32))

@@ -1,4 +1,4 @@
-"""The route for models with at most one factor: sample the parameters alone, with the effects integrated out."""
+"""The routes for a model with at most one term: they sample its parameters alone, with any effects integrated out."""
 
 import math
 from dataclasses import replace
@@ -6,54 +6,51 @@ from functools import partial
 
 import numpy as np
 
+from reweigh.arrays import Floats
+from reweigh.inference.findings import Problem, ProblemKind, Step, StepKind
+from reweigh.inference.importance.methods import run_method
 from reweigh.inference.importance.target import RouteError, Target
 from reweigh.inference.latent import Latent
 from reweigh.inference.mode import WIDEST_HESSIAN, find_mode
-from reweigh.inference.options import Options, run_method
-from reweigh.inference.posterior import Estimate, Gaussian, Posterior, ess_goal
+from reweigh.inference.options import Options
+from reweigh.inference.posterior import Gaussian, Posterior, ess_goal
 from reweigh.inference.quadrature import rules
 from reweigh.inference.quadrature.axes import posterior_axes
+from reweigh.inference.quadrature.nodes import N_CHECKS, with_enough_nodes
 from reweigh.inference.walls import may_have_walls
 from reweigh.model.model import Model
 
+# The nodes for the first search for the mode, by width. More would spare some fits a second search, but slow all.
 _FIRST_NODES = {1: 5, 2: 3, 3: 3}
-# Large rules cost more than an easy run of NUTS. On small data they are still worth it, as the run is seldom easy.
-_FEW_NODES, _MOST_NODE_ROWS = 300, 600_000
-_N_PROBES, _N_CHECKS = 24, 48
+# The mode and the number of nodes are found in turn at most this many times. The check at the draws has the last word.
+_MOST_SEARCHES = 4
+# Before there are draws, rules are compared at this many points of the normal approximation. It is only a first choice.
+_N_PROBES = 24
 # An error with this sd moves the mode by as many sds, which a proposal can bear.
 _NEGLIGIBLE_FOR_MODE = 0.15
-# As a share of the response's sd. A smaller sigma is rounding error.
+# An error with sd s in the log density moves no mean by more than s posterior sds. It may move one by this share of
+# the mean's Monte Carlo error.
+_SHARE_OF_MCSE = 0.3
+# A fit with few draws is held to the accuracy that this ESS needs, which is that of a default fit.
+_LEAST_ESS = 1000
+# The draws reach further than the probes did, and the estimate at them has its own noise, so it gets this much slack.
+_SLACK_AT_DRAWS = 1.7
+# If the finest rule misses the tolerance this many times over, `auto` moves on without sampling.
+_HOPELESS_EXCESS = 5
+# A rule of more nodes than this costs more than an easy run of NUTS.
+_FEW_NODES = 300
+# Up to this many nodes x rows it is still worth it, because on small data the run is seldom easy.
+_MOST_NODE_ROWS = 600_000
+# A sigma below this share of the response's sd is rounding error.
 _LEAST_SCATTER = 1e-11
 
 
-def lacks_scatter(model: Model, normal: Gaussian) -> bool:
-    """Whether the residual sd is rounding error. `normal` is for a point's last coordinates, such as its scales."""
-    if (sigma := model.parameters.residual_sd) is None:
+def lacks_scatter(model: Model, point: Floats) -> bool:
+    """Whether the model has a residual sd, and that is rounding error at this point."""
+    sigma = model.parameters.residual_sd
+    if sigma is None:
         return False
-    return bool(normal.mean[sigma.position - len(model.names)] < math.log(model.parameters.unit * _LEAST_SCATTER))
-
-
-def _peak(latent: Latent, n_nodes: int, guess: Gaussian, precise: bool = False) -> Gaussian:
-    """Without scales, the guess is the peak already."""
-    n_scales = len(latent.model.names) - latent.model.parameters.n_coefficients
-    log_density = latent.confined(partial(rules.log_posterior, latent.model, n_nodes, smooth=True))
-    return find_mode(log_density, guess, n_logs=n_scales, precise=precise) if n_scales else guess
-
-
-def _nodes_and_peak(
-    latent: Latent, guess: Gaussian, tolerance: float, rng: np.random.Generator
-) -> tuple[rules.Choice, Gaussian]:
-    """Each depends on the other. With many groups, a small error in each can move the mode by several sds."""
-    model = latent.model
-    n_nodes = _FIRST_NODES[rules.width_of(model.data)]
-    for _ in range(4):
-        guess = _peak(latent, n_nodes, guess)
-        probes = rules.Probes(model, guess.mean + rng.standard_normal((_N_PROBES, len(guess.mean))) @ guess.root.T)
-        choice = probes.fewest_nodes(tolerance)
-        if choice.n_nodes <= n_nodes or probes.difference(n_nodes, choice.n_nodes).spread < _NEGLIGIBLE_FOR_MODE:
-            break
-        n_nodes = choice.n_nodes
-    return choice, guess
+    return bool(point[sigma.position] < math.log(model.parameters.unit * _LEAST_SCATTER))
 
 
 def starts_at_peak(model: Model) -> bool:
@@ -61,67 +58,92 @@ def starts_at_peak(model: Model) -> bool:
     return len(model.names) > WIDEST_HESSIAN
 
 
-def integrated(
-    latent: Latent, options: Options, rng: np.random.Generator, steps: list[str], proposal: Gaussian | None = None
-) -> Posterior:
-    """`proposal` takes the place of the normal approximation at the mode."""
-    if starts_at_peak(latent.model):
-        latent = latent.at_peak()
-    model, width, axes = (
-        latent.model,
-        rules.width_of(latent.model.data),
-        None if options.axes is None else posterior_axes(latent.model, options.axes),
+def _peak(latent: Latent, n_nodes: int, guess: Gaussian, precise: bool = False) -> Gaussian:
+    """The normal approximation at the mode of the integrated density."""
+    n_scales = len(latent.model.parameters.scales)
+    if n_scales == 0:
+        # The latent vector is then the whole point, and its mode is known already.
+        return guess
+    log_density = latent.confined(partial(rules.log_posterior, latent.model, n_nodes, smooth=True))
+    return find_mode(log_density, guess, n_logs=n_scales, precise=precise)
+
+
+def _nodes_and_peak(latent: Latent, tolerance: float, rng: np.random.Generator) -> tuple[rules.Choice, Gaussian]:
+    """Finds the number of nodes and the mode in turn, because each depends on the other.
+
+    With many levels, a small error in each can move the mode by several sds.
+    """
+    model = latent.model
+    n_nodes = _FIRST_NODES[rules.width_of(model.data)]
+    laplace = latent.normal()
+    for _ in range(_MOST_SEARCHES):
+        laplace = _peak(latent, n_nodes, laplace)
+        standard = rng.standard_normal((_N_PROBES, len(laplace.mean)))
+        probes = rules.Probes(model, laplace.mean + standard @ laplace.root.T)
+        choice = probes.fewest_nodes(tolerance)
+        if choice.n_nodes <= n_nodes or probes.difference(n_nodes, choice.n_nodes).spread < _NEGLIGIBLE_FOR_MODE:
+            break
+        n_nodes = choice.n_nodes
+    return choice, laplace
+
+
+def _require_worthwhile(model: Model, choice: rules.Choice, tolerance: float) -> None:
+    """Leaves the route if NUTS would be more accurate, or faster."""
+    n_nodes = choice.n_nodes ** rules.width_of(model.data)
+    if not choice.spread <= _HOPELESS_EXCESS * tolerance:
+        raise RouteError(Problem.of(ProblemKind.TOO_FEW_NODES, n_nodes=n_nodes, error=choice.spread))
+    if n_nodes > _FEW_NODES and n_nodes * model.data.n_rows > _MOST_NODE_ROWS:
+        raise RouteError(Problem.of(ProblemKind.COSTLY_NODES, n_nodes=n_nodes))
+
+
+def _target(latent: Latent, n_nodes: int, laplace: Gaussian, options: Options) -> Target:
+    model = latent.model
+    return Target(
+        latent.confined(partial(rules.log_posterior, model, n_nodes)),
+        model.named_values,
+        model.parameters.skews(),
+        latent.funnel(laplace),
+        has_fallback=options.is_auto and latent.can_hold_effects(options.n_draws),
+        has_walls=not model.data.family.is_quadratic and may_have_walls(model, laplace),
     )
-    has_fallback = options.method == "auto" and latent.can_hold_effects(options.n_draws)
+
+
+def integrated(
+    latent: Latent, options: Options, rng: np.random.Generator, steps: list[Step], proposal: Gaussian | None = None
+) -> Posterior:
+    """Runs the method asked for on the integrated density. A `proposal` replaces the normal at the mode."""
+    model = latent.model
+    axes = None if options.axes is None else posterior_axes(model, options.axes)
+    if starts_at_peak(model):
+        latent = latent.at_peak()
 
     def run(n_nodes: int, laplace: Gaussian) -> Posterior:
-        laplace = proposal or laplace
-        log_density = latent.confined(partial(rules.log_posterior, model, n_nodes))
-        has_walls = not model.data.family.is_quadratic and may_have_walls(model, laplace)
-        target = Target(
-            log_density, model.named_values, model.parameters.skews(), latent.funnel(laplace), has_fallback, has_walls
-        )
-        return run_method(target, laplace, options, axes, rng, steps)
+        normal = proposal or laplace
+        return run_method(_target(latent, n_nodes, normal, options), normal, options, axes, rng, steps)
 
-    guess = latent.normal()
     if rules.is_exact(model.data):
-        laplace = _peak(latent, 1, guess, options.uses_normal)
-        if lacks_scatter(model, laplace):
-            raise RouteError("the joint density rises without bound as sigma falls")
+        laplace = _peak(latent, 1, latent.normal(), precise=options.uses_normal)
+        if lacks_scatter(model, laplace.mean):
+            raise RouteError(Problem.of(ProblemKind.UNBOUNDED_DENSITY))
         return replace(run(1, laplace), n_nodes=1)
 
-    # An error with this sd moves no mean by more than a third of its Monte Carlo error.
-    tolerance, most = 0.3 / math.sqrt(max(ess_goal(options.n_draws), 1000)), rules.MOST_NODES[width]
-    choice, laplace = _nodes_and_peak(latent, guess, tolerance, rng)
+    (term,) = model.data.terms
+    tolerance = _SHARE_OF_MCSE / math.sqrt(max(ess_goal(options.n_draws), _LEAST_ESS))
+    choice, laplace = _nodes_and_peak(latent, tolerance, rng)
     if options.uses_normal:
-        laplace = _peak(latent, rules.finer(most, width), laplace, precise=True)
-    if options.method == "auto" and not choice.spread <= 5 * tolerance:
-        raise RouteError(f"even {choice.n_nodes**width} quadrature nodes leave an error of {choice.spread:.2g}")
-    n_all = choice.n_nodes**width
-    if options.method == "auto" and n_all > _FEW_NODES and n_all * model.data.n_rows > _MOST_NODE_ROWS:
-        raise RouteError(f"it would take {n_all:,} quadrature nodes, which costs more than NUTS")
-    # The draws reach further than the probes did, and this second estimate has its own noise.
-    n_nodes, tolerance = choice.n_nodes, 1.7 * tolerance
-    while True:
-        steps.append(
-            f"Integrated out the effects of {model.data.terms[0].name} with {n_nodes**width} quadrature nodes."
-        )
-        posterior = run(n_nodes, laplace)
-        if options.method == "auto" and not posterior.diagnostics.ok:
-            return posterior
-        choice = rules.Probes(model, posterior.points[:_N_CHECKS]).fewest_nodes(tolerance, n_nodes)
-        if choice.n_nodes == n_nodes:
-            break
-        steps.append("At those draws, more nodes changed the density.")
-        n_nodes = min(rules.finer(choice.n_nodes, width), most)
-    problems = posterior.diagnostics.problems
-    if not choice.spread <= tolerance:
-        problems += (f"more quadrature nodes change the log density by {choice.spread:.2g}",)
-    marginal, shift_error = posterior.log_marginal_likelihood, choice.spread / math.sqrt(_N_CHECKS)
-    return replace(
-        posterior,
-        diagnostics=replace(posterior.diagnostics, quadrature_error=choice.spread, problems=problems),
-        n_nodes=n_nodes,
-        log_marginal_likelihood=marginal
-        and Estimate(marginal.value + choice.shift, math.hypot(marginal.mcse, shift_error)),
-    )
+        # The normal approximation is then the answer, so it gets the finest rule.
+        laplace = _peak(latent, rules.finer(rules.MOST_NODES[term.width], term.width), laplace, precise=True)
+    if options.is_auto:
+        _require_worthwhile(model, choice, tolerance)
+    tolerance_at_draws = _SLACK_AT_DRAWS * tolerance
+
+    def sample(n_nodes: int) -> Posterior:
+        steps.append(Step.of(StepKind.INTEGRATED, term=term.name, n_nodes=n_nodes**term.width))
+        return run(n_nodes, laplace)
+
+    def check(posterior: Posterior, n_nodes: int) -> rules.Choice | None:
+        if not options.accepts(posterior):
+            return None
+        return rules.Probes(model, posterior.points[:N_CHECKS]).fewest_nodes(tolerance_at_draws, n_nodes)
+
+    return with_enough_nodes(sample, check, choice.n_nodes, term.width, steps).judged(tolerance_at_draws)

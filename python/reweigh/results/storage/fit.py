@@ -20,6 +20,7 @@ from reweigh.model.recipe import Recipe
 from reweigh.model.terms import Term
 from reweigh.results.effects import StoredEffects
 from reweigh.results.storage.checks import Record, codes, floats, require
+from reweigh.results.storage.findings import of_problem, of_step, to_problem, to_step
 from reweigh.results.storage.outline import of_outline, to_outline
 from reweigh.results.storage.recipe import of_recipe, to_recipe
 from reweigh.results.storage.table import of_table, to_table
@@ -64,6 +65,12 @@ def _of_parameters(model: Model) -> Record:
     }
 
 
+def _of_diagnostics(diagnostics: Diagnostics) -> Record:
+    figures = {name: getattr(diagnostics, name) for name in ("method", "ess", *_CHECKS)}
+    problems = [of_problem(problem) for problem in diagnostics.problems]
+    return figures | {"problems": problems, "steps": [of_step(step) for step in diagnostics.steps]}
+
+
 def _of_posterior(posterior: Posterior) -> Record:
     marginal, grid, diagnostics = posterior.log_marginal_likelihood, posterior.grid, posterior.diagnostics
     return {
@@ -71,7 +78,7 @@ def _of_posterior(posterior: Posterior) -> Record:
         "parameters": posterior.parameters,
         "sources": posterior.sources,
         "laplace": {"mean": posterior.laplace.mean, "root": posterior.laplace.root},
-        "diagnostics": {name: getattr(diagnostics, name) for name in ("method", "ess", "problems", "steps", *_CHECKS)},
+        "diagnostics": _of_diagnostics(diagnostics),
         "log_marginal_likelihood": marginal and [marginal.value, marginal.mcse],
         "seed": posterior.seed,
         "log_density": posterior.log_density,
@@ -152,7 +159,8 @@ def _parameters(record: Record, data: Data) -> Parameters:
 
 def _diagnostics(record: Record) -> Diagnostics:
     require(all(isinstance(record[name], int | float | None) for name in _CHECKS), "the diagnostics")
-    problems, steps = (tuple(map(str, record[name])) for name in ("problems", "steps"))
+    problems = tuple(map(to_problem, record["problems"]))
+    steps = tuple(map(to_step, record["steps"]))
     checks = {name: record[name] for name in _CHECKS}
     return Diagnostics(str(record["method"]), float(record["ess"]), problems, steps, **checks)
 
