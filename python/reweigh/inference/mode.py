@@ -25,7 +25,8 @@ _MOST_EDGES = 12
 _STEP_LENGTHS = np.array([4, 2, 1, 0.5, 0.2, 0.05, 0.01, 0.001])
 # Where the density is flat, this floor under its curvature widens the sds at most 4.5 times a step.
 _LEAST_CURVATURE = 0.05
-# The quadratic model is trusted only if the mode is within 2 sds, and the sds change by less than 2-4 times.
+# The quadratic model is trusted only if it puts the mode within 2 sds, and if the last step's sds were roughly right.
+# Where they were exactly right, every curvature is 1.
 _NEAR_DECREMENT = 4
 _LEAST_NEAR_CURVATURE = 0.2
 _MOST_NEAR_CURVATURE = 20

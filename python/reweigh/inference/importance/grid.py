@@ -37,8 +37,8 @@ _FIRST_REACH = 7.0
 _MOST_EXTENSIONS = 12
 # The mass that its own ranges may leave out at each end, which is far below what the check allows.
 _NEGLIGIBLE_MASS = 1e-6
-# A grid's own axes are bent this many times less than a proposal's, because a full bend would squeeze a scale's whole
-# left tail into a few cells.
+# A grid's own axes are bent this many times less than a proposal's. More bend shortens a scale's long left tail, but
+# also leaves it fewer cells.
 _BEND_DIVISOR = 3
 # An edge may cut off this share of the mass. With many draws it is less: this multiple of 1 / sqrt(ESS), which is a
 # mean's Monte Carlo error in sds, since the lost mass lies a few sds out.
