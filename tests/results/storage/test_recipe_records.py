@@ -53,7 +53,7 @@ def as_text(record):
 
 def test_loading_learns_nothing(fit, path, monkeypatch):
     monkeypatch.delattr(Transform, "learn_unchecked")
-    monkeypatch.delattr(coding, "products")
+    monkeypatch.delattr(coding, "new_products")
     monkeypatch.delattr(TRANSFORMS["contr"].sum, "_get_coding_matrix")
     assert_array_equal(rw.load(path).predict(DATA[:9]).draws, fit.predict(DATA[:9]).draws)
 
