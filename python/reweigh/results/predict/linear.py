@@ -40,6 +40,28 @@ class Chunk:
 
 
 @dataclass(frozen=True)
+class TermPart:
+    """What one of a term's columns adds to the predictor of some rows."""
+
+    effects: Floats
+    """Levels x draws."""
+    levels: Ints
+    """Each row's position in `effects`."""
+    multipliers: Floats
+
+    def values(self, rows: slice = slice(None)) -> Floats:
+        """Rows x draws."""
+        values = self.effects[self.levels[rows]]
+        if not (self.multipliers[rows] == 1).all():
+            values *= self.multipliers[rows, None]
+        return values
+
+    def add_to(self, eta: Floats) -> None:
+        for piece in buffers.pieces(*eta.shape):
+            eta[piece] += self.values(piece)
+
+
+@dataclass(frozen=True)
 class PredictorDraws:
     """The draws of a linear predictor, which are made on demand. Methods return rows x draws."""
 
@@ -144,19 +166,12 @@ class PredictorDraws:
             effects[is_seen] = self._fitted_effects(term, fitted[is_seen], chunk)
         return effects
 
-    def term_parts(self, term: int, chunk: Chunk) -> Iterator[Floats]:
-        """What the effects of each of a term's columns add to the predictor."""
+    def term_parts(self, term: int, chunk: Chunk) -> list[TermPart]:
+        """What each of a term's columns adds to the predictor of these rows."""
         design = self.terms[term].design[:, chunk.rows]
         levels, positions = np.unique(self.terms[term].placement.codes[chunk.rows], return_inverse=True)
-        n_draws = self.effects.n_draws
-        effects = self._level_effects(term, levels, chunk).reshape(-1, n_draws)
-        for column, multipliers in enumerate(design):
-            part = buffers.empty(len(chunk.rows), n_draws)
-            # In its default mode, `take` fills a temporary first.
-            effects.take(positions * len(design) + column, axis=0, out=part, mode="clip")
-            if not (multipliers == 1).all():
-                part *= multipliers[:, None]
-            yield part
+        effects = self._level_effects(term, levels, chunk)
+        return [TermPart(effects[:, column], positions, multipliers) for column, multipliers in enumerate(design)]
 
     def eta(self, chunk: Chunk, without: int | None = None) -> Floats:
         """The linear predictor, less the effects of the term at position `without`."""
@@ -168,7 +183,7 @@ class PredictorDraws:
         for term in range(len(self.terms)):
             if term != without:
                 for part in self.term_parts(term, chunk):
-                    eta += part
+                    part.add_to(eta)
         return eta
 
     def log_likelihood(self, observations: Observations, eta: Floats, draws: Ints | slice = slice(None)) -> Floats:

@@ -124,7 +124,7 @@ class Prediction(Printable):
         for term in range(len(predictor.terms)):
             names = self._effects.model.data.terms[term].effect_names
             for name, part in zip(names, predictor.term_parts(term, all_rows), strict=True):
-                parts[f"1|{name}" if name in parts else name] = part.T
+                parts[f"1|{name}" if name in parts else name] = part.values().T
         return parts
 
     def pmf(self) -> pd.DataFrame:
