@@ -17,7 +17,8 @@ from reweigh import _core, progress
 
 @pytest.mark.parametrize("name", ["toenail", "wells", "salamander"])
 def test_draws_do_not_depend_on_the_number_of_threads(name):
-    usual, results = _core.threads(), []
+    usual = _core.threads()
+    results = []
     try:
         for count in (1, 3):
             rw.set_threads(count)
@@ -29,7 +30,8 @@ def test_draws_do_not_depend_on_the_number_of_threads(name):
 
 def test_ctrl_c_stops_a_kernel():
     # This one call to the kernel would otherwise run for a quarter of an hour.
-    rng, axis = np.random.default_rng(1), np.linspace(-1, 1, 2000)
+    rng = np.random.default_rng(1)
+    axis = np.linspace(-1, 1, 2000)
     data = {"x": rng.standard_normal(100_000), "y": rng.random(100_000) < 0.5}
     grid = partial(rw.log_likelihood_grid, "y ~ x", data, family="binomial", link="probit")
     grid(axes={"Intercept": [0], "x": [0]})
@@ -40,7 +42,8 @@ def test_ctrl_c_stops_a_kernel():
 
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_bars_show_on_terminals_only(monkeypatch, is_terminal):
-    stream, real = io.StringIO(), tqdm.tqdm
+    stream = io.StringIO()
+    real = tqdm.tqdm
     stream.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
@@ -54,9 +57,11 @@ def test_bars_show_on_terminals_only(monkeypatch, is_terminal):
 
 def test_long_data_is_cut_into_segments_that_give_the_exact_mode_on_any_threads():
     # Under flat priors, the mode of a two-sample Poisson model is the logarithms of the means.
-    rng, usual = np.random.default_rng(1), _core.threads()
+    rng = np.random.default_rng(1)
+    usual = _core.threads()
     x = rng.integers(2, size=300_000)
-    y, priors = rng.poisson(1 + x), rw.Priors(intercept=rw.Flat(), coefficients=rw.Flat())
+    y = rng.poisson(1 + x)
+    priors = rw.Priors(intercept=rw.Flat(), coefficients=rw.Flat())
     fits = []
     try:
         for count in (1, 3):
@@ -65,6 +70,8 @@ def test_long_data_is_cut_into_segments_that_give_the_exact_mode_on_any_threads(
     finally:
         rw.set_threads(usual)
     assert fits[0].draws.equals(fits[1].draws)
-    low, high, summary = np.log(y[x == 0].mean()), np.log(y[x == 1].mean()), fits[0].summary()
+    low = np.log(y[x == 0].mean())
+    high = np.log(y[x == 1].mean())
+    summary = fits[0].summary()
     np.testing.assert_allclose(fits[0].laplace.mode, [low, high - low], atol=1e-5)
     assert (abs(summary["mean"] - [low, high - low]) < 4.5 * summary["mcse"]).all()

@@ -1,4 +1,4 @@
-"""How many threads work, sharing blocks between them, and keeping BLAS's own threads out of their way."""
+"""How many threads work, sharing work between them, and keeping BLAS's own threads out of their way."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +15,8 @@ from reweigh.errors import whole_number
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+# A larger number is more likely a mistake than a machine.
+_MOST_THREADS = 1024
 
 
 def set_threads(n: int) -> None:
@@ -22,7 +24,7 @@ def set_threads(n: int) -> None:
 
     Results do not depend on it.
     """
-    _core.set_threads(whole_number("the number of threads", n, 1, 1024))
+    _core.set_threads(whole_number("the number of threads", n, 1, _MOST_THREADS))
 
 
 @cache
@@ -31,11 +33,12 @@ def _blas() -> ThreadpoolController:
 
 
 class _BlasLimit:
-    """The limit is process-wide, so it lasts until the last Python thread that wants it has left."""
+    """Holds BLAS to one thread. That limit is process-wide, so it lasts until its last holder has released it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._restore = ExitStack()
+        # The id of a Python thread, once for each of its holds.
         self._holders: list[int] = []
 
     def hold(self) -> None:
@@ -53,7 +56,7 @@ class _BlasLimit:
                 self._restore.close()
 
     def forget_other_threads(self) -> None:
-        """A forked child has only the thread that forked. The others will never release what they held."""
+        """Drops the holds of other threads in a forked child, where they do not exist and would never release them."""
         self._lock = threading.Lock()
         self._holders = [holder for holder in self._holders if holder == threading.get_ident()]
         if not self._holders:
@@ -66,7 +69,7 @@ forking.in_child(_limit.forget_other_threads)
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """BLAS threads spin after each product, on the cores that the kernels need next."""
+    """Holds BLAS to one thread inside. Its threads spin after each product, on cores that the kernels need next."""
     _limit.hold()
     try:
         yield
@@ -80,6 +83,7 @@ def each(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Resu
     with single_threaded_blas():
         if n_threads <= 1:
             return list(map(work, items))
+        # All cores are busy with items, so a kernel that one of them calls should not start threads of its own.
         pool = ThreadPoolExecutor(n_threads, initializer=_core.work_alone)
         try:
             futures = [pool.submit(copy_context().run, work, item) for item in items]

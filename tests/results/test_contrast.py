@@ -1,3 +1,5 @@
+"""Differences and ratios between scenarios."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,8 @@ import reweigh as rw
 
 
 def test_average_effect_over_the_data(seeds):
-    draws, x1 = seeds.draws, seeds.data["x1"].to_numpy()
+    draws = seeds.draws
+    x1 = seeds.data["x1"].to_numpy()
     eta = draws[["Intercept"]].to_numpy() + draws[["x1"]].to_numpy() * x1
     shares = seeds.data["n"].to_numpy() / seeds.data["n"].sum()
     treated = expit(eta + draws[["x2"]].to_numpy()) @ shares

@@ -9,7 +9,8 @@ import pytest
 import reweigh as rw
 
 N_DATA_SETS = 400 if os.environ.get("REWEIGH_THOROUGH") else 30
-N_GROUPS, N_NEW = 30, 200
+N_GROUPS = 30
+N_NEW = 200
 OUTCOMES = {
     "binomial": lambda rng, eta: rng.binomial(12, 1 / (1 + np.exp(-eta))),
     "poisson": lambda rng, eta: rng.poisson(np.exp(1 + eta)),
@@ -26,13 +27,16 @@ def simulated(rng, family, groups):
 
 @pytest.mark.parametrize("family", OUTCOMES)
 def test_ninety_percent_intervals_cover_new_groups(family):
-    rng, covered = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    covered = []
     for seed in range(N_DATA_SETS):
         data = simulated(rng, family, np.repeat(np.arange(N_GROUPS), 5))
         new = simulated(rng, family, N_GROUPS + np.arange(N_NEW))
         trials = 12 if family == "binomial" else None
         fit = rw.fit("y ~ x + (1 | g)", data, family=family, trials=trials, draws=400, seed=seed)
-        draws, y = fit.predict(new, scale="outcome").draws, new["y"].to_numpy()
+        draws = fit.predict(new, scale="outcome").draws
+        y = new["y"].to_numpy()
+        # Ties between counts are broken at random, so that the ranks are uniform.
         ranks = ((draws < y).sum(0) + rng.random(N_NEW) * ((draws == y).sum(0) + 1)) / (len(draws) + 1)
         covered.append(np.mean((ranks > 0.05) & (ranks < 0.95)))
     error = np.std(covered) / np.sqrt(N_DATA_SETS)

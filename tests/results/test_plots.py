@@ -1,3 +1,5 @@
+"""Plots, checked by the numbers that their artists hold."""
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -31,7 +33,8 @@ def test_smoothed_density_respects_a_bound():
     ],
 )
 def test_contours_enclose_their_share_of_the_draws(options):
-    fit, ax = rw.fit(**case("bioassay"), **options, draws=20_000, seed=1), plt.subplots()[1]
+    fit = rw.fit(**case("bioassay"), **options, draws=20_000, seed=1)
+    ax = plt.subplots()[1]
     assert fit.plot_density("x", "Intercept", ax=ax) is ax
     shares = [float(text.get_text()[:-1]) / 100 for text in ax.get_legend().get_texts()]
     inside = [path.contains_points(fit.draws[["x", "Intercept"]]).mean() for path in ax.collections[1].get_paths()]
@@ -63,8 +66,10 @@ def test_caterpillar_keeps_labels_with_their_effects(sleepstudy):
 
 def test_band_shows_each_curve_with_its_data():
     fit = rw.fit(**case("budworm"), seed=1)
-    prediction, data = fit.predict(), fit.data
-    ax, is_first = prediction.plot("dose"), data["sex"] == data["sex"][0]
+    prediction = fit.predict()
+    data = fit.data
+    ax = prediction.plot("dose")
+    is_first = data["sex"] == data["sex"][0]
     assert_allclose(ax.lines[0].get_ydata(), prediction.summary()["50%"][is_first])
     assert_allclose(ax.collections[1].get_offsets()[:, 1], (data["numdead"] / data["total"])[is_first])
     assert len(ax.get_legend().get_texts()) == 2

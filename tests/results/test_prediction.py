@@ -1,3 +1,5 @@
+"""Predictions for old and new rows and groups, on each scale."""
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,11 +13,11 @@ from scipy import special, stats
 import reweigh as rw
 from reweigh import arrays
 
-D = small_counts()
+COUNTS = small_counts()
 GROUPS = ["auto", "new", "typical", "average"]
 
 
-def poisson(formula, data=D, **options):
+def poisson(formula, data=COUNTS, **options):
     return rw.fit(formula, data, family="poisson", seed=1, **options)
 
 
@@ -30,10 +32,10 @@ def grouped(request):
 
 def test_levels_match_by_label():
     fit = poisson("y ~ f")
-    whole = fit.predict(D).draws
+    whole = fit.predict(COUNTS).draws
     same(fit.predict({"f": ["mid"]}).draws[:, 0], whole[:, 1])
-    same(fit.predict(D.assign(f=pd.Categorical(D["f"], ["mid", "lo", "hi"]))).draws, whole)
-    same(fit.predict(pl.DataFrame({"f": D["f"].tolist()})).draws, whole)
+    same(fit.predict(COUNTS.assign(f=pd.Categorical(COUNTS["f"], ["mid", "lo", "hi"]))).draws, whole)
+    same(fit.predict(pl.DataFrame({"f": COUNTS["f"].tolist()})).draws, whole)
     with pytest.raises(rw.InputError, match=r"'f' is 'top' in row 1"):
         fit.predict({"f": ["lo", "top"]})
 
@@ -41,9 +43,9 @@ def test_levels_match_by_label():
 @pytest.mark.parametrize("term", ["scale(x)", "center(x)", "poly(x, 2)", "bs(x, df=4)", "scale(x):f", "(scale(x) | g)"])
 def test_transforms_keep_what_they_learned(term):
     fit = poisson(f"y ~ {term}", draws=400)
-    alone = fit.predict(D.iloc[[4]]).draws
+    alone = fit.predict(COUNTS.iloc[[4]]).draws
     assert alone.shape == (400, 1)
-    same(alone[:, 0], fit.predict(D).draws[:, 4])
+    same(alone[:, 0], fit.predict(COUNTS).draws[:, 4])
     same(alone[:, 0], fit.predict().draws[:, 4])
 
 
@@ -57,7 +59,7 @@ def test_a_row_never_depends_on_the_others(seeds, rows, groups):
 @pytest.mark.parametrize("groups", GROUPS)
 @pytest.mark.parametrize("scale", ["link", "response", "outcome"])
 def test_blocks_do_not_change_the_draws(grouped, monkeypatch, scale, groups):
-    new = D.assign(g=[1, 99, 2, 98] * 3)
+    new = COUNTS.assign(g=[1, 99, 2, 98] * 3)
     whole = grouped.predict(new, scale, groups).draws
     monkeypatch.setattr(arrays, "BLOCK_CELLS", 8000)
     same(grouped.predict(new, scale, groups).draws, whole)
@@ -83,7 +85,8 @@ def test_trials_come_from_the_new_data_and_only_where_needed(seeds):
 
 
 def test_new_groups_get_fresh_effects(grouped):
-    eta, draws = grouped.predict({"x": 3, "g": [98, 98, 99]}, scale="link").draws, grouped.draws
+    eta = grouped.predict({"x": 3, "g": [98, 98, 99]}, scale="link").draws
+    draws = grouped.draws
     same(eta[:, 0], eta[:, 1])
     standard = (eta[:, 1:].T - (draws["Intercept"] + 3 * draws["x"]).to_numpy()) / draws["sd(g)"].to_numpy()
     assert_allclose(standard.mean(axis=1), 0, atol=0.08)
@@ -110,7 +113,8 @@ def test_a_missing_group_column_names_the_remedy(grouped):
 
 
 def test_new_slopes_have_the_fitted_covariance(sleepstudy):
-    eta, draws = sleepstudy.predict({"Days": [0, 1], "Subject": 1}, scale="link").draws, sleepstudy.draws
+    eta = sleepstudy.predict({"Days": [0, 1], "Subject": 1}, scale="link").draws
+    draws = sleepstudy.draws
     first = (eta[:, 0] - draws["Intercept"]) / draws["sd(Subject)"]
     second = (eta[:, 1] - eta[:, 0] - draws["Days"]) / draws["sd(Days|Subject)"]
     cor = draws["cor(Intercept,Days|Subject)"]
@@ -118,7 +122,8 @@ def test_new_slopes_have_the_fitted_covariance(sleepstudy):
 
 
 def test_rows_old_in_one_factor_and_new_in_another(salamander):
-    male, female = salamander.effects("Male").columns[0], salamander.effects("Female").columns[0]
+    male = salamander.effects("Male").columns[0]
+    female = salamander.effects("Female").columns[0]
     new = {"Cross": "RR", "Male": [male, male, 999, 999], "Female": [female, 999, female, 999]}
     prediction = salamander.predict(new, scale="link")
     parts = prediction.components()
@@ -131,7 +136,9 @@ def test_rows_old_in_one_factor_and_new_in_another(salamander):
 
 
 def test_a_nested_level_is_the_pair_of_values():
-    fit = poisson("y ~ (1 | site/plate)", D.assign(site=np.repeat(list("ABC"), 4), plate=[1, 1, 2, 2] * 3), draws=400)
+    fit = poisson(
+        "y ~ (1 | site/plate)", COUNTS.assign(site=np.repeat(list("ABC"), 4), plate=[1, 1, 2, 2] * 3), draws=400
+    )
     prediction = fit.predict({"site": ["B", "B", "Z", "A"], "plate": [1, 3, 1, 3]})
     plates = prediction.components()["site:plate"]
     same(plates[:, 0], fit.effects("site:plate")["B:1"])
@@ -151,7 +158,8 @@ def test_components_keep_a_predictor_apart_from_the_factor_of_its_name():
 )
 def test_typical_and_average_groups(link, inverse):
     fit = rw.fit(**case("cbpp"), link=link, draws=400, seed=1)
-    eta, sd = fit.draws["Intercept"].to_numpy(), fit.draws["sd(herd)"].to_numpy()
+    eta = fit.draws["Intercept"].to_numpy()
+    sd = fit.draws["sd(herd)"].to_numpy()
     nodes, weights = np.polynomial.hermite_e.hermegauss(150)
     same(fit.predict({"period": 1}, groups="typical").draws[:, 0], inverse(eta))
     average = weights @ inverse(eta + sd * nodes[:, None]) / weights.sum()
@@ -174,9 +182,10 @@ def test_pmf_matches_brute_force_integration(seeds):
 
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
 def test_pmf_and_outcomes_of_unbounded_counts(family):
-    fit = rw.fit("y ~ x", D, family=family, seed=1)
+    fit = rw.fit("y ~ x", COUNTS, family=family, seed=1)
     new = pd.DataFrame({"x": [1, 15]}, index=["near", "far"])
-    pmf, mean = fit.predict(new).pmf(), fit.predict(new).draws
+    pmf = fit.predict(new).pmf()
+    mean = fit.predict(new).draws
     counts = np.arange(40)[:, None, None]
     if family == "poisson":
         expected = stats.poisson.pmf(counts, mean)
@@ -212,7 +221,8 @@ def test_seeds_of_predictions(seeds):
 
 def test_summary_matches_numpy_and_keeps_row_order(seeds):
     prediction = seeds.predict(seeds.data.iloc[::-1])
-    summary, draws = prediction.summary(0.8), prediction.draws
+    summary = prediction.summary(0.8)
+    draws = prediction.draws
     assert summary.index.tolist() == list(range(20, -1, -1))
     same(draws, seeds.predict().draws[:, ::-1])
     same(summary.iloc[:, :5].T, [draws.mean(0), draws.std(0, ddof=1), *np.quantile(draws, [0.1, 0.5, 0.9], axis=0)])
@@ -220,7 +230,8 @@ def test_summary_matches_numpy_and_keeps_row_order(seeds):
 
 def test_later_changes_to_the_table_do_not_reach_a_prediction(seeds):
     new = pd.DataFrame({"x1": [0.0], "x2": 0.0, "plate": 7, "n": 10.0})
-    expected, prediction = seeds.predict(new, groups="typical").pmf(), seeds.predict(new, groups="typical")
+    expected = seeds.predict(new, groups="typical").pmf()
+    prediction = seeds.predict(new, groups="typical")
     new.loc[0] = 1
     same(prediction.pmf(), expected)
 
@@ -244,9 +255,11 @@ def test_cbind_needs_only_what_gives_the_trials(failures, new):
 
 def test_a_new_groups_effects_have_the_sds_and_correlation_of_their_draw():
     priors = rw.Priors(named={"sd(g)": rw.Normal(3, 0.01), "sd(x|g)": rw.Normal(0.2, 0.001)})
-    fit = rw.fit("y ~ x + (1 + x | g)", D, family="gaussian", priors=priors, seed=1)
-    parts, draws = fit.predict({"x": 1, "g": 99}).components(), fit.draws
-    intercept, slope = parts["g"][:, 0] / draws["sd(g)"], parts["x|g"][:, 0] / draws["sd(x|g)"]
+    fit = rw.fit("y ~ x + (1 + x | g)", COUNTS, family="gaussian", priors=priors, seed=1)
+    parts = fit.predict({"x": 1, "g": 99}).components()
+    draws = fit.draws
+    intercept = parts["g"][:, 0] / draws["sd(g)"]
+    slope = parts["x|g"][:, 0] / draws["sd(x|g)"]
     cor = draws["cor(Intercept,x|g)"]
     standard = np.array([intercept, (slope - cor * intercept) / np.sqrt(1 - cor**2)])
     assert_allclose(np.cov(standard), np.eye(2), atol=5 * np.sqrt(2 / 4000))
@@ -260,7 +273,7 @@ def test_a_gap_in_new_data_is_called_missing(seeds, name, gap):
 
 
 def test_a_column_with_another_use_is_not_offered_for_an_absent_one():
-    data = D.rename(columns={"g": "herd", "x": "period", "y": "periods"})
+    data = COUNTS.rename(columns={"g": "herd", "x": "period", "y": "periods"})
     fit = poisson("periods ~ period + (1 | herd)", data, draws=100)
     for absent in ("herd", "period"):
         with pytest.raises(rw.InputError, match=f"no column '{absent}'.*There are: "):
@@ -288,9 +301,9 @@ def test_counts_averaged_over_groups_match_integration_over_the_effect():
 @pytest.mark.parametrize("groups", ["typical", "average"])
 def test_different_tables_do_not_share_their_noise(sleepstudy, groups):
     def noise(table):
-        return (
-            sleepstudy.predict(table, "outcome", groups).draws - sleepstudy.predict(table, "link", "typical").draws
-        )[:, 0]
+        outcomes = sleepstudy.predict(table, "outcome", groups).draws
+        typical = sleepstudy.predict(table, "link", "typical").draws
+        return outcomes[:, 0] - typical[:, 0]
 
     first = pd.DataFrame({"Days": [0, 1]})
     assert (noise(first) == noise({"Days": [0.0, 1.0]})).all()

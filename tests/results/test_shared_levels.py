@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 
 import reweigh as rw
 
-A, B = {"variety": "a"}, {"variety": "b"}
+A = {"variety": "a"}
+B = {"variety": "b"}
 
 
 def split_plot():
@@ -57,13 +58,15 @@ def test_plots_cancel_from_a_contrast_of_varieties(fits, scenarios, groups, aver
 
 @pytest.mark.parametrize("average", [False, True])
 def test_a_contrast_of_groups_uses_their_effects(fits, average):
-    blocks, plots = fits[0].effects("block"), fits[0].effects("block:variety")
+    blocks = fits[0].effects("block")
+    plots = fits[0].effects("block:variety")
     contrast = fits[0].contrast(A | {"block": 1, "x": 0}, A | {"block": 2, "x": 0}, scale="link", average=average)
     assert_allclose(contrast.draws[:, 0], blocks[1] - blocks[2] + plots["1:a"] - plots["2:a"])
 
 
 def test_each_pair_is_judged_on_its_own(fits):
-    fit, versus = fits[0], A | {"block": 1, "x": 0}
+    fit = fits[0]
+    versus = A | {"block": 1, "x": 0}
     together = fit.contrast({"variety": ["b", "a", "a"], "block": [1, 2, 1], "x": 1}, versus).draws
     for at, row in enumerate([B | {"block": 1}, A | {"block": 2}, A | {"block": 1}]):
         assert_allclose(together[:, at], fit.contrast(row | {"x": 1}, versus).draws[:, 0])

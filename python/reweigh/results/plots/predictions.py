@@ -16,20 +16,27 @@ from reweigh.weights import as_floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Each overlaid row needs a colour of its own.
 _MOST_OVERLAID = len(style.COLOURS)
 # Larger counts look continuous, and are drawn as a density.
-_MOST_BARS = 1000
+_LARGEST_DISCRETE_COUNT = 1000
+# More bars than this would be too thin to see, so they are drawn as one outline.
+_MOST_BARS = 100
+# Each of a pmf's tails is cut at this quantile, or a long one would squeeze the bulk out of sight.
 _MASS_SHOWN = 0.9995
 
 
 @dataclass(frozen=True)
 class Rows:
+    """What a plot says of each row, beside its prediction."""
+
     names: list[object]
     observed: Floats
     """NaN where there is nothing to mark."""
 
     @classmethod
     def of(cls, index: "pd.Index[Any]", labels: Sequence[object] | None, observed: ArrayLike | None) -> "Rows":
+        """Checks the user's `labels` and `observed` values. Without labels, the index names the rows."""
         if labels is None:
             labels = [f"row {each}" for each in index] if index.dtype.kind in "iu" else list(index)
         if isinstance(labels, str) or len(labels) != len(index):
@@ -47,10 +54,11 @@ def needs_intervals(n_rows: int, ax: Any) -> bool:
 
 def suit_bars(counts: Floats) -> bool:
     """Whether nearly all of these simulated counts are small enough to be drawn as a pmf."""
-    return bool(np.quantile(counts, 0.99) <= _MOST_BARS)
+    return bool(np.quantile(counts, 0.99) <= _LARGEST_DISCRETE_COUNT)
 
 
 def row_intervals(ends: Floats, rows: Rows, quantity: str, ax: "Axes | None") -> "Axes":
+    """Each row's median and interval, with any observed value."""
     ax = draws.intervals(ax, rows.names, ends)
     if not np.isnan(rows.observed).all():
         size = 5 if len(ends) <= draws.MOST_NAMED_INTERVALS else 2
@@ -69,33 +77,41 @@ def panels_for(count: int, ax: Any) -> list["Axes"]:
     return [style.axes(ax)] * count
 
 
-def _mass(ax: "Axes", mass: Floats, tint: str, is_overlaid: bool) -> Any:
+def _pmf(ax: "Axes", mass: Floats, tint: str, is_overlaid: bool) -> Any:
+    """Draws the probabilities of the counts from 0 on. Returns an artist for the legend."""
     first, last = np.searchsorted(mass.cumsum(), [1 - _MASS_SHOWN, _MASS_SHOWN * mass.sum()])
-    counts, shown = np.arange(first, last + 1), mass[first : last + 1]
+    counts = np.arange(first, last + 1)
+    shown = mass[first : last + 1]
     style.whole_ticks(ax.xaxis)
     style.label(ax, y="probability")
-    if not is_overlaid and len(counts) <= 100:
+    if not is_overlaid and len(counts) <= _MOST_BARS:
         return ax.bar(counts, shown, 0.8, color=tint, alpha=0.65)[0]
     edges = np.append(counts, counts[-1] + 1) - 0.5
     ax.stairs(shown, edges, color=tint, fill=True, alpha=style.BAND_ALPHA)
     return ax.stairs(shown, edges, color=tint, linewidth=1.2)
 
 
+def _mark_observed(panels: list["Axes"], rows: Rows, is_overlaid: bool) -> None:
+    """Draws a line at each observed value. Different values on one Axes take their rows' colours and names."""
+    needs_names = is_overlaid and len(set(rows.observed)) > 1
+    for at in np.flatnonzero(~np.isnan(rows.observed)).tolist():
+        tint = style.colour(at) if needs_names else style.INK
+        name = f"observed, {rows.names[at]}" if needs_names else "observed"
+        line = panels[at].axvline(rows.observed[at], color=tint, linestyle="--", linewidth=1.1)
+        style.legend(panels[at], [(line, name)])
+
+
 def distributions(values: Floats, rows: Rows, quantity: str, level: float | None, panels: list["Axes"]) -> Any:
-    """Each row's draws, or without a `level`, its pmf."""
+    """Each row's distribution on its panel. `values` holds its draws, or without a `level`, its pmf."""
     is_apart = len(set(panels)) > 1
-    is_overlaid, is_one_value = len(panels) > 1 and not is_apart, len(set(rows.observed)) == 1
+    is_overlaid = len(panels) > 1 and not is_apart
     for at, (panel, row, name) in enumerate(zip(panels, values, rows.names, strict=True)):
         tint = style.colour(at)
-        artist = _mass(panel, row, tint, is_overlaid) if level is None else draws.density(panel, row, level, tint)
+        artist = _pmf(panel, row, tint, is_overlaid) if level is None else draws.density(panel, row, level, tint)
         if is_overlaid:
             style.legend(panel, [(artist, name)])
         elif is_apart:
             panel.set_title(style.plain(name), fontsize="medium")
         style.label(panel, quantity)
-    for at in np.flatnonzero(~np.isnan(rows.observed)).tolist():
-        needs_name = is_overlaid and not is_one_value
-        tint = style.colour(at) if needs_name else style.INK
-        line = panels[at].axvline(rows.observed[at], color=tint, linestyle="--", linewidth=1.1)
-        style.legend(panels[at], [(line, f"observed, {rows.names[at]}" if needs_name else "observed")])
+    _mark_observed(panels, rows, is_overlaid)
     return np.array(panels, dtype=object) if is_apart else panels[0]

@@ -20,6 +20,7 @@ class Logarithm:
 
 
 def _constant(node: ast.expr) -> float | None:
+    """The value of a literal number, or None for any other expression."""
     match node:
         case ast.Constant(int() | float() as value):
             return float(value)
@@ -48,8 +49,12 @@ def _unscaled(node: ast.expr) -> tuple[ast.expr, float]:
 
 
 def _is_measurement(node: ast.expr) -> bool:
-    """Whether it is a column in any units, or a sum, difference, product or quotient of such. Those keep their zero."""
-    match _unscaled(node)[0]:
+    """Whether it is a column in any units, or a sum, difference, product or quotient of such.
+
+    Those keep the data's zero, so a ratio of their means has a meaning.
+    """
+    core, _ = _unscaled(node)
+    match core:
         case ast.Name():
             return True
         case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div(), right):
