@@ -15,7 +15,7 @@ import numpy as np
 
 from reweigh.arrays import Floats, blocks
 
-# More pieces make smaller temporaries, but also more calls, which hold the GIL.
+# More pieces take more calls. With only 4, glibc gave back the memory of a 21-row prediction after every call.
 _PIECES_A_CHUNK = 8
 
 

@@ -44,15 +44,16 @@ class TermPart:
     """What one of a term's columns adds to the predictor of some rows."""
 
     effects: Floats
-    """Levels x draws."""
-    levels: Ints
+    """Effects x draws."""
+    picks: Ints
     """Each row's position in `effects`."""
-    multipliers: Floats
+    multipliers: Floats | None
+    """None if all are 1, as for an intercept."""
 
     def values(self, rows: slice = slice(None)) -> Floats:
         """Rows x draws."""
-        values = self.effects[self.levels[rows]]
-        if not (self.multipliers[rows] == 1).all():
+        values = self.effects.take(self.picks[rows], axis=0)
+        if self.multipliers is not None:
             values *= self.multipliers[rows, None]
         return values
 
@@ -170,8 +171,12 @@ class PredictorDraws:
         """What each of a term's columns adds to the predictor of these rows."""
         design = self.terms[term].design[:, chunk.rows]
         levels, positions = np.unique(self.terms[term].placement.codes[chunk.rows], return_inverse=True)
-        effects = self._level_effects(term, levels, chunk)
-        return [TermPart(effects[:, column], positions, multipliers) for column, multipliers in enumerate(design)]
+        # All parts pick from one array, because `take` would first copy a slice of it.
+        effects = self._level_effects(term, levels, chunk).reshape(-1, self.effects.n_draws)
+        return [
+            TermPart(effects, positions * len(design) + column, None if (multipliers == 1).all() else multipliers)
+            for column, multipliers in enumerate(design)
+        ]
 
     def eta(self, chunk: Chunk, without: int | None = None) -> Floats:
         """The linear predictor, less the effects of the term at position `without`."""
