@@ -14,10 +14,14 @@ use reweigh::draws::summary;
 use reweigh::family::{Family, Rows};
 use reweigh::laplace::mode;
 use reweigh::laplace::pattern::Pattern;
+use reweigh::model::coefficient_prior::{CoefficientPrior, CombinationPrior};
+use reweigh::model::independent::{Block, Independent};
 use reweigh::model::points::Points;
-use reweigh::model::prior::{CoefficientPrior, Prior};
-use reweigh::model::scales::{Block, Scales};
-use reweigh::model::{Data, Factor, Model, Priors};
+use reweigh::model::predictor::Design;
+use reweigh::model::prior::Prior;
+use reweigh::model::scales::{Auxiliary, Scales};
+use reweigh::model::term::Term;
+use reweigh::model::{Data, Model, Priors};
 use reweigh::numeric::lanes::*;
 use reweigh::numeric::parallel;
 use reweigh::numeric::random;
@@ -43,28 +47,40 @@ fn normals(key: u64, count: usize, sd: f64) -> Vec<f64> {
     values.iter().map(|value| value * sd).collect()
 }
 
-/// Binary data, with no factor, one, or two crossed.
-fn model(family: &str, n_factors: usize) -> Model {
+const EXPONENTIAL: Prior = Prior::Gamma { shape: 1.0, rate: 1.0 };
+
+/// An intercept for each level.
+fn term(nest: usize, n_levels: usize, level_of: impl Fn(usize) -> usize) -> Term {
+    Term {
+        predictor: 0,
+        levels: (0..N_ROWS).map(|row| level_of(row) as u32).collect(),
+        n_levels,
+        nest,
+        design: vec![vec![1.0; N_ROWS]],
+        structure: Independent { blocks: vec![Block { sds: vec![EXPONENTIAL], concentration: 1.0 }] },
+        has_steps: false,
+    }
+}
+
+/// Binary data, with no term, one, or two that are crossed.
+fn model(family: &str, n_terms: usize) -> Model {
     let family = Family::named(family).expect("a known family");
     let response: Vec<f64> = normals(0, N_ROWS, 1.0).iter().map(|&value| f64::from(value > 0.0)).collect();
+    let rows = Rows { response: &response, trials: &[1.0; N_ROWS], known: &[] };
     let columns: Vec<_> = (1..=N_COLUMNS as u64).map(|key| normals(key, N_ROWS, 1.0)).collect();
-    let factor = |nest: usize| {
-        let levels = (0..N_ROWS).map(|row| [row / GROUP_LEN, row % 23][nest] as u32).collect();
-        Factor { levels, n_levels: [N_ROWS / GROUP_LEN, 23][nest], nest, design: vec![vec![1.0; N_ROWS]] }
+    let design = Design { offset: &[0.0; N_ROWS], columns: columns.iter().map(Vec::as_slice).collect() };
+    let mut terms = vec![term(0, N_ROWS / GROUP_LEN, |row| row / GROUP_LEN), term(1, 23, |row| row % 23)];
+    terms.truncate(n_terms);
+
+    let identity = (0..N_COLUMNS * N_COLUMNS).map(|at| f64::from(at % (N_COLUMNS + 1) == 0)).collect();
+    let flat = CombinationPrior { shape: Prior::Flat, parent: None };
+    let auxiliary = Auxiliary { prior: EXPONENTIAL, sd_power: 1.0 };
+    let priors = Priors {
+        coefficients: CoefficientPrior { combinations: identity, priors: vec![flat; N_COLUMNS] },
+        scales: Scales::new(&terms, vec![auxiliary; family.traits().n_auxiliary]),
+        log_normaliser: 0.0,
     };
-    let exponential = Prior::Gamma { shape: 1.0, rate: 1.0 };
-    let data = Data {
-        rows: Rows { response: &response, trials: &[1.0; N_ROWS] },
-        offset: &[0.0; N_ROWS],
-        strata: &[0; N_ROWS],
-        columns: columns.iter().map(Vec::as_slice).collect(),
-        factors: (0..n_factors).map(factor).collect(),
-    };
-    let combinations = (0..N_COLUMNS * N_COLUMNS).map(|at| f64::from(at % (N_COLUMNS + 1) == 0)).collect();
-    let coefficients = CoefficientPrior { combinations, priors: vec![Prior::Flat; N_COLUMNS] };
-    let factors = (0..n_factors).map(|_| vec![Block { sds: vec![exponential], concentration: 1.0 }]).collect();
-    let scales = Scales { factors, auxiliary: vec![exponential; family.traits().n_auxiliary] };
-    Model::new(family, data, Priors { coefficients, scales, log_normaliser: 0.0 })
+    Model::new(family, Data { rows, designs: vec![design], terms }, priors)
 }
 
 #[simd]
@@ -100,7 +116,7 @@ fn many_points(family: &'static str, n_factors: usize, instructions_a_row: usize
 
 fn on_a_grid() -> Loop {
     let mut model = model("binomial/logit", 0);
-    model.columns[0].fill(1.0);
+    model.predictors[0].dense[0].fill(1.0);
     let (axis, mut out) = (normals(9, 32, 0.1), vec![0.0; 32 * 32]);
     let rule = Rule { nodes: &[], log_weights: &[0.0], decrement: ROUGH_DECREMENT };
     let work = move || grid::log_likelihood(&model, &[&axis, &axis, &[0.1], &[0.1], &[0.1]], rule, &mut out).unwrap();

@@ -90,7 +90,7 @@ impl Latent {
 
     #[getter]
     fn spans(&self) -> Vec<(usize, usize)> {
-        self.pattern.layout.spans.iter().map(|span| (span.factor, span.first)).collect()
+        self.pattern.layout.spans.iter().map(|span| (span.term, span.first)).collect()
     }
 
     fn mode<'py>(

@@ -1,6 +1,7 @@
 //! The Python module `reweigh._core`. It converts arrays, releases the GIL and maps errors; `_core.pyi` documents it.
 
 mod arrays;
+mod description;
 mod latent;
 mod model;
 mod sampler;

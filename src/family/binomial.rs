@@ -2,17 +2,15 @@
 
 use std::marker::PhantomData;
 
+use super::likelihood::{CellSummary, Expansion, Given, Likelihood, Shape, Shift, Traits, ln_factorial};
 use super::links::{Link, Logit};
-use super::{Digest, Expansion, LARGEST_FACTORED_SHIFT, Likelihood, Row, Rows, Shift, Traits, ln_factorial};
+use super::rows::{Columns, Row, Rows};
 use crate::numeric::lanes::*;
-use crate::numeric::math::{exp, ln, ln_1p, logistic};
+use crate::numeric::math::{exp, ln, logistic};
 
-fn ln_choose(successes: f64, trials: f64) -> f64 {
-    ln_factorial(trials) - ln_factorial(successes) - ln_factorial(trials - successes)
-}
-
+/// Successes times ln p, plus failures times ln q.
 #[inline(always)]
-fn weigh<S: Simd>(row: Row<S>, ln_p: Expansion<S>, ln_q: Expansion<S>) -> Expansion<S> {
+pub fn weigh<S: Simd>(row: Row<S>, ln_p: Expansion<S>, ln_q: Expansion<S>) -> Expansion<S> {
     Expansion::zero(row.trials.simd).plus(row.response, ln_p).plus(row.trials - row.response, ln_q)
 }
 
@@ -20,126 +18,105 @@ fn weigh<S: Simd>(row: Row<S>, ln_p: Expansion<S>, ln_q: Expansion<S>) -> Expans
 pub struct Binomial<L>(PhantomData<L>);
 
 impl<L: Link> Likelihood for Binomial<L> {
-    fn constant(response: f64, trials: f64) -> f64 {
-        ln_choose(response, trials)
+    const TRAITS: Traits =
+        Traits { shape: Shape::Concave, eta_at_log_odds: Some(L::eta_at_log_odds), ..Traits::DEFAULT };
+
+    fn constant(row: Columns<f64>) -> f64 {
+        ln_factorial(row.trials) - ln_factorial(row.response) - ln_factorial(row.trials - row.response)
     }
 
     #[inline(always)]
-    fn expand<S: Simd>(row: Row<S>, eta: Lanes<S>, _: &[Lanes<S>]) -> Expansion<S> {
+    fn expand<S: Simd>(row: Row<S>, eta: Lanes<S>, _: Given<S>) -> Expansion<S> {
         let tails = L::tails(eta);
         weigh(row, tails.ln_p, tails.ln_q)
     }
 }
 
-/// The logit link, where a shift multiplies each row's odds and rows with equal trials share one logarithm.
+/// The logit link with its shortcuts: a shift multiplies each row's odds, and rows with equal trials share a logarithm.
 pub struct Logistic;
 
-/// A product of this many terms 1 + odds overflows only if their `eta` averages over 20.
+/// This many rows share a logarithm. Their product of 1 + odds overflows only if their `eta` averages over 20.
 const PRODUCT_LEN: usize = 32;
 
 impl Likelihood for Logistic {
-    fn constant(response: f64, trials: f64) -> f64 {
-        ln_choose(response, trials)
+    const TRAITS: Traits = Binomial::<Logit>::TRAITS;
+
+    fn constant(row: Columns<f64>) -> f64 {
+        Binomial::<Logit>::constant(row)
     }
 
     #[inline(always)]
-    fn expand<S: Simd>(row: Row<S>, eta: Lanes<S>, prepared: &[Lanes<S>]) -> Expansion<S> {
-        Binomial::<Logit>::expand(row, eta, prepared)
+    fn expand<S: Simd>(row: Row<S>, eta: Lanes<S>, given: Given<S>) -> Expansion<S> {
+        Binomial::<Logit>::expand(row, eta, given)
     }
 
-    /// For single trials. The likelier outcome's probability is at least a half, so a tile's product cannot underflow.
+    /// Single trials share one logarithm. A row's likelihood is the likelier outcome's probability, times the odds if
+    /// the other outcome happened. That probability is at least a half, so a tile's product cannot underflow.
     #[inline(always)]
     fn quick_slopes<S: Simd>(simd: S, rows: Rows, eta: &mut [Lanes<S>]) -> Option<Lanes<S>> {
-        if !rows.trials.iter().fold(true, |all, &trials| all & (trials == 1.0)) {
+        // Unlike `all`, a fold has no early exit, and so compiles to vector instructions.
+        let are_single = rows.trials.iter().fold(true, |all, &trials| all & (trials == 1.0));
+        if !are_single {
             return None;
         }
-        let (mut shortfall, mut product) = (splat(simd, 0.0), splat(simd, 1.0));
+        let mut log_odds_of_unlikely = splat(simd, 0.0);
+        let mut product = splat(simd, 1.0);
         for (eta, &response) in eta.iter_mut().zip(rows.response) {
             let sign = splat(simd, response).mul_sub(2.0, 1.0);
-            let (signed, at) = (*eta * sign, logistic(*eta * sign));
-            (*eta, shortfall, product) = (at.q * sign, shortfall + signed.min(0.0), product * at.p.max(at.q));
+            let log_odds = *eta * sign;
+            let observed = logistic(log_odds);
+            log_odds_of_unlikely += log_odds.min(0.0);
+            product *= observed.p.max(observed.q);
+            *eta = observed.q * sign;
         }
-        Some(shortfall + ln(product))
+        Some(log_odds_of_unlikely + ln(product))
+    }
+
+    /// Keeps the successes, the sum of successes times `eta`, and a 1 if all rows have the same trials.
+    #[inline(always)]
+    fn summarise<S: Simd>(simd: S, rows: Rows, eta: &[Lanes<S>], odds: &mut [Lanes<S>]) -> CellSummary<S> {
+        let mut successes = 0.0;
+        let mut linear = splat(simd, 0.0);
+        let mut has_equal_trials = true;
+        for row in 0..eta.len() {
+            odds[row] = exp(eta[row]);
+            linear = eta[row].mul_add(rows.response[row], linear);
+            successes += rows.response[row];
+            has_equal_trials &= rows.trials[row] == rows.trials[0];
+        }
+        [splat(simd, successes), linear, splat(simd, f64::from(has_equal_trials))]
     }
 
     #[inline(always)]
-    fn digest<S: Simd>(simd: S, rows: Rows, eta: &[Lanes<S>], odds: &mut [Lanes<S>]) -> Digest<S> {
-        let (mut successes, mut linear, mut is_even) = (0.0, splat(simd, 0.0), true);
-        for i in 0..eta.len() {
-            odds[i] = exp(eta[i]);
-            linear = eta[i].mul_add(rows.response[i], linear);
-            successes += rows.response[i];
-            is_even &= rows.trials[i] == rows.trials[0];
-        }
-        [splat(simd, successes), linear, splat(simd, f64::from(is_even))]
-    }
-
-    #[inline(always)]
-    fn expand_digest<S: Simd>(
+    fn expand_at_shift<S: Simd>(
         rows: Rows,
-        &[successes, linear, is_even]: &Digest<S>,
+        &[successes, linear, has_equal_trials]: &CellSummary<S>,
         odds: &[Lanes<S>],
-        Shift { size: shift, factor }: Shift<S>,
+        shift: Shift<S>,
         _: &[Lanes<S>],
     ) -> Option<Expansion<S>> {
-        let zero = splat(shift.simd, 0.0);
-        let mut sum = Expansion { value: successes.mul_add(shift, linear), slope: successes, curvature: zero };
-        // Where the trials differ, each row is a product of one.
-        let product_len = if is_even[0] == 1.0 { PRODUCT_LEN } else { 1 };
+        let simd = shift.size.simd;
+        let zero = splat(simd, 0.0);
+        let mut sum = Expansion { value: successes.mul_add(shift.size, linear), slope: successes, curvature: zero };
+        // Where the trials differ, each row needs its own logarithm.
+        let product_len = if has_equal_trials[0] == 1.0 { PRODUCT_LEN } else { 1 };
         let mut first = 0;
         while first < odds.len() {
-            let (mut product, mut mean, mut variance) = (splat(shift.simd, 1.0), zero, zero);
+            let mut product = splat(simd, 1.0);
+            let mut mean = zero;
+            let mut variance = zero;
             for row_odds in &odds[first..odds.len().min(first + product_len)] {
-                let total = row_odds.mul_add(factor, 1.0);
-                let q = total.recip();
-                product *= total;
+                let inverse_q = row_odds.mul_add(shift.multiplier, 1.0);
+                let q = inverse_q.recip();
+                product *= inverse_q;
                 mean += 1.0 - q;
                 variance = q.mul_add(1.0 - q, variance);
             }
             let ln_q = Expansion { value: -ln(product), slope: -mean, curvature: variance };
-            sum = sum.plus(splat(shift.simd, rows.trials[first]), ln_q);
+            sum = sum.plus(splat(simd, rows.trials[first]), ln_q);
             first += product_len;
         }
-        (sum.value.is_finite() & shift.abs().simd_lt(LARGEST_FACTORED_SHIFT)).all_true().then_some(sum)
-    }
-}
-
-/// p = c + (1 - c) F(eta), where the auxiliary parameter c is the natural mortality.
-pub struct WithMortality<L>(PhantomData<L>);
-
-impl<L: Link> Likelihood for WithMortality<L> {
-    const TRAITS: Traits = Traits { n_auxiliary: 1, n_prepared: 3, quadratic: false };
-
-    fn constant(response: f64, trials: f64) -> f64 {
-        ln_choose(response, trials)
-    }
-
-    #[inline(always)]
-    fn prepare<S: Simd>(auxiliary: &[Lanes<S>], prepared: &mut [Lanes<S>]) {
-        let c = auxiliary[0].max(f64::MIN_POSITIVE).min(1.0 - f64::EPSILON);
-        prepared.copy_from_slice(&[c, 1.0 - c, ln_1p(-c)]);
-    }
-
-    #[inline(always)]
-    fn normaliser<S: Simd>(row: Row<S>, prepared: &[Lanes<S>]) -> Lanes<S> {
-        (row.trials - row.response) * prepared[2]
-    }
-
-    #[inline(always)]
-    fn expand<S: Simd>(row: Row<S>, eta: Lanes<S>, prepared: &[Lanes<S>]) -> Expansion<S> {
-        let tails = L::tails(eta);
-        let poisoned = prepared[1] * tails.p;
-        let dead = prepared[0] + poisoned;
-        let share = poisoned / dead;
-        let slope = share * tails.ln_p.slope;
-        let curvature = share * tails.ln_p.curvature - slope * (tails.ln_p.slope - slope);
-        weigh(row, Expansion { value: ln(dead), slope, curvature }, tails.ln_q)
-    }
-
-    #[inline(always)]
-    fn auxiliary_slopes<S: Simd>(row: Row<S>, eta: Lanes<S>, prepared: &[Lanes<S>], out: &mut [Lanes<S>]) {
-        let tails = L::tails(eta);
-        let dead = prepared[1].mul_add(tails.p, prepared[0]);
-        out[0] = row.response * tails.q / dead - (row.trials - row.response) / prepared[1];
+        let is_safe = (sum.value.is_finite() & shift.can_multiply()).all_true();
+        is_safe.then_some(sum)
     }
 }

@@ -1,50 +1,67 @@
-//! Measurements with mean eta and standard deviation sigma. A row may stand for several, which its trials count.
+//! Measurements with mean eta and standard deviation sigma.
+//!
+//! A row may stand for several, which its trials count. The caller has then scaled it so that its squared residual is
+//! the sum of theirs.
 
-use super::{Digest, Expansion, Likelihood, Row, Rows, Shift, Traits};
+use super::likelihood::{CellSummary, Expansion, Given, Likelihood, Shape, Shift, Traits};
+use super::rows::{Columns, Row, Rows};
 use crate::numeric::lanes::*;
 use crate::numeric::math::{HALF_LN_2PI, ln};
+
+// The positions of the prepared values.
+const PRECISION: usize = 0;
+const INVERSE_SD: usize = 1;
+const LN_INVERSE_SD: usize = 2;
+
+#[inline(always)]
+fn expand_residual<S: Simd>(residual: Lanes<S>, precision: Lanes<S>) -> Expansion<S> {
+    let slope = residual * precision;
+    Expansion { value: residual * slope * -0.5, slope, curvature: precision }
+}
 
 pub struct Gaussian;
 
 impl Likelihood for Gaussian {
-    const TRAITS: Traits = Traits { n_auxiliary: 1, n_prepared: 3, quadratic: true };
+    const TRAITS: Traits = Traits { shape: Shape::Quadratic, n_auxiliary: 1, n_prepared: 3, ..Traits::DEFAULT };
 
-    fn constant(_: f64, trials: f64) -> f64 {
-        -HALF_LN_2PI * trials
+    fn constant(row: Columns<f64>) -> f64 {
+        -HALF_LN_2PI * row.trials
     }
 
     #[inline(always)]
     fn prepare<S: Simd>(auxiliary: &[Lanes<S>], prepared: &mut [Lanes<S>]) {
-        let inverse = auxiliary[0].recip();
-        prepared.copy_from_slice(&[inverse * inverse, inverse, ln(inverse)]);
+        let inverse_sd = auxiliary[0].recip();
+        prepared[PRECISION] = inverse_sd * inverse_sd;
+        prepared[INVERSE_SD] = inverse_sd;
+        prepared[LN_INVERSE_SD] = ln(inverse_sd);
     }
 
     #[inline(always)]
-    fn normaliser<S: Simd>(row: Row<S>, prepared: &[Lanes<S>]) -> Lanes<S> {
-        prepared[2] * row.trials
+    fn normaliser<S: Simd>(row: Row<S>, given: Given<S>) -> Lanes<S> {
+        given.prepared[LN_INVERSE_SD] * row.trials
     }
 
     #[inline(always)]
-    fn expand<S: Simd>(row: Row<S>, eta: Lanes<S>, prepared: &[Lanes<S>]) -> Expansion<S> {
-        let residual = row.response - eta;
-        let slope = residual * prepared[0];
-        Expansion { value: residual * slope * -0.5, slope, curvature: prepared[0] }
+    fn expand<S: Simd>(row: Row<S>, eta: Lanes<S>, given: Given<S>) -> Expansion<S> {
+        expand_residual(row.response - eta, given.prepared[PRECISION])
     }
 
     #[inline(always)]
-    fn auxiliary_slopes<S: Simd>(row: Row<S>, eta: Lanes<S>, prepared: &[Lanes<S>], out: &mut [Lanes<S>]) {
-        let standardised = (row.response - eta) * prepared[1];
-        out[0] = standardised.mul_sub(standardised, row.trials) * prepared[1];
+    fn auxiliary_slopes<S: Simd>(row: Row<S>, eta: Lanes<S>, given: Given<S>, out: &mut [Lanes<S>]) {
+        let inverse_sd = given.prepared[INVERSE_SD];
+        let standardised = (row.response - eta) * inverse_sd;
+        out[0] = standardised.mul_sub(standardised, row.trials) * inverse_sd;
     }
 
-    /// The residuals' count, their mean, and their sum of squares about it.
+    /// Keeps the residuals' count, their mean, and their sum of squares about it.
     #[inline(always)]
-    fn digest<S: Simd>(simd: S, rows: Rows, eta: &[Lanes<S>], _: &mut [Lanes<S>]) -> Digest<S> {
-        let [mut mean, mut squares] = [splat(simd, 0.0); 2];
+    fn summarise<S: Simd>(simd: S, rows: Rows, eta: &[Lanes<S>], _: &mut [Lanes<S>]) -> CellSummary<S> {
+        let mut mean = splat(simd, 0.0);
         for (&eta, &response) in eta.iter().zip(rows.response) {
             mean += response - eta;
         }
         mean *= 1.0 / eta.len() as f64;
+        let mut squares = splat(simd, 0.0);
         for (&eta, &response) in eta.iter().zip(rows.response) {
             let deviation = response - eta - mean;
             squares = deviation.mul_add(deviation, squares);
@@ -53,14 +70,15 @@ impl Likelihood for Gaussian {
     }
 
     #[inline(always)]
-    fn expand_digest<S: Simd>(
+    fn expand_at_shift<S: Simd>(
         _: Rows,
-        &[count, mean, squares]: &Digest<S>,
+        &[count, mean, squares]: &CellSummary<S>,
         _: &[Lanes<S>],
-        Shift { size: shift, .. }: Shift<S>,
+        shift: Shift<S>,
         prepared: &[Lanes<S>],
     ) -> Option<Expansion<S>> {
-        let spread = Expansion { value: squares * prepared[0] * -0.5, ..Expansion::zero(shift.simd) };
-        Some(spread.plus(count, Self::expand(Row { response: mean, trials: count }, shift, prepared)))
+        let precision = prepared[PRECISION];
+        let about_mean = Expansion { value: squares * precision * -0.5, ..Expansion::zero(count.simd) };
+        Some(about_mean.plus(count, expand_residual(mean - shift.size, precision)))
     }
 }

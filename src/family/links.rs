@@ -1,6 +1,6 @@
 //! Inverse links of the binomial family. Both tails are kept as logarithms, so neither rounds to 0 or 1.
 
-use super::Expansion;
+use super::likelihood::Expansion;
 use crate::numeric::lanes::*;
 use crate::numeric::math::{HALF_LN_2PI, exp, exp_m1, ln, ln_1p, logistic, scaled_normal_tail};
 
@@ -14,6 +14,9 @@ pub struct Tails<S: Simd> {
 
 pub trait Link: Sync + 'static {
     fn tails<S: Simd>(eta: Lanes<S>) -> Tails<S>;
+
+    /// The `eta` at which F has these log odds. It only spaces nodes, so any smooth approximation will do.
+    fn eta_at_log_odds(log_odds: f64) -> f64;
 }
 
 pub struct Logit;
@@ -30,6 +33,10 @@ impl Link for Logit {
             ln_q: Expansion { value: at.ln_q, slope: -at.p, curvature },
         }
     }
+
+    fn eta_at_log_odds(log_odds: f64) -> f64 {
+        log_odds
+    }
 }
 
 pub struct Probit;
@@ -37,11 +44,19 @@ pub struct Probit;
 impl Link for Probit {
     #[inline(always)]
     fn tails<S: Simd>(eta: Lanes<S>) -> Tails<S> {
-        let (peak_density, exponent) = ((-HALF_LN_2PI).exp(), eta * eta * -0.5);
-        let (bell, scaled) = (exp(exponent), scaled_normal_tail(eta.abs()));
-        let (small, large) = (bell * scaled, 1.0 - bell * scaled);
-        let (ln_small, ln_large) = (ln(scaled) + exponent, ln_1p(-small));
-        let (small_hazard, large_hazard) = (peak_density / scaled, bell * peak_density / large);
+        let peak_density = (-HALF_LN_2PI).exp();
+        let exponent = eta * eta * -0.5;
+        let bell = exp(exponent);
+        let scaled = scaled_normal_tail(eta.abs());
+
+        // The smaller tail and the larger one. A tail's hazard is the density divided by it.
+        let small = bell * scaled;
+        let ln_small = ln(scaled) + exponent;
+        let small_hazard = peak_density / scaled;
+        let large = 1.0 - small;
+        let ln_large = ln_1p(-small);
+        let large_hazard = bell * peak_density / large;
+
         let positive = eta.simd_gt(0.0);
         let p_hazard = positive.select(large_hazard, small_hazard);
         let q_hazard = positive.select(small_hazard, large_hazard);
@@ -61,6 +76,11 @@ impl Link for Probit {
             },
         }
     }
+
+    /// The normal quantile has no closed form. This has its slope at zero, and is within 13% of it up to log odds of 40.
+    fn eta_at_log_odds(log_odds: f64) -> f64 {
+        2.9 * (log_odds / 4.6).asinh()
+    }
 }
 
 pub struct Cloglog;
@@ -70,8 +90,9 @@ impl Link for Cloglog {
     fn tails<S: Simd>(eta: Lanes<S>) -> Tails<S> {
         // The cap keeps the rate finite, so that zero failures times ln q is zero.
         let rate = exp(eta.min(709.0));
-        let (p, q) = (-exp_m1(-rate), exp(-rate));
-        // Here p equals the rate to rounding, and both may underflow.
+        let p = -exp_m1(-rate);
+        let q = exp(-rate);
+        // Below this, p equals the rate to rounding, and both may underflow.
         let rare = eta.simd_lt(-37.0);
         let ln_p = rare.select(eta, q.simd_lt(0.5).select(ln_1p(-q), ln(p)));
         let hazard = rare.select(splat(eta.simd, 1.0), rate * q / p);
@@ -81,5 +102,9 @@ impl Link for Cloglog {
             ln_p: Expansion { value: ln_p, slope: hazard, curvature: hazard * (hazard - 1.0 + rate) },
             ln_q: Expansion { value: -rate, slope: -rate, curvature: rate },
         }
+    }
+
+    fn eta_at_log_odds(log_odds: f64) -> f64 {
+        log_odds.exp().ln_1p().ln()
     }
 }

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use crate::family::Kernel;
 use crate::model::Model;
 use crate::numeric::lanes::*;
 
@@ -72,50 +71,48 @@ pub struct Draw<'a, S: Simd> {
 /// Consecutive [`Draw`]s in one allocation.
 pub struct Draws<S: Simd> {
     values: Vec<Lanes<S>>,
-    /// Where each draw's roots and prepared values start, and where it ends.
-    bounds: [usize; 3],
+    n_coefficients: usize,
+    n_root_entries: usize,
+    /// The number of values that each draw takes up.
+    draw_len: usize,
     pub count: usize,
-}
-
-/// Prepares each stratum's auxiliary parameters.
-#[inline(always)]
-pub fn prepare<S: Simd>(simd: S, kernel: &dyn Kernel<S>, auxiliary: &[Lanes<S>], prepared: &mut [Lanes<S>]) {
-    if !auxiliary.is_empty() {
-        let traits = kernel.traits();
-        for (auxiliary, prepared) in auxiliary.chunks(traits.n_auxiliary).zip(prepared.chunks_mut(traits.n_prepared)) {
-            kernel.prepare(simd, auxiliary, prepared);
-        }
-    }
 }
 
 impl<S: Simd> Draws<S> {
     #[simd]
     pub fn new(simd: S, model: &Model, points: Points, range: Range<usize>) -> Self {
-        let (scales, kernel, zero) = (&model.priors.scales, model.family.kernel::<S>(), splat(simd, 0.0));
-        let (n_coefficients, n_roots) = (model.n_coefficients, scales.n_root_entries());
-        let n_prepared = kernel.traits().n_prepared_for(scales.auxiliary.len());
-        let bounds = [n_coefficients, n_coefficients + n_roots, n_coefficients + n_roots + n_prepared];
-        let (mut point, mut scale_values) = (vec![zero; model.n_parameters()], vec![zero; scales.n_values()]);
+        let scales = &model.priors.scales;
+        let kernel = model.family.kernel::<S>();
+        let n_coefficients = model.n_coefficients;
+        let n_root_entries = scales.n_root_entries();
+        let draw_len = n_coefficients + n_root_entries + model.family.traits().n_prepared;
         let count = range.len().div_ceil(LANES);
-        let mut values = vec![zero; count * bounds[2]];
-        for (first, out) in range.step_by(LANES).zip(values.chunks_mut(bounds[2].max(1))) {
+
+        let zero = splat(simd, 0.0);
+        let mut point = vec![zero; model.n_parameters()];
+        let mut scale_values = vec![zero; scales.n_values()];
+        let mut values = vec![zero; count * draw_len];
+        for (first, out) in range.step_by(LANES).zip(values.chunks_mut(draw_len.max(1))) {
             if scale_values.is_empty() {
                 points.load(first, out);
                 continue;
             }
             points.load(first, &mut point);
             scales.evaluate(simd, &point[n_coefficients..], &mut scale_values);
-            out[..bounds[0]].copy_from_slice(&point[..n_coefficients]);
-            out[bounds[0]..bounds[1]].copy_from_slice(&scale_values[..n_roots]);
-            prepare(simd, kernel, &scale_values[n_roots..], &mut out[bounds[1]..]);
+            let (coefficients, rest) = out.split_at_mut(n_coefficients);
+            let (roots, prepared) = rest.split_at_mut(n_root_entries);
+            coefficients.copy_from_slice(&point[..n_coefficients]);
+            roots.copy_from_slice(&scale_values[..n_root_entries]);
+            kernel.prepare(simd, &scale_values[n_root_entries..], prepared);
         }
-        Self { values, bounds, count }
+        Self { values, n_coefficients, n_root_entries, draw_len, count }
     }
 
     #[inline(always)]
     pub fn get(&self, index: usize) -> Draw<'_, S> {
-        let [roots, prepared, end] = self.bounds;
-        let values = &self.values[index * end..][..end];
-        Draw { coefficients: &values[..roots], roots: &values[roots..prepared], prepared: &values[prepared..] }
+        let values = &self.values[index * self.draw_len..][..self.draw_len];
+        let (coefficients, rest) = values.split_at(self.n_coefficients);
+        let (roots, prepared) = rest.split_at(self.n_root_entries);
+        Draw { coefficients, roots, prepared }
     }
 }

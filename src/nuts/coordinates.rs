@@ -142,7 +142,7 @@ impl Conditionals {
                     row.retain(|entry| entry.column < layout.n_effects);
                     let (own, later) = row.split_at(span.width);
                     for (b, entry) in own.iter().enumerate() {
-                        let prior_precision = laplace.inverse_roots.precision(span, a, b);
+                        let prior_precision = laplace.inverse_roots[span.term].precision(a, b);
                         information.push(entry.value - prior_precision);
                     }
                     couplings.push(later.iter().map(|entry| (entry.column, entry.value)));

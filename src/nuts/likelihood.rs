@@ -2,14 +2,12 @@
 
 use crate::laplace::layout::Layout;
 use crate::model::Model;
-use crate::model::points::prepare;
 use crate::numeric::lanes::*;
-use crate::numeric::matrix::add_transposed_product;
 
 /// Working space, and the derivatives from the last evaluation.
 pub struct Joint<S: Simd> {
-    /// One tile's linear predictors, which then give way to the likelihood's slopes in them.
-    tile: Vec<Lanes<S>>,
+    /// One tile's predictors x rows, which then give way to the likelihood's slopes in them.
+    eta: Vec<Lanes<S>>,
     prepared: Vec<Lanes<S>>,
     pub gradient: Vec<Lanes<S>>,
     pub auxiliary_gradient: Vec<Lanes<S>>,
@@ -17,15 +15,17 @@ pub struct Joint<S: Simd> {
 
 impl<S: Simd> Joint<S> {
     pub fn new(simd: S, model: &Model, layout: &Layout) -> Self {
-        let (n_auxiliary, zero) = (model.priors.scales.auxiliary.len(), splat(simd, 0.0));
+        let traits = model.family.traits();
+        let zero = splat(simd, 0.0);
         Self {
-            tile: Vec::new(),
-            prepared: vec![zero; model.family.traits().n_prepared_for(n_auxiliary)],
+            eta: Vec::new(),
+            prepared: vec![zero; traits.n_prepared],
             gradient: vec![zero; layout.n_latent],
-            auxiliary_gradient: vec![zero; n_auxiliary],
+            auxiliary_gradient: vec![zero; traits.n_auxiliary],
         }
     }
 
+    /// The log likelihood. Overwrites both gradients.
     #[simd]
     pub fn evaluate(
         &mut self,
@@ -35,25 +35,28 @@ impl<S: Simd> Joint<S> {
         latent: &[Lanes<S>],
         auxiliary: &[Lanes<S>],
     ) -> Lanes<S> {
-        let (kernel, mut total) = (model.family.kernel::<S>(), splat(simd, model.constant));
-        let traits = kernel.traits();
-        prepare(simd, kernel, auxiliary, &mut self.prepared);
+        let kernel = model.family.kernel::<S>();
+        kernel.prepare(simd, auxiliary, &mut self.prepared);
         self.gradient.fill(splat(simd, 0.0));
         self.auxiliary_gradient.fill(splat(simd, 0.0));
+        let mut total = splat(simd, model.constant);
         for tile in &model.tiles {
-            let (first, rows) = (tile.rows.start, || tile.rows.clone());
-            model.fixed_predictor(simd, (first, rows().len()), &latent[layout.n_effects..], &mut self.tile);
+            let of_predictor = |index: usize| index * tile.len()..(index + 1) * tile.len();
+            model.fixed_predictors(simd, tile.clone(), &latent[layout.n_effects..], &mut self.eta);
             for slot in &layout.slots {
-                slot.gather(model, rows(), latent, &mut self.tile);
+                slot.gather(model, tile.clone(), latent, &mut self.eta[of_predictor(slot.predictor)]);
             }
-            let prepared = &self.prepared[tile.stratum * traits.n_prepared..];
-            let auxiliary_gradient = &mut self.auxiliary_gradient[tile.stratum * traits.n_auxiliary..];
-            total += kernel.slopes(simd, model.rows(rows()), &mut self.tile, prepared, auxiliary_gradient);
-            let coefficient_gradient = &mut self.gradient[layout.n_effects..];
-            add_transposed_product(simd, &model.columns, first, &self.tile, coefficient_gradient);
-            model.sparse_columns.add_transposed_product(first, &self.tile, coefficient_gradient);
+
+            let rows = model.rows(tile.clone());
+            total += kernel.slopes(simd, rows, &mut self.eta, &self.prepared, &mut self.auxiliary_gradient);
+
+            let slopes = &self.eta;
+            for (index, predictor) in model.predictors.iter().enumerate() {
+                let gradient = &mut self.gradient[layout.n_effects..];
+                predictor.add_gradient_for_draws(simd, tile.start, &slopes[of_predictor(index)], gradient);
+            }
             for slot in &layout.slots {
-                slot.scatter(model, rows(), &self.tile, &mut self.gradient);
+                slot.scatter(model, tile.clone(), &slopes[of_predictor(slot.predictor)], &mut self.gradient);
             }
         }
         total

@@ -5,7 +5,7 @@
 
 #![allow(clippy::needless_range_loop, reason = "small fixed-size matrices read best with indices")]
 
-use crate::family::{Group, GroupAt, Kernel, Loaded};
+use crate::family::{Family, Group, GroupAt, Kernel, Loaded, Shape};
 use crate::model::points::Draw;
 use crate::numeric::cholesky;
 use crate::numeric::lanes::*;
@@ -48,6 +48,13 @@ pub struct Rule<'a> {
     /// The squared length of Newton's last step. Where the search began shows through in the result, in proportion to
     /// that length and to the rule's own error, so finite differences need a shorter one than sampling does.
     pub decrement: f64,
+}
+
+impl Rule<'_> {
+    /// About how often a group's rows are evaluated: once at each node, and a few times to find the mode.
+    pub fn n_passes(&self) -> usize {
+        4 + self.log_weights.len()
+    }
 }
 
 pub type Vector<S, const Q: usize> = [Lanes<S>; Q];
@@ -126,12 +133,12 @@ pub struct Conditional<S: Simd, const Q: usize> {
 
 impl<S: Simd, const Q: usize> Conditional<S, Q> {
     #[inline(always)]
-    pub fn new(simd: S, kernel: &'static dyn Kernel<S>) -> Self {
+    pub fn new(simd: S, family: Family) -> Self {
         let zero = splat(simd, 0.0);
         Self {
             simd,
-            kernel,
-            is_normal: kernel.traits().quadratic,
+            kernel: family.kernel(),
+            is_normal: family.traits().shape == Shape::Quadratic,
             loaded: Loaded::default(),
             root: [[zero; Q]; Q],
             mode: [zero; Q],

@@ -133,12 +133,12 @@ struct Task<'a> {
 #[simd]
 fn run<S: Simd, const Q: usize>(simd: S, model: &Model, draws: &Draws<S>, wanted: Wanted, mut task: Task) {
     let (group, mut bound) = (model.group(task.level), 0.0);
-    let mut conditional = Conditional::<S, Q>::new(simd, model.family.kernel());
+    let mut conditional = Conditional::<S, Q>::new(simd, model.family);
     let key = (task.first_draw as u64) << 32 | task.level as u64;
     let mut stream = random::stream(if let Wanted::Draws { seed } = wanted { seed } else { 0 }, key);
     for first in (0..task.out[0].len()).step_by(LANES) {
-        let (draw, rows) = (draws.get((task.first_draw + first) / LANES), (group.first_row, group.rows.response.len()));
-        model.fixed_predictor(simd, rows, draw.coefficients, &mut conditional.loaded.eta);
+        let draw = draws.get((task.first_draw + first) / LANES);
+        model.fixed_predictors(simd, group.range(), draw.coefficients, &mut conditional.loaded.eta);
         let effects = match wanted {
             Wanted::Draws { .. } => sample(simd, &mut conditional, (&group, draw), &mut stream, &mut bound),
             Wanted::Means(rule) => mean(simd, &mut conditional, (&group, draw), rule),
@@ -158,7 +158,7 @@ pub fn effects<S: Simd>(
     wanted: Wanted,
     out: &mut [f64],
 ) -> Result<(), Interrupted> {
-    let (draws, width) = (Draws::new(simd, model, points, 0..points.count()), model.factors[0].width());
+    let (draws, width) = (Draws::new(simd, model, points, 0..points.count()), model.terms[0].width());
     let (mut tasks, mut cost) = (Vec::new(), 0);
     for (&level, out) in levels.iter().zip(out.chunks_mut(width * points.count())) {
         let (level, n_rows) = (level as usize, model.group(level as usize).rows.response.len());

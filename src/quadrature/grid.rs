@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::family::{Group, GroupAt, Loaded, SMALLEST_DIGESTED};
+use crate::family::{Group, GroupAt, Loaded, SMALLEST_SUMMARISED};
 use crate::model::Model;
 use crate::model::points::{Draws, Points};
 use crate::numeric::lanes::*;
@@ -28,7 +28,7 @@ fn fill<S: Simd>(
     let (mut loaded, mut shifted, mut values) = (Loaded::default(), Loaded::default(), shifts.clone());
     for index in 0..draws.count {
         let draw = draws.get(index);
-        model.fixed_predictor(simd, (0, n_rows), draw.coefficients, &mut loaded.eta);
+        model.fixed_predictors(simd, 0..n_rows, draw.coefficients, &mut loaded.eta);
         let normaliser = kernel.load(simd, &group, &mut loaded, draw.prepared);
         kernel.at_nodes(
             simd,
@@ -38,12 +38,11 @@ fn fill<S: Simd>(
         );
         for ((&value, &shift), out) in values.iter().zip(&shifts).zip(out.iter_mut()) {
             let mut total = value + normaliser;
-            if !value.abs().simd_gt(SMALLEST_DIGESTED).all_true() {
-                shifted.eta.clear();
-                shifted.eta.extend(loaded.eta.iter().map(
-                    #[inline(always)]
-                    |&eta| eta + shift,
-                ));
+            if !value.abs().simd_gt(SMALLEST_SUMMARISED).all_true() {
+                shifted.eta.clone_from(&loaded.eta);
+                for eta in &mut shifted.eta[..n_rows] {
+                    *eta += shift;
+                }
                 total = kernel.total(simd, group.rows, &mut shifted, draw.prepared);
             }
             store(total + model.constant, &mut out[index * LANES..]);
@@ -53,10 +52,10 @@ fn fill<S: Simd>(
 
 /// Writes the log likelihood at every combination of the axes' values, with the last axis varying fastest.
 pub fn log_likelihood(model: &Model, axes: &[&[f64]], rule: Rule, out: &mut [f64]) -> Result<(), Interrupted> {
-    let has_intercept = model.columns.first().is_some_and(|column| column[..model.n_rows()].iter().all(|&x| x == 1.0));
-    let has_one_stratum = model.tiles.iter().all(|tile| tile.stratum == 0);
+    let has_intercept =
+        model.predictors[0].dense.first().is_some_and(|column| column[..model.n_rows()].iter().all(|&x| x == 1.0));
     let n_others = Points::Grid(axes.get(1..).unwrap_or_default()).count();
-    if !(has_intercept && has_one_stratum && model.factors.is_empty() && n_others >= LANES && axes[0].len() >= LANES) {
+    if !(has_intercept && model.terms.is_empty() && n_others >= LANES && axes[0].len() >= LANES) {
         return marginal::log_likelihood(model, Points::Grid(axes), rule, out);
     }
     // Tiles of the grid, each short enough to notice Ctrl-C.

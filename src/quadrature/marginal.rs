@@ -1,4 +1,4 @@
-//! The log likelihood and log prior at many points, for models with at most one factor, whose effects are integrated out.
+//! The log likelihood at many points, for models with at most one term, whose effects are integrated out.
 
 use std::ops::Range;
 
@@ -8,12 +8,22 @@ use crate::model::points::{Draws, Points};
 use crate::numeric::lanes::*;
 use crate::numeric::parallel::{self, Interrupted};
 use crate::quadrature::conditional::{Conditional, Rule, with_width};
+use crate::quadrature::steps::Steps;
 
-/// The data is cut into this many segments if its length allows, so that a few points can still keep several threads busy.
+/// The data is cut into this many segments if its length allows, so that a few points can still occupy several threads.
 const USUAL_SEGMENTS: usize = 16;
+/// Every segment transforms the points again, which fewer rows than this would not repay.
 const SHORTEST_SEGMENT: usize = 512;
-/// Longer ones would leave threads waiting for the last.
+/// Longer segments would leave threads waiting for the last.
 const LONGEST_SEGMENT: usize = 16_384;
+
+/// A task is one segment under a run of points. It aims at this many evaluations of a row, each under a vector of
+/// points: enough to repay handing it out, and few enough that threads finish together.
+const EVALUATIONS_A_TASK: usize = 4096;
+/// Each row that is read from memory should serve many points. In a group, each vector also gives the next a first guess.
+const FEWEST_VECTORS_A_TASK: usize = 16;
+/// A task's points are read again for every tile or group, so they should stay in the cache.
+const MOST_VECTORS_A_TASK: usize = 256;
 
 /// Adds one vector to the start of `totals`.
 #[inline(always)]
@@ -24,21 +34,23 @@ fn accumulate<S: Simd>(value: Lanes<S>, totals: &mut [f64]) {
 /// Each tile of rows is read once for all the draws of a task.
 #[simd]
 fn sum_tiles<S: Simd>(simd: S, model: &Model, tiles: Range<usize>, draws: &Draws<S>, totals: &mut [f64]) {
-    let (kernel, mut loaded) = (model.family.kernel::<S>(), Loaded::default());
-    let n_prepared = kernel.traits().n_prepared;
+    let kernel = model.family.kernel::<S>();
+    let mut loaded = Loaded::default();
     for tile in &model.tiles[tiles] {
+        let rows = model.rows(tile.clone());
         for index in 0..draws.count {
             let draw = draws.get(index);
-            model.fixed_predictor(simd, (tile.rows.start, tile.rows.len()), draw.coefficients, &mut loaded.eta);
-            let sum = kernel.total(
-                simd,
-                model.rows(tile.rows.clone()),
-                &mut loaded,
-                &draw.prepared[tile.stratum * n_prepared..],
-            );
-            accumulate(sum, &mut totals[index * LANES..]);
+            model.fixed_predictors(simd, tile.clone(), draw.coefficients, &mut loaded.eta);
+            accumulate(kernel.total(simd, rows, &mut loaded, draw.prepared), &mut totals[index * LANES..]);
         }
     }
+}
+
+/// How to integrate a level's effects out.
+#[derive(Clone, Copy)]
+struct Methods<'a> {
+    rule: Rule<'a>,
+    steps: Option<&'a Steps>,
 }
 
 #[simd]
@@ -47,17 +59,30 @@ fn sum_groups<S: Simd, const Q: usize>(
     model: &Model,
     levels: Range<usize>,
     draws: &Draws<S>,
-    rule: Rule,
+    methods: Methods,
     totals: &mut [f64],
 ) {
-    let mut conditional = Conditional::<S, Q>::new(simd, model.family.kernel());
+    let kernel = model.family.kernel::<S>();
+    let mut conditional = Conditional::<S, Q>::new(simd, model.family);
     for level in levels {
         let group = model.group(level);
+        let step = methods.steps.and_then(|steps| steps.in_group(&group));
         conditional.forget();
         for index in 0..draws.count {
-            let (draw, rows) = (draws.get(index), (group.first_row, group.rows.response.len()));
-            model.fixed_predictor(simd, rows, draw.coefficients, &mut conditional.loaded.eta);
-            accumulate(conditional.integrate(&group, draw, rule), &mut totals[index * LANES..]);
+            let draw = draws.get(index);
+            model.fixed_predictors(simd, group.range(), draw.coefficients, &mut conditional.loaded.eta);
+            let by_parts = match &step {
+                Some(step) if Q == 1 => step.integrate(simd, kernel, &group, &mut conditional.loaded, draw),
+                _ => None,
+            };
+            let mut value = match &by_parts {
+                Some(by_parts) if by_parts.is_accurate.all_true() => by_parts.log_likelihood,
+                _ => conditional.integrate(&group, draw, methods.rule),
+            };
+            if let Some(by_parts) = by_parts {
+                value = by_parts.is_accurate.select(by_parts.log_likelihood, value);
+            }
+            accumulate(value, &mut totals[index * LANES..]);
         }
     }
 }
@@ -65,74 +90,59 @@ fn sum_groups<S: Simd, const Q: usize>(
 /// Ranges of tiles, or of levels, with about equally many rows.
 fn segments(model: &Model) -> Vec<Range<usize>> {
     let count = (model.n_rows() / SHORTEST_SEGMENT).clamp(1, USUAL_SEGMENTS).max(model.n_rows() / LONGEST_SEGMENT);
-    let boundary = |segment: usize| match model.factors.first() {
+    let boundary = |segment: usize| match model.terms.first() {
         None => model.tiles.len() * segment / count,
-        Some(factor) if segment == count => factor.n_levels,
+        Some(term) if segment == count => term.n_levels,
         Some(_) if segment == 0 => 0,
-        Some(factor) => factor.levels[model.n_rows() * segment / count] as usize,
+        Some(term) => term.levels[model.n_rows() * segment / count] as usize,
     };
     (0..count).map(|segment| boundary(segment)..boundary(segment + 1)).collect()
 }
 
-/// Writes the log likelihood at each point. A model without a factor ignores `rule`.
+/// One segment's log likelihood under a run of the points.
+struct Task<'a> {
+    segment: Range<usize>,
+    first_point: usize,
+    totals: &'a mut [f64],
+}
+
+fn run<S: Simd>(simd: S, model: &Model, points: Points, methods: Methods, task: Task) {
+    let Task { segment, first_point, totals } = task;
+    let draws = Draws::new(simd, model, points, first_point..first_point + totals.len());
+    match model.terms.first() {
+        None => sum_tiles(simd, model, segment, &draws, totals),
+        Some(term) => with_width!(term.width(), Q => sum_groups::<S, Q>(simd, model, segment, &draws, methods, totals)),
+    }
+}
+
+/// Writes the log likelihood at each point. A model without a term ignores `rule`.
 pub fn log_likelihood(model: &Model, points: Points, rule: Rule, out: &mut [f64]) -> Result<(), Interrupted> {
+    let n_points = out.len();
     let segments = segments(model);
-    let passes = if model.factors.is_empty() { 1 } else { 4 + rule.log_weights.len() };
-    let cost_of_point = (model.n_rows() * passes).max(1);
-    let task_len = LANES * (4096 * segments.len() / cost_of_point).clamp(16, 256);
+    let n_passes = if model.terms.is_empty() { 1 } else { rule.n_passes() };
+    let evaluations_a_point = (model.n_rows() * n_passes).max(1);
+    let vectors_a_task = EVALUATIONS_A_TASK * segments.len() / evaluations_a_point;
+    let task_len = LANES * vectors_a_task.clamp(FEWEST_VECTORS_A_TASK, MOST_VECTORS_A_TASK);
+
     // The first segment's sums go straight to `out`, which is all that a large grid on small data needs.
-    let mut others = vec![0.0; (segments.len() - 1) * out.len()];
-    let (n_points, cost) = (out.len(), cost_of_point * out.len() / 2);
-    let by_segment = std::iter::once(&mut *out).chain(others.chunks_mut(n_points.max(1))).zip(&segments);
-    let tasks: Vec<_> = by_segment
-        .flat_map(|(totals, segment)| totals.chunks_mut(task_len).enumerate().map(move |task| (task, segment)))
-        .collect();
-    parallel::for_each(tasks.into_iter(), cost, |((task, totals), segment)| {
-        let (range, segment) = (task * task_len..task * task_len + totals.len(), segment.clone());
-        totals.fill(model.constant / segments.len() as f64);
-        dispatch!(level(), simd => {
-            let draws = Draws::new(simd, model, points, range);
-            match model.factors.first() {
-                None => sum_tiles(simd, model, segment, &draws, totals),
-                Some(factor) => {
-                    with_width!(factor.width(), Q => sum_groups::<_, Q>(simd, model, segment, &draws, rule, totals));
-                }
-            }
-        });
+    let mut later_totals = vec![0.0; (segments.len() - 1) * n_points];
+    let totals_by_segment = std::iter::once(&mut *out).chain(later_totals.chunks_mut(n_points.max(1)));
+    let mut tasks = Vec::new();
+    for (segment, totals) in segments.iter().zip(totals_by_segment) {
+        for (index, totals) in totals.chunks_mut(task_len).enumerate() {
+            tasks.push(Task { segment: segment.clone(), first_point: index * task_len, totals });
+        }
+    }
+
+    let steps = Steps::of(model);
+    let methods = Methods { rule, steps: steps.as_ref() };
+    let nanoseconds = evaluations_a_point * n_points / 2;
+    parallel::for_each(tasks.into_iter(), nanoseconds, |task| {
+        task.totals.fill(model.constant / segments.len() as f64);
+        dispatch!(level(), simd => run(simd, model, points, methods, task));
     })?;
-    for totals in others.chunks(n_points.max(1)) {
+    for totals in later_totals.chunks(n_points.max(1)) {
         add_scaled(out, 1.0, totals);
     }
     Ok(())
-}
-
-/// The prior at each point, and what the point means.
-pub struct PriorTable {
-    /// The density of the coefficients, sds, correlations and auxiliary parameters.
-    pub log_prior: Vec<f64>,
-    /// What to add to it for the density of the point's coordinates.
-    pub log_jacobian: Vec<f64>,
-    /// Values x points: the result of [`crate::model::scales::Scales::evaluate`].
-    pub scale_values: Vec<f64>,
-}
-
-#[simd]
-pub fn prior_table<S: Simd>(simd: S, model: &Model, points: Points) -> PriorTable {
-    let (priors, count, zero) = (&model.priors, points.count(), splat(simd, 0.0));
-    let (mut point, mut values) = (vec![zero; model.n_parameters()], vec![zero; priors.scales.n_values()]);
-    let column = |len| vec![0.0; len * count];
-    let mut table = PriorTable { log_prior: column(1), log_jacobian: column(1), scale_values: column(values.len()) };
-    for first in (0..count).step_by(LANES) {
-        points.load(first, &mut point);
-        let (coefficients, coordinates) = point.split_at(model.n_coefficients);
-        let scales = priors.scales.evaluate(simd, coordinates, &mut values);
-        let log_prior =
-            scales.prior + priors.coefficients.log_density(simd, coefficients, &mut []) + priors.log_normaliser;
-        store(log_prior, &mut table.log_prior[first..]);
-        store(scales.jacobian, &mut table.log_jacobian[first..]);
-        for (&value, out) in values.iter().zip(table.scale_values.chunks_mut(count)) {
-            store(value, &mut out[first..]);
-        }
-    }
-    table
 }

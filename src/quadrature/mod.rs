@@ -5,3 +5,4 @@ pub mod effects;
 pub mod grid;
 pub mod marginal;
 pub mod pointwise;
+mod steps;
