@@ -16,10 +16,12 @@ LINKS = ["logit", "probit", "cloglog"]
 ETAS = sorted([0.0, *(sign * size for sign in (-1, 1) for size in (1e-9, 0.3, 1, 2.5, 5.5, 8.3, 20.7, 38, 120, 700))])
 SUCCESSES = [(0, 0), (0, 1), (1, 1), (3, 10), (0, 500), (500, 500), (1, 10**9), (4 * 10**8, 10**9), (10**12, 10**12)]
 COUNTS = [(count, 1) for count in (0, 1, 7, 170, 171, 10**5, 10**9, 10**12)]
-# For each kernel: rows of response and trials, and values of the auxiliary parameter.
+# The logits of the natural mortality and of the ceiling.
+CURVES = [(-np.inf, np.inf), (-460, np.inf), (-20, np.inf), (-1.4, np.inf), (20, np.inf), (-np.inf, 0.8), (-1.4, 20)]
+# For each kernel: rows of response and trials, and values of the auxiliary parameter or of the further predictors.
 KERNELS = {
     **{f"binomial/{link}": (SUCCESSES, [None]) for link in LINKS},
-    **{f"binomial_with_mortality/{link}": (SUCCESSES, [1e-200, 1e-9, 0.2, 1 - 1e-9]) for link in LINKS},
+    **{f"binomial_curve/{link}": (SUCCESSES, CURVES) for link in LINKS},
     "poisson/log": (COUNTS, [None]),
     "negative_binomial/log": (COUNTS, [1e-30, 1e-4, 0.5, 1, 9.99, 300, 1e8, 1e20]),
     "gaussian/identity": ([(0, 1), (-2.5, 1), (1e9, 1)], [1e-30, 1e-3, 1, 7, 1e30]),
@@ -53,8 +55,10 @@ def exact_terms(kernel, y, n, eta, auxiliary):
         gammas = mp.loggamma(y + auxiliary) - mp.loggamma(auxiliary) - y * mp.log(auxiliary)
         return [gammas, -mp.loggamma(y + 1), y * eta, -(y + auxiliary) * mp.log1p(mp.exp(eta) / auxiliary)]
     log_p, log_q = log_tails(link, eta)
-    if family == "binomial_with_mortality":
-        log_p, log_q = mp.log(auxiliary + (1 - auxiliary) * mp.exp(log_p)), log_q + mp.log1p(-auxiliary)
+    if family == "binomial_curve":
+        (natural, spared), (ceiling, shortfall) = ((1 / (1 + mp.exp(-x)), 1 / (1 + mp.exp(x))) for x in auxiliary)
+        log_p = mp.log(natural + spared * ceiling * mp.exp(log_p)) if natural else log_p + mp.log(ceiling)
+        log_q = mp.log(spared) + (mp.log(shortfall + ceiling * mp.exp(log_q)) if shortfall else log_q)
     return [mp.loggamma(n + 1), -mp.loggamma(y + 1), -mp.loggamma(n - y + 1), y * log_p, (n - y) * log_q]
 
 
@@ -65,7 +69,8 @@ def exact_table(kernel):
     found = []
     with mp.workdps(60):
         for (y, n), eta, auxiliary in product(rows, ETAS, auxiliaries):
-            terms = exact_terms(kernel, mp.mpf(y), mp.mpf(n), mp.mpf(eta), auxiliary and mp.mpf(auxiliary))
+            exact = mp.mpf(auxiliary) if isinstance(auxiliary, int | float) else auxiliary
+            terms = exact_terms(kernel, mp.mpf(y), mp.mpf(n), mp.mpf(eta), exact)
             found.append((float(mp.fsum(terms)), float(1 + mp.fsum(terms, absolute=True))))
     return np.array(found).T.reshape(2, len(rows), len(ETAS), len(auxiliaries))
 
@@ -82,7 +87,11 @@ def by_rows(kernel):
     y, n = np.array(rows, dtype=float).T.copy()
     eta = np.tile(np.repeat(ETAS, len(auxiliaries)), (len(rows), 1))
     values = np.array([[] if each is None else [each] for each in auxiliaries * len(ETAS)], dtype=float)
-    _core.row_log_likelihoods(kernel, Observations(y, n, np.zeros(len(y), np.uint32)), values, eta)
+    if "curve" in kernel:
+        further = np.repeat(values[:, 0].T[:, None], len(rows), axis=1)
+        _core.row_log_likelihoods(kernel, Observations(y, n, np.ones(len(y))), np.empty((len(values), 0)), eta, further)
+    else:
+        _core.row_log_likelihoods(kernel, Observations(y, n), values, eta)
     return eta.reshape(len(rows), len(ETAS), -1)
 
 
@@ -101,7 +110,7 @@ def on_grid(kernel, y, n):
     return rw.log_likelihood_grid("y ~ 1", {"y": y, "n": n}, axes=axes, **options(kernel)).reshape(len(ETAS), -1)
 
 
-PUBLIC = [kernel for kernel in KERNELS if "mortality" not in kernel]
+PUBLIC = [kernel for kernel in KERNELS if "curve" not in kernel]
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -130,15 +139,6 @@ def test_a_likelihood_near_one_keeps_its_relative_precision(link):
     """A row of 10^12 successes multiplies ln p, so an absolute error of 1e-16 in it would show."""
     kernel = f"binomial/{link}"
     np.testing.assert_allclose(by_rows(kernel)[-1], exact_table(kernel)[0, -1], rtol=1e-11, atol=1e-11)
-
-
-def test_each_stratum_has_its_own_mortality():
-    y, n, strata = np.array([3.0, 3.0, 9.0]), np.full(3, 10.0), np.array([1, 0, 1], np.uint32)
-    mortality, eta = np.array([[0.1, 0.4], [0.3, 0.05]]), np.array([[0.2, -1.0]] * 3)
-    c = mortality.T[strata]
-    expected = stats.binom.logpmf(y[:, None], 10, c + (1 - c) * special.expit(eta))
-    _core.row_log_likelihoods("binomial_with_mortality/logit", Observations(y, n, strata), mortality, eta)
-    np.testing.assert_allclose(eta, expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 7, 1), (3, 1, 5), (9, 2, 17), (2, 129, 3), (33, 31, 7)])

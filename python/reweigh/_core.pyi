@@ -1,27 +1,19 @@
 """The Rust kernels. Arrays are float64 in C order unless their type says otherwise."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Protocol, TypeAlias, final
+from typing import ClassVar, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
 
+from reweigh.model.data import Observations
+from reweigh.model.specs import PredictorSpec, PriorSpec, TermSpec
+
 _Floats: TypeAlias = NDArray[np.float64]
 _Codes: TypeAlias = NDArray[np.uint32]
 _Nested: TypeAlias = list[list[float]]
-_Prior: TypeAlias = tuple[str, Sequence[float]]
 # Nodes x width, ln(weight) + |node|^2 / 2, and the squared length of the last Newton step in each group.
 _Rule: TypeAlias = tuple[_Floats, _Floats, float]
-# Each row's level, the number of levels, the nest, width x rows, and each block's sd priors and LKJ eta.
-_Factor: TypeAlias = tuple[_Codes, int, int, _Floats, Sequence[tuple[Sequence[_Prior], float]]]
-
-class _Observations(Protocol):
-    @property
-    def response(self) -> _Floats: ...
-    @property
-    def trials(self) -> _Floats: ...
-    @property
-    def strata(self) -> _Codes: ...
 
 SPARSENESS: int
 """The design's last columns are held as sparse if they have this many rows for each that is not zero."""
@@ -69,8 +61,13 @@ def stretch_funnel(
     `vectors`, `measures` and `shares` have a row for each direction that stretches.
     """
 
-def row_log_likelihoods(family: str, observations: _Observations, auxiliary: _Floats, eta: _Floats) -> None:
-    """Overwrites linear predictors, rows x draws, with log likelihoods. `auxiliary` is draws x parameters."""
+def row_log_likelihoods(
+    family: str, rows: Observations, auxiliary: _Floats, eta: _Floats, further: _Floats | None = None
+) -> None:
+    """Overwrites the main predictor, rows x draws, with log likelihoods.
+
+    `auxiliary` is draws x parameters. `further` is the family's other predictors x rows x draws.
+    """
 
 @final
 class Model:
@@ -79,17 +76,14 @@ class Model:
     def __new__(
         cls,
         family: str,
-        observations: _Observations,
-        offset: _Floats,
-        columns: _Floats,
-        factors: Sequence[_Factor],
-        prior: tuple[_Floats, Sequence[_Prior], Sequence[_Prior], float],
-    ) -> Model:
-        """`prior` holds the coefficients' combinations, their priors, the auxiliary priors and the log normaliser."""
-
+        rows: Observations,
+        predictors: Sequence[PredictorSpec],
+        terms: Sequence[TermSpec],
+        prior: PriorSpec,
+    ) -> Model: ...
     @property
     def n_cells(self) -> int:
-        """With one factor: the number of distinct rows of its design, counted level by level."""
+        """With one term: the number of distinct rows of its design, counted level by level."""
 
     def log_likelihood(self, at: _Floats, rule: _Rule) -> _Floats: ...
     def log_likelihood_grid(self, axes: Sequence[_Floats], rule: _Rule) -> _Floats: ...

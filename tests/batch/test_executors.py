@@ -18,7 +18,7 @@ from pandas.testing import assert_frame_equal
 import reweigh as rw
 from reweigh import _core
 from reweigh.batch import each, executors
-from reweigh.dose import fitting as dose_fitting
+from reweigh.dose import api as dose_api
 
 N_ASSAYS = 120
 
@@ -252,8 +252,8 @@ def test_local_workers_finish_what_a_broken_pool_leaves(tmp_path):
 
 def test_an_assay_that_kills_its_worker_again_fails_alone(eager_workers, expected, monkeypatch):
     fatal = assays().query("assay == 7").dead.tolist()
-    work = dying(dose_fitting.fit_curve, lambda job: job[0].affected.tolist() == fatal)
-    monkeypatch.setattr(dose_fitting, "fit_curve", work)
+    work = dying(dose_api.fit_curve, lambda job: job[0].affected.tolist() == fatal)
+    monkeypatch.setattr(dose_api, "fit_curve", work)
     summary = curves()
     assert summary.status[7].startswith("failed: its worker process died twice")
     assert_frame_equal(summary.drop(7), expected[0].drop(7), check_exact=True)

@@ -67,3 +67,10 @@ def test_the_banner_tells_of_lost_controls_and_of_a_bound(run, folder, dead, hea
     run("ld50 - --dose d --response y --trials 20 --report out.html", stdin=text)
     page = (folder / "out.html").read_text()
     assert headline in page.partition('class="verdict doubtful"')[2].partition("</strong>")[0]
+
+
+def test_a_plateau_is_shown_and_turns_the_banner_to_a_warning(run, folder):
+    text = "dose,dead\n0,0\n0.5,8\n1,30\n2,58\n4,68\n8,70\n16,71\n32,69\n"
+    result = run("ld50 - --dose dose --response dead --trials 100 --report out.html", stdin=text)
+    assert "LD90 not reached" in result.stdout
+    assert "passed the checks. The response levels off." in (folder / "out.html").read_text()

@@ -9,9 +9,10 @@ from cases import DATA
 from scipy import special, stats
 
 import reweigh as rw
-from reweigh.dose import direct, general
+from reweigh.dose import general, quick
 
 CDFS = {"logit": special.expit, "probit": special.ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(np.minimum(eta, 50)))}
+QUANTILES = {"logit": special.logit, "probit": special.ndtri, "cloglog": lambda p: np.log(-np.log1p(-p))}
 UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7}
 LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
 
@@ -25,9 +26,10 @@ class BruteForce:
     slope: np.ndarray
     row_sd: np.ndarray
     block_sd: np.ndarray
+    ceiling: np.ndarray
 
     @classmethod
-    def of(cls, data, link="logit", row_scale=0.4, *, replicate=None, block=None, size=200_000):
+    def of(cls, data, link="logit", row_scale=0.4, *, replicate=None, block=None, may_level_off=False, size=200_000):
         rng, unit, dosed = np.random.default_rng(0), UNITS[link], data[data.dose > 0]
         x = np.log(dosed.dose.to_numpy())
         slope, row_sd, block_sd = unit * np.array([[6], [row_scale], [bool(block)]]) * rng.standard_t(4, (3, size))
@@ -36,7 +38,10 @@ class BruteForce:
         natural = rng.beta(0.5, 1, size) * (len(dosed) < len(data))
         runs = dosed[block] if block else [0] * len(dosed)
         shifts = block_sd * rng.standard_normal((max(runs) + 1, size))
-        weights = np.ones(size)
+        # Half the draws have a ceiling, and their weights bring that down to the prior's 0.01.
+        has_ceiling = may_level_off & (np.arange(size) % 2 == 0)
+        ceiling = np.where(has_ceiling, rng.random(size), 1)
+        weights = np.where(has_ceiling, 0.01, 0.99)
         for row in data[data.dose == 0].itertuples():
             weights *= stats.binom.pmf(row.dead, row.total, natural)
         nodes = np.linspace(-4.5, 4.5, 46)
@@ -45,12 +50,13 @@ class BruteForce:
             # Draws that the rows so far have ruled out need no more work.
             live = weights > 1e-12 * weights.max()
             eta = (intercept + slope * z + shifts[run])[live] + nodes[:, None] * row_sd[live]
-            p = natural[live] + (1 - natural[live]) * CDFS[link](eta)
+            p = natural[live] + (1 - natural[live]) * ceiling[live] * CDFS[link](eta)
             weights[live] *= masses @ (p**row.dead * (1 - p) ** (row.total - row.dead))
             weights[~live] = 0
-        halfway = np.log(np.log(2)) if link == "cloglog" else 0
+        with np.errstate(divide="ignore"):
+            halfway = QUANTILES[link](np.minimum(0.5 / ceiling, 1))
         ld50 = x.mean() + x.std() * (halfway - intercept) / np.maximum(slope, 1e-12)
-        return cls(weights / weights.sum(), np.exp(ld50.clip(-50, 50)), slope / x.std(), row_sd, block_sd)
+        return cls(weights / weights.sum(), np.exp(ld50.clip(-50, 50)), slope / x.std(), row_sd, block_sd, ceiling)
 
     def check(self, curves):
         """Within 4.5 standard errors, for curves with 4,000 draws, whose effective size is at least half of that."""
@@ -58,14 +64,20 @@ class BruteForce:
         error = 4.5 * np.sqrt(1 / 2000 + weights @ weights)
         assert weights @ (self.slope < summary.slope) == pytest.approx(0.5, abs=error / 2)
         assert weights @ (self.row_sd > 0) == pytest.approx(summary.heterogeneity, abs=error / 2)
+        assert weights @ (self.ceiling < 1) == pytest.approx(summary.plateau, abs=error / 2)
+        if summary.plateau > 0.6:
+            assert weights @ (self.ceiling < summary.ceiling) == pytest.approx(0.5, abs=error / 2)
         for name in summary[["row_sd", "block_sd"]].dropna().index:
             sds = getattr(self, name)
             share = weights @ (sds > 0)
             mean, square = weights @ sds / share, weights @ sds**2 / share
             assert summary[name] == pytest.approx(mean, abs=error * np.sqrt((square - mean**2) / share))
         if summary.status != "no clear effect":
-            below = weights @ (self.ld50[:, None] < np.quantile(curves.ld_draws(), LEVELS, method="nearest"))
-            assert (np.abs(below - LEVELS) < error * np.sqrt(LEVELS * (1 - LEVELS))).all()
+            draws = curves.ld_draws().to_numpy()
+            assert weights @ (self.ld50 > 1e20) == pytest.approx(np.mean(draws > 1e20), abs=error / 2)
+            levels = LEVELS[np.mean(draws < 1e20) > LEVELS]
+            below = weights @ (self.ld50[:, None] < np.quantile(draws, levels, method="nearest"))
+            assert (np.abs(below - levels) < error * np.sqrt(levels * (1 - levels))).all()
 
 
 @pytest.mark.parametrize(
@@ -82,9 +94,9 @@ class BruteForce:
 def test_both_routes_match_brute_force(table, monkeypatch, dead, total, link, row_scale):
     data = table(total, a=dead)
     expected = BruteForce.of(data, link, row_scale)
-    for _ in ("the direct route", "the general one"):
+    for _ in ("the quick route", "the general one"):
         expected.check(rw.dose_response(data, trials="total", link=link, draws=4000, seed=1))
-        monkeypatch.setattr(direct, "sample", lambda *_: None)
+        monkeypatch.setattr(quick, "sample", lambda *_: None)
 
 
 @pytest.mark.parametrize("options", [{}, {"replicate": "assay"}, {"block": "assay"}])
@@ -94,14 +106,24 @@ def test_tanks_and_runs_match_brute_force(table, options):
     BruteForce.of(data, row_scale=1.5, **options, size=100_000).check(curves)
 
 
-def test_tanks_with_all_or_none_affected_get_the_quadrature_nodes_that_they_need(table, monkeypatch):
-    targets, sample = [], direct.adaptive_importance
-    monkeypatch.setattr(direct, "adaptive_importance", lambda *given: targets.append(given[0]) or sample(*given))
-    data = table(20, a=[0, 0, 12, 20, 20], b=[0, 0, 0, 20, 20])
-    rw.dose_response(data, trials="total", replicate="assay", seed=1)
-    # The last coordinate gives sds from 0.8 to 5.4.
-    points, used = np.outer(np.linspace(0.5, 2, 10), [0, 0, 1]), targets[-1].log_density
-    assert used(points) == pytest.approx(used.func(151, points), abs=0.03)
+@pytest.mark.parametrize("second", [[0, 0, 0, 6, 6], [0, 6, 0, 6, 6]])
+def test_tanks_with_all_or_none_affected_match_brute_force(table, second):
+    data = table(6, a=[0, 0, 4, 6, 6], b=second)
+    curves = rw.dose_response(data, trials="total", replicate="assay", draws=4000, seed=1)
+    BruteForce.of(data, row_scale=1.5, replicate="assay").check(curves)
+
+
+@pytest.mark.parametrize(
+    ("dead", "link", "row_scale"),
+    [([0, 15, 16, 14, 15], "logit", 0.4), ([1, 2, 17, 20, 18, 19], "probit", 0.4), ([0, 9, 8, 9, 9], "cloglog", 0.4)],
+)
+def test_both_routes_weigh_a_ceiling_as_brute_force_does(table, monkeypatch, dead, link, row_scale):
+    data = table(25, a=dead)
+    expected = BruteForce.of(data, link, row_scale, may_level_off=True, size=400_000)
+    assert 0.1 < expected.weights @ (expected.ceiling < 1) < 0.99
+    for _ in ("the quick route", "the general one"):
+        expected.check(rw.dose_response(data, trials="total", link=link, draws=4000, seed=1))
+        monkeypatch.setattr(quick, "sample", lambda *_: None)
 
 
 def test_draws_that_fail_the_engines_checks_are_not_used(table, monkeypatch):
@@ -112,8 +134,8 @@ def test_draws_that_fail_the_engines_checks_are_not_used(table, monkeypatch):
             posterior, parameters=posterior.parameters[:, :1].repeat(4000, axis=1) + 1, diagnostics=diagnostics
         )
 
-    sample = direct.adaptive_importance
-    monkeypatch.setattr(direct, "adaptive_importance", spoilt)
+    sample = quick.adaptive_importance
+    monkeypatch.setattr(quick, "adaptive_importance", spoilt)
     row = rw.dose_response(table(a=[6, 20, 50, 80, 94]), trials="total", seed=1).ld().iloc[0]
     assert row.lower < 3.8 < row.estimate < 4.2 < row.upper
 
@@ -197,7 +219,7 @@ def test_scattered_counts_get_the_weight_and_wider_intervals():
     summary = curves.summary()
     assert (summary.heterogeneity > 0.9).all()
     assert (summary.chi_square > stats.chi2.ppf(0.999, summary.df)).all()
-    assert "scatter more" in str(curves)
+    assert "does not fit" in str(curves)
     # The binomial model's intervals span factors of 1.25 and 1.3.
     assert (summary.ld50_upper / summary.ld50_lower > 1.8).all()
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import reweigh as rw
-from reweigh.dose import direct, general
+from reweigh.dose import general, quick
 from reweigh.inference.posterior import Diagnostics
 
 PLAIN = [6, 20, 50, 80, 94]
@@ -132,8 +132,10 @@ def test_an_assay_that_cannot_be_sampled_fails_alone(table, monkeypatch):
     def refuse(*_):
         raise rw.FitError("no", Diagnostics("nuts", 3, ("the chains disagree",)))
 
-    sample = direct.sample
-    monkeypatch.setattr(direct, "sample", lambda assay, *rest: None if assay.affected[0] else sample(assay, *rest))
+    sample = quick.sample
+    monkeypatch.setattr(
+        quick, "sample", lambda models, *rest: None if models.assays[0].affected[0] else sample(models, *rest)
+    )
     monkeypatch.setattr(general, "infer", refuse)
     curves = fit(table(a=PLAIN, b=[0, *PLAIN[1:]]))
     for rows in (curves.ld(), curves.summary(), curves.predict(2), curves.ratio("b")):

@@ -3,14 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
 
 import reweigh as rw
-from reweigh.dose import all_or_none, general
-from reweigh.dose.assay import Assay
-from reweigh.dose.links import LINKS
+from reweigh.dose import general
 
-CDFS = {"logit": special.expit, "probit": special.ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(np.minimum(eta, 50)))}
 TIMED = pd.DataFrame(
     [(hours, dose, tank, hours // 48 + dose) for hours in (24, 96) for dose in (0, 1, 2, 4, 8) for tank in (1, 2)],
     columns=["hours", "dose", "tank", "dead"],
@@ -47,20 +43,6 @@ def test_a_shared_control_may_use_a_label_again_at_another_dose():
     data = pd.concat([once.assign(compound="a"), once.assign(compound="solvent", dead=0)])
     with pytest.warns(rw.DataWarning, match="doses above 0"):
         assert subjects(data, by="compound", control="solvent") == [[80, 120]]
-
-
-@pytest.mark.parametrize("link", LINKS)
-@pytest.mark.parametrize("trials", [1, 3, 200])
-@pytest.mark.parametrize("is_all", [False, True])
-def test_the_likelihood_of_all_or_none_matches_a_dense_sum(link, trials, is_all):
-    assay = Assay(np.zeros(1), np.full(1, float(trials * is_all)), np.full(1, float(trials)), np.zeros(1, int))
-    nodes = np.linspace(-9, 9, 20_001)
-    for sd in LINKS[link].unit * np.array([all_or_none.LEAST_SD, 30]):
-        for predictor, natural in [(0, 1e-9), (sd, 0.3), (-sd, 0.3)]:
-            p = natural + (1 - natural) * CDFS[link](predictor + sd * nodes)
-            expected = np.log(np.average((p if is_all else 1 - p) ** trials, weights=stats.norm.pdf(nodes)))
-            point = np.array([[predictor, 0, np.log(sd), special.logit(natural)]])
-            assert all_or_none.AllOrNone.of(assay, link).log_likelihood(point)[0] == pytest.approx(expected, abs=1e-3)
 
 
 def tanks(wiped_out):

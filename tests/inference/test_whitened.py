@@ -10,13 +10,11 @@ from reweigh import _core
 from reweigh.inference.latent import Latent
 from reweigh.model.default_priors import complete
 from reweigh.model.families import family_named
-from reweigh.model.families.binomial import BinomialWithMortality
 from reweigh.model.model import Model
 from reweigh.model.recipe import bind
 
 FAMILIES = [family_named("binomial", link) for link in ("logit", "probit", "cloglog")]
 FAMILIES += [family_named(name, None) for name in ("poisson", "negative_binomial", "gaussian")]
-FAMILIES += [BinomialWithMortality("probit")]
 RNG = np.random.default_rng(1)
 DATA = {"y": RNG.integers(0, 6, 61), "x": RNG.standard_normal(61), "z": RNG.standard_normal(61)}
 DATA |= {"a": np.arange(61) % 7, "b": np.arange(61) % 4}

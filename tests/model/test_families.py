@@ -4,13 +4,8 @@ from scipy import integrate, stats
 
 import reweigh as rw
 from reweigh.model.families import FAMILIES, family_named
-from reweigh.model.families.binomial import BinomialWithMortality
 
-ALL = [
-    family(link)
-    for family in (*(type(family_named(name, None)) for name in FAMILIES), BinomialWithMortality)
-    for link in family.links
-]
+ALL = [family_named(name, link) for name in FAMILIES for link in family_named(name, None).links]
 CDFS = {"logit": stats.logistic.cdf, "probit": stats.norm.cdf, "cloglog": stats.gumbel_l.cdf}
 
 

@@ -15,7 +15,7 @@ from reweigh.caching import cached_property
 from reweigh.cli.messages import gathered, in_command_words, percentage
 from reweigh.cli.tables import TextTable, as_given, joined, row_names
 from reweigh.dose import DoseResponse
-from reweigh.dose.estimates import BELOW, EXTRAPOLATED
+from reweigh.dose.estimates import BELOW, EXTRAPOLATED, NOT_REACHED
 from reweigh.dose.printing import cautions, details, explanations, intervals
 
 # An interval whose upper end is more than this many times its lower end gets a caution. A smaller ratio would caution
@@ -33,10 +33,13 @@ def _numeric_table(columns: Mapping[str, list[str]]) -> TextTable:
 
 def _status_cell(statuses: Mapping[str, str]) -> str:
     """Sums up the statuses of one assay's LD values, which are given by names such as "LD50"."""
-    # These two statuses depend on the percent, so the cell names the values that they hold for.
-    for status in (EXTRAPOLATED, BELOW):
+    # These statuses depend on the percent, so the cell names the values that they hold for.
+    parts = []
+    for status in (BELOW, EXTRAPOLATED, NOT_REACHED):
         if names := [name for name, own in statuses.items() if own == status]:
-            return f"{', '.join(names)} {status}"
+            parts.append(f"{', '.join(names)} {status}")
+    if parts:
+        return "; ".join(parts)
     shared_status = next(iter(statuses.values()))
     # The reason for a failure is too long for a cell. The remarks give it.
     return re.sub("failed: .*", "failed", shared_status)

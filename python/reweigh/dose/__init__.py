@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from reweigh.dose.fitting import dose_response
+    from reweigh.dose.api import dose_response
     from reweigh.dose.result import DoseResponse
 
 __all__ = ["DoseResponse", "dose_response"]
@@ -14,4 +14,4 @@ def __getattr__(name: str) -> object:
     """Workers import this package too, and without pandas they start sooner and take half the memory."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("reweigh.dose.fitting"), name)
+    return getattr(import_module("reweigh.dose.api"), name)

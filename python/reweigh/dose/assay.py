@@ -1,34 +1,36 @@
-"""One assay's rows as numbers, and the engine's model of them."""
+"""One assay's rows as numbers."""
 
 import math
 from dataclasses import dataclass
-
-import numpy as np
+from typing import NamedTuple
 
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.caching import cached_property
-from reweigh.model.data import Data, LinearPredictor, Observations
-from reweigh.model.families.binomial import Binomial, BinomialWithMortality
-from reweigh.model.terms import Term
 
-# Under every link this predictor gives a probability below 1e-17, which leaves a control with natural mortality alone.
-_CONTROL_OFFSET = -40.0
+
+class Outlook(NamedTuple):
+    """What a look at the counts has settled about an assay's model, before any sampling."""
+
+    lowest_near: float = -math.inf
+    """With `highest_near`, the range of the doses that set the prior's centre and scale. See `far_doses`."""
+    highest_near: float = math.inf
+    may_level_off: bool = False
+    """Whether a ceiling fits the counts better, so that the model with one is weighed too."""
 
 
 @dataclass(frozen=True)
 class Assay:
-    """Each row is a unit that may scatter as a whole: a tank, or a row of counts."""
+    """Each row is a unit that may scatter as a whole: a tank, or a row of counts. Rows are in order of dose."""
 
     dose: Floats
     """On the scale of the fit, which is by default the logarithm. Controls are at -inf."""
     affected: Floats
     trials: Floats
     blocks: Ints
-    near: tuple[float, float] = (-math.inf, math.inf)
-    """The range of the doses that set the prior's centre and scale. See `far_doses`."""
+    outlook: Outlook = Outlook()  # noqa: RUF009 (it is immutable)
 
-    def take(self, rows: Ints | slice, near: tuple[float, float] = (-math.inf, math.inf)) -> "Assay":
-        return Assay(self.dose[rows], self.affected[rows], self.trials[rows], self.blocks[rows], near)
+    def take(self, rows: Ints | slice, outlook: Outlook = Outlook()) -> "Assay":  # noqa: B008
+        return Assay(self.dose[rows], self.affected[rows], self.trials[rows], self.blocks[rows], outlook)
 
     @cached_property
     def is_treated(self) -> Mask:
@@ -39,83 +41,66 @@ class Assay:
         return not self.is_treated.all()
 
     @cached_property
-    def levels(self) -> list[float]:
-        """The doses tested, in order."""
+    def doses(self) -> list[float]:
+        """The distinct doses, in order."""
         return sorted(set(self.dose[self.is_treated].tolist()))
 
     @cached_property
-    def near_levels(self) -> list[float]:
-        return [level for level in self.levels if self.near[0] <= level <= self.near[1]]
+    def near_doses(self) -> list[float]:
+        return [dose for dose in self.doses if self.outlook.lowest_near <= dose <= self.outlook.highest_near]
 
     @property
     def is_near(self) -> Mask:
-        return self.is_treated & (self.dose >= self.near[0]) & (self.dose <= self.near[1])
+        return self.is_treated & (self.dose >= self.outlook.lowest_near) & (self.dose <= self.outlook.highest_near)
 
     @cached_property
     def centre(self) -> float:
-        return math.fsum(self.near_levels) / len(self.near_levels)
+        """The mean of the near doses."""
+        return math.fsum(self.near_doses) / len(self.near_doses)
 
     @cached_property
     def spread(self) -> float:
-        """The sd of the doses, but for far ones. The prior is stated in this unit, so it is free of the user's."""
-        levels = self.near_levels
-        return math.hypot(*(level - self.centre for level in levels)) / math.sqrt(len(levels)) or 1.0
+        """The sd of the near doses, or 1 for a single dose. The prior is stated in this unit, and not in the user's."""
+        deviations = [dose - self.centre for dose in self.near_doses]
+        return math.hypot(*deviations) / math.sqrt(len(deviations)) or 1.0
 
     @property
     def has_replicates(self) -> bool:
-        return int(self.is_treated.sum()) > len(self.levels)
+        return int(self.is_treated.sum()) > len(self.doses)
 
-    @property
+    @cached_property
     def can_scatter(self) -> bool:
-        """One subject's outcome cannot vary more than the binomial allows."""
+        """Whether some row has several subjects. One subject's outcome cannot vary more than the binomial allows."""
         return bool(self.trials[self.is_treated].max() > 1)
 
-    @property
+    @cached_property
     def has_blocks(self) -> bool:
         treated = self.blocks[self.is_treated]
         return bool((treated != treated[0]).any())
 
+    @cached_property
+    def shows_large_sd(self) -> bool:
+        """Whether rows with none affected and rows with all overlap in dose, which no curve can explain by itself."""
+        rows = self.is_treated & (self.trials > 1)
+        with_none = self.dose[rows & (self.affected == 0)]
+        with_all = self.dose[rows & (self.affected == self.trials)]
+        return bool(len(with_none) and len(with_all) and with_none[-1] >= with_all[0])
 
-def as_data(assays: list[Assay], spread: float, link: str) -> Data:
-    """An intercept for each assay at its central dose, and then one slope, per `spread` of dose."""
-    owners = np.arange(len(assays), dtype=np.uint32).repeat([len(assay.dose) for assay in assays])
-    dose = np.concatenate([assay.dose - assay.centre for assay in assays]) / spread
-    is_treated = dose > -math.inf
-    design = np.zeros((len(assays) + 1, len(dose)))
-    design[owners, np.arange(len(dose))] = is_treated
-    design[-1] = np.where(is_treated, dose, 0)
-    has_controls = any(assay.has_controls for assay in assays)
-    observations = Observations(
-        np.concatenate([assay.affected for assay in assays]),
-        np.concatenate([assay.trials for assay in assays]),
-        owners if has_controls else 0 * owners,
-    )
-    return Data(
-        (BinomialWithMortality if has_controls else Binomial)(link),
-        observations,
-        [
-            LinearPredictor(
-                [f"Intercept[{index}]" for index in range(len(assays))] + ["slope"],
-                design,
-                np.where(is_treated, 0, _CONTROL_OFFSET),
-            )
-        ],
-        [],
-        len(assays) if has_controls else 1,
-    )
+    def _shows_only_mortality(self) -> bool:
+        """Whether one share fits all rows: in their scatter, in the controls, and at the highest dose."""
+        share = (self.affected.sum() + 0.5) / (self.trials.sum() + 1)
+        excess = self.affected - share * self.trials
+        variance = self.trials * share * (1 - share)
+        # Pearson's statistic may lie 3 sds above its mean, and each of the two parts 2 sds from its own.
+        if (excess**2 / variance).sum() >= len(excess) + 3 * math.sqrt(2 * len(excess)):
+            return False
+        parts = (~self.is_treated, self.dose == self.doses[-1])
+        return all((excess @ rows) ** 2 < 4 * (variance @ rows) for rows in parts)
 
-
-def _factor(name: str, codes: Ints, data: Data) -> Term:
-    """Effects shift the dose's action, so controls have none."""
-    is_treated = (data.main.offset == 0).astype(np.float64)
-    return Term(name, int(codes.max()) + 1, codes.astype(np.uint32), ["Intercept"], is_treated[None], [slice(0, 1)])
-
-
-def row_factor(data: Data) -> Term:
-    return _factor("row", np.arange(data.n_rows), data)
-
-
-def block_factor(assays: list[Assay], data: Data) -> Term:
-    """One assay's block 1 is not another's."""
-    keys = np.concatenate([assay.blocks * len(assays) + index for index, assay in enumerate(assays)])
-    return _factor("block", np.unique(keys, return_inverse=True)[1], data)
+    @cached_property
+    def uniform_side(self) -> int:
+        """-1 if the doses seem to have affected no subject, 1 if all, and otherwise 0."""
+        shows_no_action = self._shows_only_mortality() if self.has_controls else not self.affected.any()
+        if shows_no_action:
+            return -1
+        return int((self.affected == self.trials)[self.is_treated].all())

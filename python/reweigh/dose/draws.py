@@ -1,6 +1,7 @@
 """What both routes to a curve's posterior take and give."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from reweigh.arrays import Floats, Mask
 
 # The probability that a sign of the slope must reach to count as an effect.
 SURE = 0.975
+_ARRAYS = ("position", "steepness", "mortality", "ceiling", "row_sd", "block_sd")
 
 
 def is_undecided(rising: Floats | float) -> Mask:
@@ -29,20 +31,44 @@ class Settings:
         """The engine's draws have an effective sample size of a quarter of their number."""
         return 4 * self.n_draws
 
+    def times(self, multiple: int) -> "Settings":
+        return replace(self, n_draws=multiple * self.n_draws)
+
 
 @dataclass(frozen=True)
 class Draws:
-    """Equally weighted draws of one curve, in the prior's coordinates."""
+    """Equally weighted draws of one curve."""
 
     position: Floats
     steepness: Floats
     mortality: Floats
+    ceiling: Floats
+    """1 in the draws from the model without a ceiling."""
     row_sd: Floats
     """0 in the draws from the model without row effects."""
     block_sd: Floats
     ess: float
+    log_evidence: float | None = None
+    """The log marginal likelihood, where the route gave one."""
 
     @property
     def rising(self) -> float:
         """The probability that the slope is positive."""
         return int(np.count_nonzero(self.steepness > 0)) / len(self.steepness)
+
+
+def averaged(parts: list[Draws], log_weights: list[float], rng: np.random.Generator) -> Draws:
+    """As many draws as one model has, from several models in proportion to their weights.
+
+    The picks depend on the weights and on `rng` alone, so curves that were sampled together stay together.
+    """
+    shares = np.exp(log_weights - np.logaddexp.reduce(log_weights))
+    size = len(parts[0].position)
+    counts = np.diff(np.rint(size * shares.cumsum()).astype(np.int64), prepend=0)
+    picks = np.concatenate([at * size + np.arange(count) * size // max(count, 1) for at, count in enumerate(counts)])
+    rng.shuffle(picks)
+    arrays: Mapping[str, Floats] = {
+        name: np.concatenate([getattr(part, name) for part in parts])[picks] for name in _ARRAYS
+    }
+    ess = 1 / sum(share**2 / part.ess for share, part in zip(shares.tolist(), parts, strict=True))
+    return Draws(**arrays, ess=min(ess, size), log_evidence=None)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +10,13 @@ from numpy.typing import NDArray
 from reweigh.arrays import Floats, Ints, Mask, blocks
 from reweigh.dose.curves import Curves
 from reweigh.dose.draws import SURE, is_undecided
-from reweigh.dose.links import LINKS
-from reweigh.model.families.binomial import BinomialWithMortality
+from reweigh.model.families.links import INVERSE_LINKS
 from reweigh.results.summary import interval_ends
 
-OK, EXTRAPOLATED, UNCLEAR = "ok", "extrapolated", "no clear effect"
+OK = "ok"
+EXTRAPOLATED = "extrapolated"
+NOT_REACHED = "not reached"
+UNCLEAR = "no clear effect"
 NO_SLOPE = "no clear slope"
 BELOW = "below lowest dose"
 # An interval's end is left open if it lies this many times beyond both the estimate and the doses tested. It would be
@@ -27,14 +30,17 @@ def quantiles(draws: Floats, level: float) -> Floats:
     Each is one of the draws, so it may be infinite.
     """
     # Sorting puts NaN last.
-    ordered, count = np.sort(draws, axis=-1), draws.shape[-1] - np.isnan(draws).sum(axis=-1, keepdims=True)
+    ordered = np.sort(draws, axis=-1)
+    count = draws.shape[-1] - np.isnan(draws).sum(axis=-1, keepdims=True)
+    # Each tail holds this many draws beyond the interval's end. The small margin absorbs rounding error.
     outer = np.maximum(np.ceil(interval_ends(level)[0] * count - 1e-9).astype(np.int64) - 1, 0)
     return np.take_along_axis(ordered, np.concatenate([count // 2, outer, count - 1 - outer], axis=-1), axis=-1)
 
 
 def effect_statuses(curves: Curves, falling: bool) -> NDArray[np.object_]:
     """Each assay's status, but for what depends on the percent."""
-    rising, statuses = curves.records["rising"], np.full(len(curves.records), UNCLEAR, dtype=object)
+    rising = curves.records["rising"]
+    statuses = np.full(len(curves.records), UNCLEAR, dtype=object)
     statuses[rising >= SURE] = OK
     undecided = np.flatnonzero(is_undecided(rising))
     for block in blocks(len(undecided), curves.shape[1]):
@@ -47,22 +53,29 @@ def effect_statuses(curves: Curves, falling: bool) -> NDArray[np.object_]:
 
 def responses(curves: Curves, assays: Ints | slice, doses: Floats, falling: bool, level: float) -> Floats:
     """Assays x doses x (estimate, lower, upper) of the share that the response counts."""
-    (intercept, slope), offsets = curves.lines(assays), (doses - curves.records["centre"][assays, None])[:, :, None]
+    intercept, slope = curves.lines(assays)
+    offsets = (doses - curves.records["centre"][assays, None])[:, :, None]
     with np.errstate(invalid="ignore"):
         eta = np.where(offsets == -math.inf, -math.inf, intercept[:, None] + slope[:, None] * offsets)
-    affected = BinomialWithMortality(curves.link).mean(eta, curves.mortality(assays)[None, :, None])
+    mortality = curves.mortality(assays)[:, None]
+    affected = mortality + (1 - mortality) * curves.ceiling(assays)[:, None] * INVERSE_LINKS[curves.link](eta)
     return quantiles(1 - affected if falling else affected, level)
 
 
-def crossings(curves: Curves, assays: Ints | slice, percent: float) -> Floats:
-    """The dose at which each draw's curve affects `percent` of subjects.
+class Crossings(NamedTuple):
+    """Where each draw's curve affects some percent of subjects."""
 
-    A curve that does not rise never gets there. It counts as flat, the limit of those that do, and gives an infinity.
-    """
-    (intercept, slope), centre = curves.lines(assays), curves.records["centre"][assays, None]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        doses: Floats = centre + (LINKS[curves.link].at_percent(percent) - intercept) / np.maximum(slope, 0.0)
-    return doses
+    doses: Floats
+    """A curve that levels off below the percent gives an infinity. So does one that does not rise, of either sign: it
+    counts as flat, the limit of those that do."""
+    is_rising: Mask
+
+    @classmethod
+    def of(cls, curves: Curves, assays: Ints | slice, percent: float) -> "Crossings":
+        intercept, slope = curves.lines(assays)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            distances = (curves.predictor_at(assays, percent) - intercept) / np.maximum(slope, 0.0)
+        return cls(curves.records["centre"][assays, None] + distances, slope > 0)
 
 
 @dataclass(frozen=True)
@@ -78,22 +91,31 @@ class Doses:
 
     @classmethod
     def of(cls, curves: Curves, assays: Ints | slice, percent: float) -> "Doses":
-        draws, records = crossings(curves, assays, percent), curves.records[assays, None]
-        is_clear, is_unclear = records["rising"] >= SURE, is_undecided(records["rising"])
+        draws, is_rising = Crossings.of(curves, assays, percent)
+        records = curves.records[assays, None]
+        lowest = records["lowest"]
+        highest = records["highest"]
+        is_clear = records["rising"] >= SURE
         # Where the curve clearly rises, the LD is that of the draws that do. The other few could fill a tail of the
         # interval, whose end would then be a near-flat curve's LD: huge, and different with each seed.
-        own = np.where(is_clear & np.isfinite(draws), draws, math.nan)
-        tested = records["lowest"][:, 0], records["highest"][:, 0]
-        if is_clear.all():
-            return cls(own, own, is_clear[:, 0], *tested)
+        own = np.where(is_clear & is_rising, draws, math.nan)
+        n_unreached = np.count_nonzero(own == math.inf, axis=1, keepdims=True)
+        is_unreached = is_clear & (2 * n_unreached >= np.count_nonzero(is_rising, axis=1, keepdims=True))
+        has_estimate = (is_clear & ~is_unreached)[:, 0]
+        if has_estimate.all():
+            return cls(own, own, has_estimate, lowest[:, 0], highest[:, 0])
+
         # A response that is high at every dose may dip by chance. Above low controls, that is no count of survivors.
-        is_low = (draws <= records["lowest"]).mean(axis=1, keepdims=True) >= SURE
-        is_bounded = is_unclear | (~is_clear & is_low & curves.beats_controls(assays)[:, None])
+        is_low = (draws <= lowest).mean(axis=1, keepdims=True) >= SURE
+        is_dipping = ~is_clear & is_low & curves.beats_controls(assays)[:, None]
+        is_bounded = is_undecided(records["rising"]) | is_dipping | is_unreached
         # Beyond the doses tested, a bound would come from the prior alone.
-        is_above = (draws > records["centre"]).mean(axis=1, keepdims=True) >= 0.5
-        least = np.where(is_above, np.minimum(draws, records["highest"]), -math.inf)
-        most = np.where(is_above, math.inf, np.maximum(draws, records["lowest"]))
-        return cls(np.where(is_bounded, least, own), np.where(is_bounded, most, own), is_clear[:, 0], *tested)
+        is_above = is_unreached | ((draws > records["centre"]).mean(axis=1, keepdims=True) >= 0.5)
+        least = np.where(is_above, np.minimum(draws, highest), -math.inf)
+        most = np.where(is_above, math.inf, np.maximum(draws, lowest))
+        least = np.where(is_bounded, least, own)
+        most = np.where(is_bounded, most, own)
+        return cls(least, most, has_estimate, lowest[:, 0], highest[:, 0])
 
     def minus(self, other: "Doses") -> "Doses":
         is_known = ~np.isnan(self.least) & ~np.isnan(other.least)
@@ -121,8 +143,9 @@ def ld_statuses(curves: Curves, intervals: Floats, falling: bool) -> NDArray[np.
     """Assays x percents, from their (estimate, lower, upper)."""
     statuses = effect_statuses(curves, falling)[:, None].repeat(intervals.shape[1], axis=1)
     estimate = intervals[..., 0]
+    statuses[np.isnan(estimate) & (statuses == OK)] = NOT_REACHED
     statuses[curves.is_outside(estimate)] = EXTRAPOLATED
     is_below = np.isnan(estimate) & (intervals[..., 2] <= curves.records["lowest"][:, None])
     # Without a clear effect against controls, the deaths could be natural ones.
-    statuses[is_below & (statuses != UNCLEAR)] = BELOW
+    statuses[is_below & (statuses != UNCLEAR) & (statuses != NOT_REACHED)] = BELOW
     return statuses

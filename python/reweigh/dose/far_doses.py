@@ -10,13 +10,15 @@ import math
 import numpy as np
 
 from reweigh.arrays import Floats, Mask
-from reweigh.dose.likeliest import Counts, Fits, likeliest
+from reweigh.dose.counts import Counts
+from reweigh.dose.likeliest import INTERCEPT, SLOPE, Fits
 
 # A dose is far if even the shallowest curve that the counts allow moves by this many logits on the way to it. That
 # takes a response of 50% to 1 in 3,000.
 _FAR_LOGITS = 8
 # The counts allow a curve whose log likelihood is within this of the best, as a 95% profile interval does.
 _ALLOWED_LOSS = 1.92
+# Bisection then finds that slope to within 1% of the best one.
 _N_HALVINGS = 7
 # The counts pin the slope down if the shallowest that they allow is above this share of the best.
 _PINNED = 0.5
@@ -31,8 +33,10 @@ def _shallowest_slope(best: Fits, pivot: Floats) -> Floats:
     counts = best.counts
     n_spare = np.maximum(counts.sums(counts.trials > 0) - 2, 1)
     least = best.log_likelihood() - _ALLOWED_LOSS * np.maximum(best.deviance() / n_spare, 1)
-    slope = best.parameters[:, 1]
-    flattening = np.column_stack([slope * (pivot - best.anchor), -slope, np.zeros(len(counts))])
+    slope = best.parameters[:, SLOPE]
+    flattening = np.zeros_like(best.parameters)
+    flattening[:, INTERCEPT] = slope * (pivot - best.anchor)
+    flattening[:, SLOPE] = -slope
     kept = np.zeros(len(counts))
     for halving in range(1, _N_HALVINGS + 1):
         trial = kept + 0.5**halving
@@ -59,19 +63,21 @@ def _sd(counts: Counts, rows: Mask) -> Floats:
     return np.sqrt(counts.sums(np.square(counts.dose - mean[counts.owners]) * rows) / counts.sums(rows))
 
 
-def near_ranges(counts: Counts) -> Floats:
-    """Assays x the lowest and the highest dose that count for the prior. Where all do, these are -inf and inf."""
-    owners = counts.owners
-    with np.errstate(all="ignore"):
-        best = likeliest(counts, "logit")
-        weights = best.weights()
-        # The dose where the curve is best known.
-        pivot = counts.sums(weights * counts.dose) / counts.sums(weights)
-        distance = np.abs(counts.dose - pivot[owners])
-        slope = _shallowest_slope(best, pivot)
-        is_pinned = slope > _PINNED * np.abs(best.parameters[:, 1])
-        is_near = distance <= np.maximum(_FAR_LOGITS / slope, _least_reach(counts, distance, is_pinned))[owners]
-        is_narrowed = _sd(counts, counts.is_new_dose & is_near) < _WORTH_NARROWING * _sd(counts, counts.is_new_dose)
+def near_ranges(best: Fits) -> tuple[Floats, Floats]:
+    """Each assay's lowest and highest dose that count for the prior, from its likeliest logistic curve.
+
+    Where all doses count, these are -inf and inf.
+    """
+    counts = best.counts
+    weights = best.weights()
+    # The dose where the curve is best known.
+    pivot = counts.sums(weights * counts.dose) / counts.sums(weights)
+    distance = np.abs(counts.dose - pivot[counts.owners])
+    slope = _shallowest_slope(best, pivot)
+    is_pinned = slope > _PINNED * np.abs(best.parameters[:, SLOPE])
+    reach = np.maximum(_FAR_LOGITS / slope, _least_reach(counts, distance, is_pinned))
+    is_near = distance <= reach[counts.owners]
+    is_narrowed = _sd(counts, counts.is_new_dose & is_near) < _WORTH_NARROWING * _sd(counts, counts.is_new_dose)
     lowest = counts.least(np.where(is_near, counts.dose, math.inf))
     highest = counts.most(np.where(is_near, counts.dose, -math.inf))
-    return np.where(is_narrowed[:, None], np.column_stack([lowest, highest]), [-math.inf, math.inf])
+    return np.where(is_narrowed, lowest, -math.inf), np.where(is_narrowed, highest, math.inf)

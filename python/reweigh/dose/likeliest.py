@@ -1,68 +1,33 @@
-"""The maximum-likelihood curves of all assays at once, under the plain binomial model.
+"""The maximum-likelihood curves of all assays at once, without effects of rows or blocks.
 
 No estimate comes from them. They tell what the counts say without a prior: which doses are far from the curve's rise,
-and how well a curve can fit at best.
+whether a ceiling would fit better, and how well a curve can fit at best.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from reweigh.arrays import Floats, Ints, Mask
+from reweigh.arrays import Floats, Mask
+from reweigh.dose.counts import Counts
 from reweigh.dose.links import LINKS
 
+# The columns of the parameters. The shortfall is 1 less the ceiling.
+INTERCEPT, SLOPE, MORTALITY, SHORTFALL = range(4)
 # A search ends when a step promises less than this gain in log likelihood. Without a maximum, it ends near the limit.
 _LEAST_GAIN = 1e-7
 _MOST_STEPS = 200
 # Slopes to start from, as places on the log scale between those that suit the farthest dose and the nearest.
 _STARTS = (0, 0.5, 0.8, 1)
+# A start keeps its shares this far from 0 and 1, where the predictor would be infinite.
+_MARGIN = 0.05
 # Keeps a step finite along a direction that the data say nothing of, such as the slope at a single dose.
 _RIDGE = 1e-12
 _TINY = 1e-300
-
-
-@dataclass(frozen=True)
-class Counts:
-    """The dosed rows of many assays, in order of assay and dose, and each assay's controls in total."""
-
-    owners: Ints
-    dose: Floats
-    affected: Floats
-    trials: Floats
-    controls_affected: Floats
-    controls: Floats
-
-    def __len__(self) -> int:
-        return len(self.controls)
-
-    def sums(self, values: Floats | Mask) -> Floats:
-        return np.bincount(self.owners, values, len(self)).astype(np.float64)
-
-    def least(self, values: Floats) -> Floats:
-        found = np.full(len(self), math.inf)
-        np.minimum.at(found, self.owners, values)
-        return found
-
-    def most(self, values: Floats) -> Floats:
-        return -self.least(-values)
-
-    def take(self, assays: Mask) -> "Counts":
-        rows = assays[self.owners]
-        return Counts(
-            (assays.cumsum() - 1)[self.owners[rows]],
-            self.dose[rows],
-            self.affected[rows],
-            self.trials[rows],
-            self.controls_affected[assays],
-            self.controls[assays],
-        )
-
-    @property
-    def is_new_dose(self) -> Mask:
-        """Marks one row of each assay's distinct doses."""
-        is_new: Mask = (np.diff(self.dose, prepend=math.nan) != 0) | (np.diff(self.owners, prepend=-1) != 0)
-        return is_new
+# A ceiling is weighed where it raises the log likelihood by this much. With less, its weight stays near its prior's.
+_LEAST_CEILING_GAIN = 1.0
+# That comparison needs no more accuracy than this.
+_ROUGH_GAIN = 1e-2
 
 
 def _log_binomial(affected: Floats, trials: Floats, log_p: Floats, log_q: Floats) -> Floats:
@@ -75,31 +40,44 @@ def _pearson_terms(affected: Floats, trials: Floats, p: Floats, q: Floats) -> Fl
 
 
 class Fits:
-    """One curve for each assay, p = c + (1 - c) F(a + b (dose - anchor)), beside its counts.
+    """One curve for each assay, p = c + (1 - c) d F(a + b (dose - anchor)), beside its counts.
 
     Far from the data, numbers overflow and logarithms are infinite, so use it with NumPy's warnings off.
     """
 
     def __init__(self, counts: Counts, link: str, anchor: Floats, parameters: Floats) -> None:
-        """`parameters` is assays x (a, b, c)."""
+        """`parameters` is assays x (a, b, c, 1 - d). Where one of the last two is 0, it stays so."""
         self.counts = counts
         self.link = link
         self.anchor = anchor
         self.parameters = parameters
-        intercept, slope, mortality = parameters[counts.owners].T
         self.offset = counts.dose - anchor[counts.owners]
+        intercept, slope, mortality, shortfall = parameters[counts.owners].T
         logs = LINKS[link].logs(intercept + slope * self.offset)
-        log_spared = np.log1p(-mortality)
-        self._log_p = np.logaddexp(np.log(mortality), log_spared + logs.affected)
-        self._log_q = log_spared + logs.unaffected
-        self._log_rise = log_spared + logs.density
+        self._log_spared = np.log1p(-mortality)
+        self._log_f = logs.affected
+        log_reach = self._log_spared
+        log_unaffected = logs.unaffected
+        if shortfall.any():
+            log_ceiling = np.log1p(-shortfall)
+            log_reach = log_reach + log_ceiling
+            log_unaffected = np.logaddexp(np.log(shortfall), log_ceiling + log_unaffected)
+        self._log_p = log_reach + logs.affected
+        if mortality.any():
+            self._log_p = np.logaddexp(np.log(mortality), self._log_p)
+        self._log_q = self._log_spared + log_unaffected
+        self._log_rise = log_reach + logs.density
 
     def moved(self, parameters: Floats) -> "Fits":
         return Fits(self.counts, self.link, self.anchor, parameters)
 
+    def beside(self, counts: Counts) -> "Fits":
+        """The same curves, beside other rows of the same assays."""
+        return Fits(counts, self.link, self.anchor, self.parameters)
+
     def log_likelihood(self) -> Floats:
         counts = self.counts
-        mortality = self.parameters[:, 2]
+        mortality = self.parameters[:, MORTALITY]
         controls = _log_binomial(counts.controls_affected, counts.controls, np.log(mortality), np.log1p(-mortality))
         return controls + counts.sums(_log_binomial(counts.affected, counts.trials, self._log_p, self._log_q))
 
@@ -107,13 +85,14 @@ class Fits:
         """Of the dosed rows."""
         counts = self.counts
         share = counts.affected / counts.trials
-        gains = np.log(share) - self._log_p, np.log1p(-share) - self._log_q
-        return 2 * counts.sums(_log_binomial(counts.affected, counts.trials, *gains))
+        gain_p = np.log(share) - self._log_p
+        gain_q = np.log1p(-share) - self._log_q
+        return 2 * counts.sums(_log_binomial(counts.affected, counts.trials, gain_p, gain_q))
 
     def pearson(self) -> Floats:
         """The chi-square statistic. The controls count as one row, which makes up for the mortality that was fitted."""
         counts = self.counts
-        mortality = self.parameters[:, 2]
+        mortality = self.parameters[:, MORTALITY]
         dosed = _pearson_terms(counts.affected, counts.trials, np.exp(self._log_p), np.exp(self._log_q))
         return counts.sums(dosed) + _pearson_terms(counts.controls_affected, counts.controls, mortality, 1 - mortality)
 
@@ -122,96 +101,125 @@ class Fits:
         weights: Floats = self.counts.trials * np.exp(2 * self._log_rise - self._log_p - self._log_q)
         return weights
 
+    def _derivatives(self) -> dict[int, tuple[Floats, Floats]]:
+        """For each parameter that can move, the rows' derivatives of p in it, over p and over 1 - p."""
+
+        def over_both(log_size: Floats, multiplier: Floats | float) -> tuple[Floats, Floats]:
+            return multiplier * np.exp(log_size - self._log_p), multiplier * np.exp(log_size - self._log_q)
+
+        over_p, over_q = over_both(self._log_rise, 1.0)
+        derivatives = {INTERCEPT: (over_p, over_q), SLOPE: (over_p * self.offset, over_q * self.offset)}
+        free = (self.parameters > 0)[self.counts.owners]
+        if free[:, MORTALITY].any():
+            log_size = np.where(free[:, MORTALITY], self._log_q - self._log_spared, -math.inf)
+            derivatives[MORTALITY] = over_both(log_size, 1.0)
+        if free[:, SHORTFALL].any():
+            log_size = np.where(free[:, SHORTFALL], self._log_f + self._log_spared, -math.inf)
+            derivatives[SHORTFALL] = over_both(log_size, -1.0)
+        return derivatives
+
     def scoring_step(self) -> tuple[Floats, Floats]:
         """Fisher scoring's change to the parameters, and twice the gain that it promises."""
         counts = self.counts
-        has_controls = counts.controls > 0
-        # Without controls the mortality stays at 0. This stand-in only keeps its unused terms finite.
-        mortality = np.where(has_controls, self.parameters[:, 2], 0.5)
         unaffected = counts.trials - counts.affected
-        rise_over_p = np.exp(self._log_rise - self._log_p)
-        by_predictor = counts.affected * rise_over_p - unaffected * np.exp(self._log_rise - self._log_q)
-        weights = self.weights()
-        score = np.zeros((len(counts), 3))
-        score[:, 0] = counts.sums(by_predictor)
-        score[:, 1] = counts.sums(by_predictor * self.offset)
-        information = np.zeros((len(counts), 3, 3))
-        information[:, 0, 0] = counts.sums(weights)
-        information[:, 0, 1] = counts.sums(weights * self.offset)
-        information[:, 1, 1] = counts.sums(weights * self.offset**2)
-        if has_controls.any():
-            odds = np.exp(self._log_q - self._log_p)
-            control_odds = (1 - mortality) / mortality
-            excess = counts.sums(counts.affected * odds - unaffected)
-            excess += counts.controls_affected * (control_odds + 1) - counts.controls
-            terms = [
-                excess,
-                counts.sums(counts.trials * rise_over_p),
-                counts.sums(counts.trials * rise_over_p * self.offset),
-                (counts.sums(counts.trials * odds) + counts.controls * control_odds) / (1 - mortality),
-            ]
-            terms_or_zeros = np.where(has_controls, terms / (1 - mortality), 0)
-            score[:, 2] = terms_or_zeros[0]
-            information[:, :, 2] = terms_or_zeros[1:].T
-        information += np.triu(information, 1).transpose(0, 2, 1)
+        derivatives = self._derivatives()
+        score = np.zeros((len(counts), len(derivatives)))
+        information = np.zeros((len(counts), len(derivatives), len(derivatives)))
+        for row, (over_p, over_q) in enumerate(derivatives.values()):
+            score[:, row] = counts.sums(counts.affected * over_p - unaffected * over_q)
+            for column, (_, other) in enumerate(list(derivatives.values())[: row + 1]):
+                information[:, row, column] = information[:, column, row] = counts.sums(counts.trials * over_p * other)
+        if MORTALITY in derivatives:
+            at = list(derivatives).index(MORTALITY)
+            mortality = self.parameters[:, MORTALITY]
+            variance = np.maximum(mortality * (1 - mortality), _TINY)
+            score[:, at] += (counts.controls_affected - counts.controls * mortality) / variance
+            information[:, at, at] += counts.controls / variance
+
         units = np.sqrt(information.diagonal(axis1=1, axis2=2)) + math.sqrt(_TINY)
-        scaled = np.nan_to_num(information / units[:, :, None] / units[:, None]) + _RIDGE * np.eye(3)
-        step = np.linalg.solve(scaled, (score / units)[..., None])[..., 0] / units
-        return step, (step * score).sum(axis=1)
+        scaled = np.nan_to_num(information / units[:, :, None] / units[:, None]) + _RIDGE * np.eye(len(derivatives))
+        moves = np.linalg.solve(scaled, (score / units)[..., None])[..., 0] / units
+        step = np.zeros_like(self.parameters)
+        step[:, list(derivatives)] = moves
+        return step, (moves * score).sum(axis=1)
 
 
-def _start(counts: Counts, link: str) -> Fits:
+def _first_shortfall(counts: Counts, mortality: Floats) -> Floats:
+    """What the upper half of the rows leaves unaffected, among the subjects that would have lived."""
+    n_rows = counts.sums(counts.trials > 0)
+    is_upper = np.arange(len(counts.dose)) >= (n_rows.cumsum() - np.ceil(n_rows / 2))[counts.owners]
+    unaffected = counts.sums((counts.trials - counts.affected) * is_upper) / counts.sums(counts.trials * is_upper)
+    return (unaffected / (1 - mortality)).clip(_MARGIN, 1 - _MARGIN)
+
+
+def _start(counts: Counts, link: str, has_ceiling: Mask) -> Fits:
     """The best of a few curves through the dose where the response is halfway, which far doses cannot move.
 
     From a flat curve, a far dose would hold nearly all the information on the slope, and stall the search.
     """
     mortality = np.where(counts.controls > 0, (counts.controls_affected + 0.5) / (counts.controls + 1), 0)
-    # If the response were a step, the unaffected would be exactly the subjects below it (Reed and Muench 1938).
-    n_below = counts.sums(counts.trials - counts.affected) / (1 - mortality)
+    shortfall = np.where(has_ceiling, _first_shortfall(counts, mortality), 0)
+    reach = (1 - mortality) * (1 - shortfall)
+    # If the response were a step, the dose would have affected just the subjects above it (Reed and Muench 1938).
     totals = counts.sums(counts.trials)
+    n_below = totals - (counts.sums(counts.affected) - mortality * totals) / reach
     running = counts.trials.cumsum() - (totals.cumsum() - totals)[counts.owners]
     is_past = running >= np.minimum(n_below, totals)[counts.owners]
     anchor = counts.least(np.where(is_past, counts.dose, math.inf))
     distance = np.abs(counts.dose - anchor[counts.owners])
     is_anchor = distance == 0
     share = (counts.sums(counts.affected * is_anchor) + 0.5) / (counts.sums(counts.trials * is_anchor) + 1)
-    share = ((share - mortality) / (1 - mortality)).clip(0.05, 0.95)
+    share = ((share - mortality) / reach).clip(_MARGIN, 1 - _MARGIN)
     farthest = counts.most(distance)
     nearest = counts.least(np.where(is_anchor, math.inf, distance))
 
-    best = np.column_stack([LINKS[link].predictor(1 - share), np.zeros(len(counts)), mortality])
+    best = np.column_stack([LINKS[link].predictor(1 - share), np.zeros(len(counts)), mortality, shortfall])
     flat = Fits(counts, link, anchor, best.copy())
     highest = flat.log_likelihood()
     for place in _STARTS:
         trial = flat.parameters.copy()
-        trial[:, 1] = np.where(farthest > 0, 1 / (farthest ** (1 - place) * nearest**place), 0)
+        trial[:, SLOPE] = np.where(farthest > 0, 1 / (farthest ** (1 - place) * nearest**place), 0)
         values = flat.moved(trial).log_likelihood()
         best[values > highest] = trial[values > highest]
         highest = np.fmax(highest, values)
     return flat.moved(best)
 
 
-def likeliest(counts: Counts, link: str) -> Fits:
+def likeliest(counts: Counts, link: str, has_ceiling: Mask | None = None, least_gain: float = _LEAST_GAIN) -> Fits:
     """Each assay takes its own steps and stops by itself, so its curve does not depend on the others."""
-    start = _start(counts, link)
+    start = _start(counts, link, np.zeros(len(counts), dtype=bool) if has_ceiling is None else has_ceiling)
     found = start.parameters.copy()
-    gentle = 2 / counts.most(np.abs(start.offset))
+    gentle_slope = 2 / counts.most(np.abs(start.offset))
     fits = start
     searching = np.arange(len(counts))
     lengths = np.ones(len(counts))
     for _ in range(_MOST_STEPS):
         step, promise = fits.scoring_step()
         # A slope may about double in a step. A longer one could overshoot to a jump, from which no gradient leads back.
-        longest = (np.abs(fits.parameters[:, 1]) + gentle[searching]) / np.abs(step[:, 1])
+        longest = (np.abs(fits.parameters[:, SLOPE]) + gentle_slope[searching]) / np.abs(step[:, SLOPE])
         trial = fits.parameters + (lengths * np.fmin(longest, 1))[:, None] * step
-        # A mortality that is best at 0 must only approach it, or its information would be infinite.
-        trial[:, 2] = np.maximum(trial[:, 2], fits.parameters[:, 2] / 10)
+        # A share that is best at 0 must only approach it, or its information would be infinite.
+        for share in (MORTALITY, SHORTFALL):
+            trial[:, share] = np.maximum(trial[:, share], fits.parameters[:, share] / 10)
         is_better = fits.moved(trial).log_likelihood() > fits.log_likelihood()
         found[searching[is_better]] = trial[is_better]
-        goes_on = lengths * promise > _LEAST_GAIN
+        goes_on = lengths * promise > least_gain
         if not goes_on.any():
             break
         lengths = np.where(is_better, np.minimum(2 * lengths, 1), lengths / 4)[goes_on]
         searching = searching[goes_on]
         fits = Fits(fits.counts.take(goes_on), link, start.anchor[searching], found[searching])
     return start.moved(found)
+
+
+def may_level_off(best: Fits) -> Mask:
+    """Which assays a ceiling fits better than their `best` curves without one."""
+    counts = best.counts.pooled()
+    pooled = best.beside(counts)
+    # No curve can gain more than half the deviance, unless it fits the controls better too.
+    has_room = (pooled.deviance() > 2 * _LEAST_CEILING_GAIN) | (counts.controls > 0)
+    found = np.zeros(len(counts), dtype=bool)
+    if (is_tried := has_room & (counts.n_doses > 2)).any():
+        capped = likeliest(counts.take(is_tried), best.link, is_tried[is_tried], _ROUGH_GAIN)
+        found[is_tried] = capped.log_likelihood() > pooled.log_likelihood()[is_tried] + _LEAST_CEILING_GAIN
+    return found

@@ -8,20 +8,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from reweigh.arrays import Floats
+from reweigh.dose.assays import Assays
 from reweigh.dose.curves import Curves
-from reweigh.dose.estimates import OK, Doses, effect_statuses, responses
+from reweigh.dose.draws import SURE
+from reweigh.dose.estimates import NOT_REACHED, OK, Doses, effect_statuses, responses
+from reweigh.dose.layout import Layout
 from reweigh.dose.printing import interval_text
-from reweigh.dose.reading import Assays, Layout
 from reweigh.errors import InputError
 from reweigh.results.plots import style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_OVERLAID, MOST_PLOTTED = 4, 48
+# More curves than this hide each other on one Axes.
+MOST_OVERLAID = 4
+# More panels than this are too small to read on a page.
+MOST_PLOTTED = 48
 _MARKERS = "os^DvP<X"
-# As shares of the range of the doses: the margin around it, and the gap between it and the controls.
-_MARGIN, _GAP = 0.08, 0.16
+# As shares of the range of the doses: the margin around it, the gap between it and the controls, the room beyond the
+# controls, and the half width of all their bands together.
+_MARGIN = 0.08
+_GAP = 0.16
+_BEYOND_CONTROLS = 0.07
+_CONTROL_BANDS = 0.04
+# A curve through this many points looks smooth in print.
 _N_POINTS = 150
 # A curve rises within this many sds of its near doses' mean.
 _RISE_SDS = 6
@@ -44,12 +54,25 @@ def _mark_log_doses(ax: "Axes", low: float, high: float, control: float | None) 
     ax.xaxis.set_minor_locator(FixedLocator(inside(LogLocator(subs=range(1, 10), numticks=12))))
     ax.xaxis.set_minor_formatter(NullFormatter())
     if control is not None:
-        ticks, labels = [control, *ticks], ["0", *labels]
+        ticks = [control, *ticks]
+        labels = ["0", *labels]
         on_axis: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False, "zorder": 5}
         gap = control * (low / control) ** np.array([0.45, 0.7])
         ax.plot(gap, [0, 0], color=ax.get_facecolor(), linewidth=3, solid_capstyle="butt", **on_axis)
         ax.plot(gap, [0, 0], marker=[(-1, -2), (1, 2)], markersize=7, linestyle="", color=style.INK, mew=0.8, **on_axis)
     ax.set_xticks(ticks, labels)
+
+
+@dataclass(frozen=True)
+class _Look:
+    """How one assay is drawn among others."""
+
+    tint: Any
+    marker: Any
+    control: float
+    """Where its controls go, on the scale of the fit."""
+    reach: float
+    """The half width of their band."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +88,7 @@ class Plot:
             chosen = list(range(len(self.assays))[wanted or slice(None)])
         else:
             labels = wanted if isinstance(wanted, list | np.ndarray) else [wanted]
-            found = (np.flatnonzero(self.assays.groups.find("assays", label)[0]).tolist() for label in labels)
+            found = (np.flatnonzero(self.assays.groups.find("assays", label).matches).tolist() for label in labels)
             chosen = [index for indices in found for index in indices]
         if not 0 < len(chosen) <= MOST_PLOTTED:
             raise InputError(
@@ -80,19 +103,23 @@ class Plot:
         return interval
 
     def _caption(self, index: int) -> str:
-        status, least = effect_statuses(self.curves, self.layout.falling)[index], 0 if self.layout.is_log else -math.inf
+        status = effect_statuses(self.curves, self.layout.falling)[index]
         estimate, lower, upper = self.layout.to_doses(self._ld(index)).tolist()
-        text = interval_text(estimate, lower, upper, least)
+        name = f"{self.layout.name}{self.percent:g}"
+        if status == OK and math.isnan(estimate):
+            return f"{name} {NOT_REACHED}"
+        text = interval_text(estimate, lower, upper, self.layout.least_dose)
         if text == "-":
             return str(status).partition(":")[0]
-        return f"{self.layout.name}{self.percent:g} {'= ' * (status == OK)}{text} {self.layout.unit or ''}".rstrip()
+        relation = " =" if status == OK else ""
+        return f"{name}{relation} {text} {self.layout.unit or ''}".rstrip()
 
     def _range(self, indices: list[int]) -> tuple[float, float]:
         """The doses tested, and the LD values and their ends that are not far beyond them, on the scale of the fit."""
-        levels = [level for index in indices for level in self.assays[index].levels] or [0.0]
-        width = max(levels) - min(levels) or 2.0
+        tested = [dose for index in indices for dose in self.assays[index].doses] or [0.0]
+        width = max(tested) - min(tested) or 2.0
         ends = [end for ld in map(self._ld, indices) if not math.isnan(ld[0]) for end in ld.tolist()]
-        shown = levels + [each for each in ends if min(levels) - width / 2 < each < max(levels) + width / 2]
+        shown = tested + [each for each in ends if min(tested) - width / 2 < each < max(tested) + width / 2]
         return min(shown) - _MARGIN * width, max(shown) + _MARGIN * width
 
     def _draw_bound(self, ax: "Axes", lower: float, upper: float, grid: Floats, height: float, tint: Any) -> None:
@@ -104,45 +131,79 @@ class Plot:
             ax.annotate("", (tip, height), (start, height), arrowprops=arrow, annotation_clip=False)
             ax.plot(start, height, "|", color=tint, markersize=8, mew=1.5)
 
-    def _draw_assay(self, ax: "Axes", index: int, order: int, control: float, reach: float) -> Any:
-        """Returns its entry for a legend. The controls go at `control`, with a band that has this `reach` each way."""
-        assay, falling, tint = self.assays[index], self.layout.falling, style.colour(order)
-        to_doses, marker, shares = self.layout.to_doses, _MARKERS[order % len(_MARKERS)], assay.affected / assay.trials
+    def _draw_counts(self, ax: "Axes", index: int, look: _Look) -> Any:
+        """Each row's observed share, in a mark whose area grows with its subjects."""
+        assay = self.assays[index]
+        shares = assay.affected / assay.trials
+        doses = self.layout.to_doses(np.where(assay.is_treated, assay.dose, look.control))
+        observed = 1 - shares if self.layout.falling else shares
         sizes = 22 * np.sqrt(assay.trials / assay.trials.max(initial=1)).clip(0.3)
-        doses, observed = to_doses(np.where(assay.is_treated, assay.dose, control)), 1 - shares if falling else shares
-        points = ax.scatter(doses, observed, sizes, marker=marker, facecolors="none", edgecolors=tint, lw=0.9, zorder=3)
+        marks: dict[str, Any] = {
+            "marker": look.marker,
+            "facecolors": "none",
+            "edgecolors": look.tint,
+            "lw": 0.9,
+            "zorder": 3,
+        }
+        return ax.scatter(doses, observed, sizes, **marks)
+
+    def _grid(self, index: int) -> Floats:
+        assay = self.assays[index]
+        grid = np.linspace(*self._range([index]), _N_POINTS)
+        if assay.near_doses == assay.doses:
+            return grid
+        # Beside far doses, the whole rise could fall between two points.
+        rise = assay.centre + assay.spread * np.linspace(-_RISE_SDS, _RISE_SDS, _N_POINTS)
+        return np.union1d(grid, rise.clip(grid[0], grid[-1]))
+
+    def _draw_ld(self, ax: "Axes", index: int, grid: Floats, natural: float, look: _Look) -> None:
+        """The LD value with its interval, or its bound. `natural` is the curve's height without a dose."""
+        to_doses = self.layout.to_doses
+        estimate, lower, upper = self._ld(index)
+        complete = 0 if self.layout.falling else 1
+        height = natural + (complete - natural) * self.percent / 100
+        if math.isnan(estimate):
+            self._draw_bound(ax, lower, upper, grid, height, look.tint)
+            return
+        ax.plot(to_doses(np.clip([lower, upper], grid[0], grid[-1])), [height] * 2, color=look.tint, lw=2, zorder=4)
+        if grid[0] <= estimate <= grid[-1]:
+            ax.plot(to_doses(estimate), height, look.marker, color=look.tint, mec=style.INK, markersize=5.5, zorder=5)
+
+    def _draw_assay(self, ax: "Axes", index: int, look: _Look) -> Any:
+        """Draws its counts, its curve and its LD value. Returns its entry for a legend."""
+        points = self._draw_counts(ax, index, look)
         if index in self.curves.failures:
             return points
-        grid = np.linspace(*self._range([index]), _N_POINTS)
-        if assay.near_levels != assay.levels:
-            # Beside far doses, the whole rise could fall between two points.
-            rise = assay.centre + assay.spread * np.linspace(-_RISE_SDS, _RISE_SDS, _N_POINTS)
-            grid = np.union1d(grid, rise.clip(grid[0], grid[-1]))
-        band = responses(self.curves, slice(index, index + 1), np.append(-math.inf, grid), falling, self.level)[0]
-        (estimate, lower, upper), natural = self._ld(index), band[0, 0]
-        ax.fill_between(to_doses(grid), band[1:, 1], band[1:, 2], color=tint, alpha=style.BAND_ALPHA, linewidth=0)
-        (line,) = ax.plot(to_doses(grid), band[1:, 0], color=tint, linestyle="--" if math.isnan(estimate) else "-")
-        if assay.has_controls:
-            beside = to_doses(control + np.array([-reach, reach]))
-            ax.fill_between(beside, band[0, 1], band[0, 2], color=tint, alpha=style.BAND_ALPHA, linewidth=0)
-            ax.plot(beside, [natural] * 2, color=tint)
-        height = natural + ((0 if falling else 1) - natural) * self.percent / 100
-        if math.isnan(estimate):
-            self._draw_bound(ax, lower, upper, grid, height, tint)
-        else:
-            ax.plot(to_doses(np.clip([lower, upper], grid[0], grid[-1])), [height] * 2, color=tint, lw=2, zorder=4)
-            if grid[0] <= estimate <= grid[-1]:
-                ax.plot(to_doses(estimate), height, marker, color=tint, mec=style.INK, markersize=5.5, zorder=5)
+        to_doses = self.layout.to_doses
+        grid = self._grid(index)
+        only = slice(index, index + 1)
+        shares = responses(self.curves, only, np.append(-math.inf, grid), self.layout.falling, self.level)[0]
+        natural, natural_lower, natural_upper = shares[0]
+        curve, lower, upper = shares[1:].T
+        band: dict[str, Any] = {"color": look.tint, "alpha": style.BAND_ALPHA, "linewidth": 0}
+        ax.fill_between(to_doses(grid), lower, upper, **band)
+        is_clear = self.curves.records["rising"][index] >= SURE
+        (line,) = ax.plot(to_doses(grid), curve, color=look.tint, linestyle="-" if is_clear else "--")
+        if self.assays[index].has_controls:
+            beside = to_doses(look.control + np.array([-look.reach, look.reach]))
+            ax.fill_between(beside, natural_lower, natural_upper, **band)
+            ax.plot(beside, [natural] * 2, color=look.tint)
+        self._draw_ld(ax, index, grid, natural, look)
         return line, points
 
     def _draw_panel(self, ax: "Axes", indices: list[int]) -> list[Any]:
         low, high = self._range(indices)
-        control, reach = low - _GAP * (high - low), 0.04 * (high - low) / max(len(indices), 1.6)
-        # The controls of overlaid assays stand side by side.
-        places = control + reach * (2 * np.arange(len(indices)) + 1 - len(indices))
-        entries = [self._draw_assay(ax, index, at, places[at], reach) for at, index in enumerate(indices)]
+        control = low - _GAP * (high - low)
+        reach = _CONTROL_BANDS * (high - low) / max(len(indices), 1.6)
+        entries = []
+        for at, index in enumerate(indices):
+            # The controls of overlaid assays stand side by side.
+            place = control + reach * (2 * at + 1 - len(indices))
+            look = _Look(style.colour(at), _MARKERS[at % len(_MARKERS)], place, reach)
+            entries.append(self._draw_assay(ax, index, look))
         has_controls = any(self.assays[index].has_controls for index in indices)
-        first, middle, last = self.layout.to_doses(np.array([control - 0.07 * (high - low), low, high])).tolist()
+        edge = control - _BEYOND_CONTROLS * (high - low)
+        first, middle, last = self.layout.to_doses(np.array([edge, low, high])).tolist()
         if self.layout.is_log:
             _mark_log_doses(ax, middle, last, math.exp(control) if has_controls else None)
         elif has_controls:
@@ -153,15 +214,16 @@ class Plot:
         return entries
 
     def draw(self, wanted: Sequence[Any] | slice | None, panels: bool | None, ax: Any) -> "Axes | style.AxesArray":
-        chosen, groups = self._chosen(wanted), self.assays.groups
+        chosen = self._chosen(wanted)
+        groups = self.assays.groups
         if panels is None:
             panels = len(chosen) > MOST_OVERLAID if ax is None else np.ndim(ax) > 0
         if not panels:
             only = style.axes(ax)
-            names = [f"{groups.name(index)}{': ' * bool(groups.columns)}{self._caption(index)}" for index in chosen]
-            style.legend(
-                only, list(zip(self._draw_panel(only, chosen), names, strict=True)), ", ".join(groups.columns) or None
-            )
+            separator = ": " if groups.columns else ""
+            names = [f"{groups.name(index)}{separator}{self._caption(index)}" for index in chosen]
+            entries = list(zip(self._draw_panel(only, chosen), names, strict=True))
+            style.legend(only, entries, ", ".join(groups.columns) or None)
             return only
         axes = style.panels(ax, len(chosen), size=(2.9, 2.4))
         for panel, index in zip(axes, chosen, strict=True):

@@ -6,14 +6,20 @@ import numpy as np
 import pandas as pd
 
 from reweigh.arrays import Floats, Ints
-from reweigh.dose.curves import Curves
-from reweigh.dose.reading import Assays, Layout
+from reweigh.dose.assays import Assays
+from reweigh.dose.curves import LEVELS_OFF, Curves
+from reweigh.dose.layout import Layout
 from reweigh.dose.shared_slope import Parallelism
 from reweigh.results.display import MOST_ROWS_SHOWN, Part, number
 
+# A remark names this many assays, and counts the rest.
 _MOST_NAMED = 5
 # The weight of the model with row effects from which a remark points it out.
 _SCATTERED = 0.9
+# The weight of a ceiling from which a remark points it out. From there on, it leaves an upper end open.
+_POSSIBLE_PLATEAU = 0.025
+# The p-value below which a lack of fit is reported. A screen of sound assays then gets one false alarm in a hundred.
+MISFIT = 0.01
 _FOR_REPORTS_ONLY = ("doses", "controls", "chi-square", "df", "p")
 # Guidelines for toxicity tests allow a control mortality of 10% or of 20%, depending on the species.
 _STRICT_LIMIT = 0.1
@@ -30,7 +36,9 @@ def interval_text(estimate: float, lower: float, upper: float, least: float = -m
         # Enough digits to tell the ends of a narrow interval apart.
         shown = [_short(each, min(abs(each), 10 * (upper - lower))) for each in (estimate, lower, upper)]
         return "{} ({}, {})".format(*shown)
-    return f"> {number(lower)}" if lower > least else f"< {number(upper)}" if upper < math.inf else "-"
+    if lower > least:
+        return f"> {number(lower)}"
+    return f"< {number(upper)}" if upper < math.inf else "-"
 
 
 def intervals(rows: pd.DataFrame, least: float = -math.inf) -> list[str]:
@@ -53,6 +61,8 @@ def details(summary: pd.DataFrame, rows: slice, *, has_replicates: bool, has_blo
     if summary["controls"].any():
         columns["controls"] = written("controls", "d")
         columns["control mortality"] = written("control_mortality", ".1%")
+    if (summary["plateau"] > LEVELS_OFF).any():
+        columns["ceiling"] = written("ceiling", ".0%")
     # One stray death at a far dose can make the statistic astronomical.
     columns["chi-square"] = written("chi_square", ".3g" if shown["chi_square"].max() > 1e6 else ".1f")
     columns["df"] = written("df", "d")
@@ -92,12 +102,32 @@ def _high_control_losses(summary: pd.DataFrame) -> dict[str, Ints]:
     return about
 
 
+def _plateaus(summary: pd.DataFrame) -> dict[str, Ints]:
+    weight = summary["plateau"].to_numpy()
+    return {
+        "The response levels off: some subjects are not affected at any dose. A percent above that ceiling is not "
+        "reached.": np.flatnonzero(weight > LEVELS_OFF),
+        "The response may level off below 100%, so a high percent may have no upper limit. Test higher "
+        "doses.": np.flatnonzero((weight > _POSSIBLE_PLATEAU) & (weight <= LEVELS_OFF)),
+    }
+
+
+def _misfits(summary: pd.DataFrame, has_replicates: bool) -> dict[str, Ints]:
+    is_misfit = (summary["lack_of_fit"] < MISFIT).to_numpy()
+    misfit = (
+        f"The curve does not fit the counts (p < {MISFIT:g}). The intervals allow for that as if it were scatter. "
+        "If the plot shows a pattern instead, trust only the values near the observed counts."
+    )
+    about = {misfit: np.flatnonzero(is_misfit)}
+    if not has_replicates:
+        scatter = "The counts scatter more than chance explains. The intervals are wider to allow for that."
+        about[scatter] = np.flatnonzero((summary["heterogeneity"] >= _SCATTERED) & ~is_misfit)
+    return about
+
+
 def cautions(summary: pd.DataFrame, parallelism: Parallelism | None, *, has_replicates: bool) -> dict[str, Ints]:
     """Remarks on the assays and their fits, each with the assays that it is about."""
-    about = _high_control_losses(summary)
-    if not has_replicates:
-        scattered = np.flatnonzero(summary["heterogeneity"] >= _SCATTERED)
-        about["The counts scatter more than chance explains. The intervals are wider to allow for that."] = scattered
+    about = _high_control_losses(summary) | _plateaus(summary) | _misfits(summary, has_replicates)
     if parallelism is not None:
         about["Fitted alone, without the shared slope."] = np.flatnonzero(~parallelism.shared)
     return about
@@ -106,12 +136,13 @@ def cautions(summary: pd.DataFrame, parallelism: Parallelism | None, *, has_repl
 def prior_unit(layout: Layout, assays: Assays, curves: Curves, parallelism: Parallelism | None) -> str:
     """The unit of dose in which the prior was stated, in words."""
     words = "sd of the doses tested"
-    if len(narrowed := np.flatnonzero(np.isfinite(assays.near[:, 0])).tolist()):
-        ranges = [
-            "{:g} to {:g}".format(*layout.to_doses(assays.near[index]))
-            + (f" for {assays.groups.name(index)}" if layout.by else "")
-            for index in narrowed[:_MOST_NAMED]
-        ]
+    outlooks = assays.outlooks
+    if narrowed := np.flatnonzero(np.isfinite(outlooks.lowest_near)).tolist():
+        ranges = []
+        for index in narrowed[:_MOST_NAMED]:
+            low, high = layout.to_doses(np.array([outlooks.lowest_near[index], outlooks.highest_near[index]]))
+            owner = f" for {assays.groups.name(index)}" if layout.by else ""
+            ranges.append(f"{low:g} to {high:g}{owner}")
         if len(narrowed) > _MOST_NAMED:
             ranges.append(f"and other ranges for {len(narrowed) - _MOST_NAMED:,} more assays")
         words += f" without those far beyond the curve's rise, which leaves {', '.join(ranges)}"
@@ -128,11 +159,10 @@ def _scale(layout: Layout) -> str:
 def _table(summary: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     shown = summary[:MOST_ROWS_SHOWN]
     curves = details(summary, slice(len(shown)), has_replicates=bool(layout.replicate), has_blocks=bool(layout.block))
+    ld50 = f"{layout.name}50 ({layout.unit})" if layout.unit else f"{layout.name}50"
     columns = {
         "subjects": curves.pop("subjects"),
-        f"{layout.name}50" + f" ({layout.unit})" * bool(layout.unit): intervals(
-            shown[["ld50", "ld50_lower", "ld50_upper"]], 0 if layout.is_log else -math.inf
-        ),
+        ld50: intervals(shown[["ld50", "ld50_lower", "ld50_upper"]], layout.least_dose),
         **{heading: cells for heading, cells in curves.items() if heading not in _FOR_REPORTS_ONLY},
         "status": shown["status"].str.partition(":")[0].tolist(),
     }
@@ -146,9 +176,11 @@ def _remarks(summary: pd.DataFrame, layout: Layout, assays: Assays, parallelism:
     about |= cautions(summary, parallelism, has_replicates=bool(layout.replicate))
     remarks = []
     for text, indices in about.items():
+        if not len(indices):
+            continue
         names = "; ".join(assays.groups.name(index) for index in indices[:_MOST_NAMED])
         more = f" and {len(indices) - _MOST_NAMED:,} more" if len(indices) > _MOST_NAMED else ""
-        remarks += [f"{names}{more}: {text}" if layout.by else text] if len(indices) else []
+        remarks.append(f"{names}{more}: {text}" if layout.by else text)
     return remarks
 
 
@@ -156,8 +188,13 @@ def printout(
     summary: pd.DataFrame, layout: Layout, assays: Assays, link: str, parallelism: Parallelism | None, level: float
 ) -> list[Part]:
     scale = _scale(layout)
+    curve = f"{link} in {scale}"
+    if layout.falling:
+        curve += ", falling"
+    if parallelism is not None:
+        curve += ", with one slope"
     facts = {
-        "Curve": f"{link} in {scale}{', falling' * layout.falling}{', with one slope' * (parallelism is not None)}",
+        "Curve": curve,
         "Estimates": f"posterior medians with {100 * level:g}% intervals; the slope is per unit of {scale}",
     }
     if layout.replicate or layout.block:
@@ -173,4 +210,6 @@ def printout(
     parts: list[Part] = [f"Dose-response of {layout.response!r}", facts, _table(summary, layout)]
     if len(summary) > MOST_ROWS_SHOWN:
         parts.append(f"... and {len(summary) - MOST_ROWS_SHOWN:,} more, which summary() gives.")
-    return [*parts, *([str(parallelism)] if parallelism else []), *_remarks(summary, layout, assays, parallelism)]
+    if parallelism is not None:
+        parts.append(str(parallelism))
+    return [*parts, *_remarks(summary, layout, assays, parallelism)]

@@ -9,38 +9,54 @@ stands for b:
     b = s sinh(v),    a = u s cosh(v).
 
 For a steep curve u is minus the LD50 and v the logarithm of the slope. For a flat one they are the intercept and the
-slope, so the slope can pass through zero.
+slope, so the slope can pass through zero. In the core, b is the parent of a: it sets the scale of a's prior.
 """
 
-import math
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from reweigh.arrays import Floats
-from reweigh.caching import cached_property
 from reweigh.dose.assay import Assay
 from reweigh.dose.draws import Settings
 from reweigh.dose.links import LINKS
-from reweigh.model.blocks import AuxiliaryBlock, Coefficients, Covariance
-from reweigh.model.data import Data
-from reweigh.model.model import Model
-from reweigh.model.parameters import Parameters
-from reweigh.model.priors import LKJ, Beta, Prior, StudentT
+from reweigh.model.priors import LogitBeta, StudentT
 
+# All tails are heavy enough that clear data can overrule them.
+_DF = 4
+# In logits for one sd of dose. A curve with this slope rises from 10% to 90% over the whole range of the doses.
 _BEND = 1.5
-# In logits: the scale of the prior on the sd of tanks, and its range for rows that each have their own dose.
-_TANK_SCALE, _LEAST_ROW_SCALE, _MOST_ROW_SCALE = 1.5, 0.4, 0.8
+# One with this slope does so between two neighbours in a series of five doses.
+_SLOPE_SCALE = 6
+# In logits: the scale of the prior on the sd of tanks.
+_TANK_SCALE = 1.5
+# For rows that each have their own dose, it grows with the subjects, between these ends. See `CurvePrior.of`.
+_LEAST_ROW_SCALE = 0.4
+_MOST_ROW_SCALE = 0.8
 _SUBJECTS_A_LOGIT = 300
-POSITION = StudentT(4, 0, 2)
-MORTALITY = Beta(0.5, 1)
-# For an assay without controls in a joint model, where every assay has a mortality: one in a million.
-_NO_MORTALITY = Beta(9, 9e6)
+# The LD50 probably lies among the doses, which reach about 1.4 sds from their mean, but it may lie well beyond.
+POSITION = StudentT(_DF, 0, 2)
+# Natural mortality is usually small.
+MORTALITY = LogitBeta(0.5, 1)
+CEILING = LogitBeta(1, 1)
+# The prior probability that there is a ceiling. At 0.1, a quarter of ordinary LD90s would lose their upper end.
+CEILING_WEIGHT = 0.01
 
 
-def log_shape(prior: StudentT, values: Floats) -> Floats:
-    """The log density, less its constant."""
-    return -0.5 * (prior.df + 1) * np.log1p(np.square(values) * (1 / (prior.df * prior.scale**2)))
+class Line(NamedTuple):
+    """Curves' predictors, a + b z."""
+
+    intercept: Floats
+    slope: Floats
+
+
+class Shape(NamedTuple):
+    """The same curves in the prior's terms, u and v."""
+
+    position: Floats
+    steepness: Floats
 
 
 def quick_sinh(values: Floats) -> Floats:
@@ -49,10 +65,10 @@ def quick_sinh(values: Floats) -> Floats:
     return half - 0.25 / half
 
 
-def mortality_priors(assays: list[Assay]) -> list[Prior]:
-    if not any(assay.has_controls for assay in assays):
-        return []
-    return [MORTALITY if assay.has_controls else _NO_MORTALITY for assay in assays]
+@cache
+def _student(scale: float) -> StudentT:
+    """Each assay of a screen asks for the same few, and making one checks its arguments."""
+    return StudentT(_DF, 0, scale)
 
 
 @dataclass(frozen=True)
@@ -82,47 +98,24 @@ class CurvePrior:
         """s: the slope at which a curve stops counting as flat."""
         return _BEND * self.unit
 
-    @cached_property
+    @property
     def slope(self) -> StudentT:
-        return StudentT(4, 0, 6 * self.unit)
+        return _student(_SLOPE_SCALE * self.unit)
 
-    @cached_property
+    @property
     def block_sd(self) -> StudentT:
-        return StudentT(4, 0, self.unit)
+        return _student(self.unit)
 
-    @cached_property
+    @property
     def row_sd(self) -> StudentT:
-        return StudentT(4, 0, self.row_scale * self.unit)
+        return _student(self.row_scale * self.unit)
 
-    def coefficients(self, position: Floats, steepness: Floats) -> tuple[Floats, Floats]:
-        """The intercept a and the slope b."""
+    def line(self, position: Floats, steepness: Floats) -> Line:
         sinh = quick_sinh(steepness)
-        return position * (self.bend * np.sqrt(1 + np.square(sinh))), self.bend * sinh
+        return Line(position * (self.bend * np.sqrt(1 + np.square(sinh))), self.bend * sinh)
 
-    def coordinates(self, intercept: Floats, slope: Floats) -> tuple[Floats, Floats]:
-        """The position u and the steepness v."""
-        return intercept / np.hypot(self.bend, slope), np.arcsinh(slope / self.bend)
-
-    def stand_in(self, data: Data, intercepts: list[StudentT], slope: StudentT, mortality: list[Prior]) -> Model:
-        """The model with independent priors on the coefficients, which is the kind that the engine's kernels know."""
-        size, start = len(intercepts) + 1, [math.log(self.unit / 2)]
-        sds = [self.row_sd if factor.name == "row" else self.block_sd for factor in data.terms]
-        main = Coefficients(
-            data.main.coefficient_names, np.eye(size), np.eye(size), [*intercepts, slope], np.zeros(size), []
-        )
-        covariances = [
-            Covariance(at, slice(0, 1), [f"sd({term.name})"], [], [sd], LKJ(1), np.eye(1), start)
-            for at, (term, sd) in enumerate(zip(data.terms, sds, strict=True))
-        ]
-        kinds = data.family.auxiliary * data.n_strata
-        auxiliaries = [AuxiliaryBlock(*each, -2.0) for each in zip(data.auxiliary_names, kinds, mortality, strict=True)]
-        return Model(data, Parameters([main], covariances, auxiliaries, self.unit, []))
-
-    def log_density(self, intercepts: Floats, slope: Floats) -> Floats:
-        """Of assays x draws of intercepts, and the slope that they share; less its constant."""
-        length = np.hypot(self.bend, slope)
-        own: Floats = log_shape(POSITION, intercepts / length).sum(axis=0) - len(intercepts) * np.log(length)
-        return own + log_shape(self.slope, slope)
+    def shape(self, intercept: Floats, slope: Floats) -> Shape:
+        return Shape(intercept / np.hypot(self.bend, slope), np.arcsinh(slope / self.bend))
 
 
 def in_words(link: str, has_tanks: bool, has_blocks: bool, unit: str, name: str) -> dict[str, str]:
@@ -131,12 +124,17 @@ def in_words(link: str, has_tanks: bool, has_blocks: bool, unit: str, name: str)
     words = {
         "slope": f"{prior.slope}, per {unit}",
         "position": f"{POSITION}; for a steep curve, the {name}50's distance from those doses' mean, in that unit",
-        "control mortality": f"{MORTALITY}; 0 without controls",
+        "control mortality": f"Beta({MORTALITY.a:g}, {MORTALITY.b:g}); 0 without controls",
+        "ceiling": (
+            f"1 with probability {1 - CEILING_WEIGHT:g}; else Beta({CEILING.a:g}, {CEILING.b:g}), "
+            "which is weighed where it fits the counts better"
+        ),
     }
     if has_tanks:
         words["sd of tanks"] = f"half {prior.row_sd}"
     else:
-        small, large = (CurvePrior(link, scale).row_sd for scale in (_LEAST_ROW_SCALE, _MOST_ROW_SCALE))
+        small = CurvePrior(link, _LEAST_ROW_SCALE).row_sd
+        large = CurvePrior(link, _MOST_ROW_SCALE).row_sd
         words["sd of rows"] = (
             f"0 with probability 1/2; else from half {small} for small assays to half {large} for large ones, "
             f"or half {prior.row_sd} if rows share a dose"

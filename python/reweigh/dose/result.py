@@ -3,20 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from reweigh.arrays import Floats, blocks, require_room
-from reweigh.dose import report
+from reweigh.dose import summary
+from reweigh.dose.assays import Assays
 from reweigh.dose.curves import Curves
-from reweigh.dose.estimates import EXTRAPOLATED, OK, Doses, crossings, effect_statuses, ld_statuses, responses
+from reweigh.dose.estimates import EXTRAPOLATED, OK, Crossings, Doses, effect_statuses, ld_statuses, responses
+from reweigh.dose.layout import Layout
 from reweigh.dose.plot import Plot
 from reweigh.dose.printing import printout, prior_unit
 from reweigh.dose.prior import in_words
-from reweigh.dose.reading import Assays, Layout
 from reweigh.dose.shared_slope import Parallelism
 from reweigh.errors import InputError
 from reweigh.results.display import Part, Printable
@@ -29,7 +30,14 @@ if TYPE_CHECKING:
 
 _INTERVAL = ("estimate", "lower", "upper")
 _LD50 = ("ld50", "ld50_lower", "ld50_upper")
-HEADINGS = ("percent", "dose", *_INTERVAL, *_LD50, *report.COLUMNS, "status", "note")
+HEADINGS = ("percent", "dose", *_INTERVAL, *_LD50, *summary.COLUMNS, "status", "note")
+
+
+class _Estimates(NamedTuple):
+    intervals: Floats
+    """Assays x percents x (estimate, lower, upper), in the user's units."""
+    statuses: Any
+    """Assays x percents."""
 
 
 def _vector(values: ArrayLike, name: str) -> Floats:
@@ -95,18 +103,18 @@ class DoseResponse(Printable):
         columns = {name: np.tile(values, len(self)), **dict(zip(_INTERVAL, numbers.reshape(-1, 3).T, strict=True))}
         return labels.assign(**columns, status=np.broadcast_to(status, numbers.shape[:2]).ravel())
 
-    def _ld(self, percents: list[float], level: float | None) -> tuple[Floats, Any]:
-        """Assays x percents of intervals in the user's units, and of statuses."""
+    def _ld(self, percents: list[float], level: float | None) -> _Estimates:
         require_room(len(self), 3 * len(percents), "This table", "Ask for fewer percents.")
-        curves, numbers = self._curves, np.empty((len(self), len(percents), 3))
+        curves = self._curves
+        numbers = np.empty((len(self), len(percents), 3))
         for block in blocks(*curves.shape):
             for at, percent in enumerate(percents):
                 numbers[block, at] = Doses.of(curves, block, percent).interval(self._level(level), self._layout.is_log)
         status = ld_statuses(curves, numbers, self._layout.falling)
-        estimates = numbers[..., 0]
-        doses, is_bound = self._layout.to_doses(numbers), np.isnan(estimates)[..., None] & np.isfinite(numbers)
+        doses = self._layout.to_doses(numbers)
+        is_bound = np.isnan(numbers[..., :1]) & np.isfinite(numbers)
         doses[is_bound] = self._layout.to_doses_tested(numbers[is_bound])
-        return doses, status
+        return _Estimates(doses, status)
 
     def ld(self, percent: ArrayLike = 50, *, level: float | None = None) -> pd.DataFrame:
         """The doses that affect each `percent` of subjects: posterior medians and central intervals, with a status.
@@ -118,10 +126,11 @@ class DoseResponse(Printable):
         return self._table("percent", percents, numbers, status)
 
     def ld_draws(self, percent: float = 50) -> pd.DataFrame:
-        """Draws x assays of one LD value, which are NaN for an assay without an estimate."""
-        percent, draws = one_percent(percent), np.empty(self._curves.shape)
+        """Draws x assays of one LD value, which are NaN for an assay without a clear slope."""
+        percent = one_percent(percent)
+        draws = np.empty(self._curves.shape)
         for block in blocks(*draws.shape):
-            draws[block] = self._layout.to_doses(crossings(self._curves, block, percent))
+            draws[block] = self._layout.to_doses(Crossings.of(self._curves, block, percent).doses)
         draws[effect_statuses(self._curves, self._layout.falling) != OK] = math.nan
         labels = self._assays.groups.frame(np.arange(len(self)))
         columns = labels.set_index(self.by).index if self.by else [f"{self._layout.name}{percent:g}"]
@@ -137,17 +146,22 @@ class DoseResponse(Printable):
                 "A ratio needs doses on their own scale. Fit those with dose_scale='log'. Or, if these doses are "
                 "logarithms, subtract columns of ld_draws() for the logarithm of the ratio."
             )
-        percent, references = one_percent(percent), self._assays.groups.counterparts("reference", reference)
-        curves, numbers, own = self._curves, np.empty((len(self), 3)), self._ld([percent], level)[1][:, 0]
+        percent = one_percent(percent)
+        references = self._assays.groups.counterparts("reference", reference)
+        curves = self._curves
+        numbers = np.empty((len(self), 3))
         for block in blocks(*curves.shape):
             difference = Doses.of(curves, block, percent).minus(Doses.of(curves, references[block], percent))
             numbers[block] = self._layout.to_doses(difference.interval(self._level(level), is_log=True))
-        has_estimate, theirs = (own == OK) | (own == EXTRAPOLATED), own[references]
+        own = self._ld([percent], level).statuses[:, 0]
+        theirs = own[references]
+        has_estimate = (own == OK) | (own == EXTRAPOLATED)
         status = np.where(has_estimate & (theirs != OK), theirs, own)
         lacks = has_estimate & ~has_estimate[references]
         status[lacks] = "reference: " + theirs[lacks]
         numbers[(references == np.arange(len(self))) & has_estimate] = 1
-        numbers[references < 0], status[references < 0] = math.nan, "failed: it has no reference"
+        numbers[references < 0] = math.nan
+        status[references < 0] = "failed: it has no reference"
         return self._table("percent", [percent], numbers[:, None], status[:, None]).drop(columns="percent")
 
     def predict(self, doses: ArrayLike, *, level: float | None = None) -> pd.DataFrame:
@@ -156,7 +170,8 @@ class DoseResponse(Printable):
         if self._layout.is_log and given.min() < 0:
             raise InputError(f"A dose cannot be negative, but one is {given.min():g}.")
         require_room(len(self), 3 * len(given), "This table", "Ask for fewer doses.")
-        scaled, n_draws = self._layout.to_scale(given), self._curves.shape[1]
+        scaled = self._layout.to_scale(given)
+        n_draws = self._curves.shape[1]
         numbers = np.empty((len(self), len(given), 3))
         for block in blocks(len(self), len(given) * n_draws):
             for run in blocks(len(given), n_draws):
@@ -171,14 +186,15 @@ class DoseResponse(Printable):
         """One row an assay: its size, LD50, slope, control mortality, heterogeneity, status and a note on that.
 
         The slope is per unit of ln(dose), and `heterogeneity` is the posterior weight of the model with row effects.
+        `plateau` is that of the model with a ceiling.
         """
         numbers, status = self._ld([50], level)
         is_above = numbers[:, 0, 1] >= self._layout.to_doses_tested(self._curves.records["highest"])
         return self._assays.groups.frame(np.arange(len(self))).assign(
             **dict(zip(_LD50, numbers[:, 0].T, strict=True)),
-            **report.columns(self._layout, self._assays, self._curves, self._level(level)),
+            **summary.columns(self._layout, self._assays, self._curves, self._level(level)),
             status=status[:, 0],
-            note=report.notes(self._assays, self._curves, self._layout, status[:, 0], is_above),
+            note=summary.notes(self._assays, self._curves, self._layout, status[:, 0], is_above),
         )
 
     def plot(

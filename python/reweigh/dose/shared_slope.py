@@ -7,17 +7,20 @@ import numpy as np
 
 from reweigh.arrays import Floats, Mask
 from reweigh.dose import general
+from reweigh.dose.assays import Assays
 from reweigh.dose.curves import Curve, Curves
 from reweigh.dose.draws import SURE, Settings
+from reweigh.dose.model import CurveModels
 from reweigh.dose.prior import CurvePrior
-from reweigh.dose.reading import Assays
 from reweigh.errors import FitError, InputError
 from reweigh.inference.findings import Problem
 from reweigh.inference.posterior import Diagnostics
 
-# Each assay's mortality is one more parameter that the engine must find the scale of, which is far slower.
-_MOST_ASSAYS, _MOST_WITH_CONTROLS = 200, 50
+# The joint fit's time grows faster than its number of parameters, and controls add one more for each assay.
+_MOST_ASSAYS = 200
+_MOST_WITH_CONTROLS = 50
 _SIGNIFICANT = 0.05
+# An assay whose slope is positive with this probability may borrow the others' slope.
 _PROBABLE = 0.9
 # Beyond this many of its own scales, the slope's prior starts to pull against clear data.
 _STEEPEST = 1.5
@@ -50,11 +53,24 @@ class Parallelism:
 
 def require_few(assays: Assays) -> None:
     has_controls = not assays.rows.is_treated.all()
-    if len(assays) > (most := _MOST_WITH_CONTROLS if has_controls else _MOST_ASSAYS):
+    most = _MOST_WITH_CONTROLS if has_controls else _MOST_ASSAYS
+    if len(assays) > most:
+        which = "assays with controls" if has_controls else "assays"
         raise InputError(
-            f"At most {most} assays{' with controls' * has_controls} can share a slope, but there are {len(assays):,}. "
+            f"At most {most} {which} can share a slope, but there are {len(assays):,}. "
             "Split the table, or leave out parallel=True."
         )
+
+
+def _fit_together(assays: Assays, members: Mask, curves: Curves, spread: float, settings: Settings, seed: int) -> None:
+    indices = np.flatnonzero(members).tolist()
+    joined = [assays[index] for index in indices]
+    with np.errstate(all="ignore"):
+        draws = general.sample(CurveModels(joined, spread, CurvePrior.of(joined, settings)), settings, seed)
+    # Ratios need the same draws of every curve.
+    kept = slice(None, None, settings.n_sampled // settings.n_draws)
+    for index, assay, own in zip(indices, joined, draws, strict=True):
+        curves.keep(index, Curve.of(assay, spread, own, kept))
 
 
 def _join(assays: Assays, curves: Curves, spread: float, settings: Settings, seed: int) -> Mask:
@@ -62,31 +78,30 @@ def _join(assays: Assays, curves: Curves, spread: float, settings: Settings, see
 
     One joins if it probably shows the effect by itself, or has a partial response at its only dose. So one that is
     flat, or runs the wrong way, cannot spoil the rest. If the doubtful ones upset the sampler, they are left out too.
+    A curve that levels off is parallel to no curve that does not, so it stays out as well.
     """
-    records, (affected, treated) = curves.records, assays.treated_totals()
-    is_clear, has_one_dose = records["rising"] >= SURE, records["highest"] == records["lowest"]
-    is_doubtful = ~is_clear & (affected > 0) & (affected < treated) & (has_one_dose | (records["rising"] > _PROBABLE))
-    shared: Mask = is_clear | is_doubtful
-    while is_clear.any() and len(members := np.flatnonzero(shared).tolist()) > 1:
-        joined = [assays[index] for index in members]
+    records = curves.records
+    affected, treated = assays.treated_totals()
+    is_clear = (records["rising"] >= SURE) & ~curves.levels_off
+    is_partial = (affected > 0) & (affected < treated)
+    is_promising = (records["highest"] == records["lowest"]) | (records["rising"] > _PROBABLE)
+    with_doubtful = is_clear | (is_partial & is_promising & ~curves.levels_off)
+    for members in (with_doubtful, is_clear):
+        if not is_clear.any() or members.sum() < 2:
+            break
         try:
-            with np.errstate(all="ignore"):
-                draws = general.sample(joined, spread, settings, seed)
+            _fit_together(assays, members, curves, spread, settings, seed)
         except ArithmeticError as error:
-            if (shared == is_clear).all():
+            if (members == is_clear).all():
                 raise FitError(
                     f"The joint posterior could not be sampled reliably ({error}). "
                     "Fit the curves without parallel=True, or fewer at a time.",
                     Diagnostics("none", 0.0, (Problem.of_error(error),)),
                 ) from None
-            shared = is_clear
-            continue
-        # Ratios need the same draws of every curve.
-        kept = slice(None, None, settings.n_sampled // settings.n_draws)
-        for index, assay, each in zip(members, joined, draws, strict=True):
-            curves.keep(index, Curve.of(assay, spread, each, kept))
-        return shared
-    return np.zeros_like(shared)
+        else:
+            shared: Mask = members
+            return shared
+    return np.zeros(len(assays), dtype=bool)
 
 
 def _shared_spread(curves: Curves, has_slope: Mask, slopes: Floats) -> float:
@@ -117,14 +132,16 @@ def share_slope(assays: Assays, curves: Curves, settings: Settings, seed: int) -
     """Replaces curves that were fitted alone by parallel ones."""
     from scipy.special import chdtrc
 
-    has_slope, slopes = curves.records["highest"] > curves.records["lowest"], curves.lines(slice(None))[1]
+    has_slope = (curves.records["highest"] > curves.records["lowest"]) & ~curves.levels_off
+    slopes = curves.lines(slice(None)).slope
     spread = _shared_spread(curves, has_slope, slopes)
     is_comparable = _is_comparable(assays, curves.records["spread"], has_slope)
     shared = _join(assays, curves, spread, settings, seed)
     if (df := int((shared & is_comparable).sum()) - 1) < 1:
         return Parallelism(math.nan, 0, math.nan, shared)
     # Posteriors are nearer to normal for the steepness than for the slope itself.
-    alone = CurvePrior(settings.link).coordinates(slopes, slopes * spread)[1][shared & is_comparable]
-    means, precisions = alone.mean(axis=1), 1 / alone.var(axis=1)
+    alone = CurvePrior(settings.link).shape(np.zeros_like(slopes), slopes * spread).steepness[shared & is_comparable]
+    means = alone.mean(axis=1)
+    precisions = 1 / alone.var(axis=1)
     chi_square = float(precisions @ np.square(means - np.average(means, weights=precisions)))
     return Parallelism(chi_square, df, float(chdtrc(df, chi_square)), shared)

@@ -145,7 +145,7 @@ class Latent:
         eta: Floats = data.main.offset + coefficients @ data.main.design
         effects = self.effects(lambda positions: self.mode[positions])
         for index, term in enumerate(data.terms):
-            if term.predictor == 0:
+            if term.is_on_main:
                 by_level = parameters.effect_basis(index) @ effects[index][..., 0].T
                 eta += np.einsum("an,an->n", by_level[:, term.codes], term.design)
         return eta

@@ -1,7 +1,7 @@
 """Parameter blocks. Each has names, a transform from unconstrained coordinates to named values, and a prior."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -49,6 +49,13 @@ def _changed(names: list[str], priors: list[Prior], changes: Mapping[str, Prior]
     return [changes.get(name, prior) for name, prior in zip(names, priors, strict=True)]
 
 
+class Parent(NamedTuple):
+    """Another combination in the same block, x, that multiplies the width of a prior by sqrt(bend^2 + x^2)."""
+
+    name: str
+    bend: float
+
+
 @dataclass(frozen=True)
 class Coefficients:
     """One predictor's coefficients."""
@@ -64,10 +71,14 @@ class Coefficients:
     """A first guess at the coordinates."""
     aliased: list[int]
     """The coordinates that do not move the predictor, because their columns are combinations of others."""
+    parents: Mapping[str, Parent] = field(default_factory=dict)
+    """For the priors that are not independent of the others."""
+    skew: float = 0.0
+    """That of each `Parameter`, for coefficients that are the logits of small shares."""
 
     def members(self, first: int) -> Iterator[Parameter]:
         for at, (name, prior, start) in enumerate(zip(self.names, self.priors, self.centre.tolist(), strict=True)):
-            yield Parameter(name, first + at, self, at, Transform.LINEAR, prior, start)
+            yield Parameter(name, first + at, self, at, Transform.LINEAR, prior, start, self.skew)
 
     def with_priors(self, changes: Mapping[str, Prior]) -> "Coefficients":
         return replace(self, priors=_changed(self.names, self.priors, changes))

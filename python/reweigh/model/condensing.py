@@ -30,7 +30,7 @@ class _EffectColumns(NamedTuple):
 
 def condensed(data: Data) -> Data:
     """Data with the same likelihood and at most half the rows; or else the data as they are."""
-    is_one_sum_of_squares = data.family.is_condensable and data.n_strata == 1 and len(data.predictors) == 1
+    is_one_sum_of_squares = data.family.is_condensable and len(data.predictors) == 1
     if not is_one_sum_of_squares or data.n_rows < _LEAST_ROWS:
         return data
     cells = _cells(data)
@@ -52,7 +52,7 @@ def condensed(data: Data) -> Data:
     main = LinearPredictor(data.main.coefficient_names, design=rotated[n_effect_columns:-1], offset=np.zeros(n_rows))
     # The likelihood's normaliser needs the original number of rows, so the new ones share that out as their trials.
     trials = np.full(n_rows, data.n_rows / n_rows)
-    observations = Observations(response=rotated[-1], trials=trials, strata=np.zeros(n_rows, np.uint32))
+    observations = Observations(response=rotated[-1], trials=trials)
     return replace(data, observations=observations, predictors=[main], terms=terms)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from reweigh.arrays import Codes, Floats, Ints, Mask
+from reweigh.arrays import Floats, Ints, Mask
 from reweigh.model.families.base import Family
 from reweigh.model.terms import Term
 
@@ -14,11 +14,12 @@ class Observations:
     response: Floats
     trials: Floats
     """All 1 for a family without trials."""
-    strata: Codes
-    """Rows in different strata have their own auxiliary parameters."""
+    known: Floats | None = None
+    """One more value a row, for a family that reads one."""
 
     def take(self, rows: Ints | Mask | slice) -> "Observations":
-        return Observations(self.response[rows], self.trials[rows], self.strata[rows])
+        known = None if self.known is None else self.known[rows]
+        return Observations(self.response[rows], self.trials[rows], known)
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,6 @@ class Data:
     predictors: list[LinearPredictor]
     """As many as the family has. The main one comes first."""
     terms: list[Term]
-    n_strata: int = 1
 
     @property
     def main(self) -> LinearPredictor:
@@ -53,18 +53,13 @@ class Data:
         return len(self.observations.response)
 
     @property
-    def auxiliary_names(self) -> list[str]:
-        suffixes = [f"[{stratum}]" for stratum in range(self.n_strata)] if self.n_strata > 1 else [""]
-        return [auxiliary.name + suffix for suffix in suffixes for auxiliary in self.family.auxiliary]
-
-    @property
     def parameter_names(self) -> list[str]:
         """The names of all parameters that a model of these data has."""
         names = [name for predictor in self.predictors for name in predictor.coefficient_names]
         for term in self.terms:
             for columns in term.correlated:
                 names += term.sd_names(columns) + term.correlation_names(columns)
-        return names + self.auxiliary_names
+        return names + [auxiliary.name for auxiliary in self.family.auxiliary]
 
     def take(self, rows: Ints | Mask | slice) -> "Data":
         """Some of the rows. Every level stays, even if no row is left in it."""

@@ -8,7 +8,16 @@ from reweigh import _core, threads
 from reweigh.arrays import Floats, blocks
 from reweigh.model.blocks import Coefficients
 from reweigh.model.data import Data
-from reweigh.model.parameters import Parameters
+from reweigh.model.parameters import Parameters, block_diagonal
+from reweigh.model.specs import (
+    AuxiliarySpec,
+    CoefficientSpec,
+    CovarianceSpec,
+    ParentSpec,
+    PredictorSpec,
+    PriorSpec,
+    TermSpec,
+)
 from reweigh.model.terms import Term
 
 # A chunk of rows is cut as if it had at most this many columns, so that a wide design still gets long products.
@@ -52,16 +61,34 @@ def _nests(terms: list[Term]) -> list[int]:
     return nests
 
 
+def _term_specs(data: Data, parameters: Parameters) -> list[TermSpec]:
+    specs = []
+    for index, (term, nest) in enumerate(zip(data.terms, _nests(data.terms), strict=True)):
+        covariances = [
+            CovarianceSpec([sd.kernel() for sd in block.sd_priors], block.correlation_prior.eta)
+            for block in parameters.covariances_of(index)
+        ]
+        specs.append(
+            TermSpec(term.predictor, term.codes, term.n_levels, nest, term.design, term.has_steps, covariances)
+        )
+    return specs
+
+
+def _prior_spec(parameters: Parameters) -> PriorSpec:
+    coefficients: list[CoefficientSpec] = []
+    for block in parameters.coefficients:
+        positions = {name: position for position, name in enumerate(block.names, len(coefficients))}
+        for name, prior in zip(block.names, block.priors, strict=True):
+            parent = block.parents.get(name)
+            parent_spec = None if parent is None else ParentSpec(positions[parent.name], parent.bend)
+            coefficients.append(CoefficientSpec(prior.kernel(), parent_spec))
+    combinations = block_diagonal([block.combinations for block in parameters.coefficients])
+    auxiliary = [AuxiliarySpec(block.prior.kernel(), block.kind.sd_power) for block in parameters.auxiliaries]
+    return PriorSpec(np.ascontiguousarray(combinations), coefficients, auxiliary, parameters.log_normaliser())
+
+
 def kernel_of(data: Data, parameters: Parameters) -> _core.Model:
     """`data` is a result of `in_coordinates`."""
-    terms = []
-    for at, (term, nest) in enumerate(zip(data.terms, _nests(data.terms), strict=True)):
-        specs = [([sd.kernel() for sd in b.sd_priors], b.correlation_prior.eta) for b in parameters.covariances_of(at)]
-        terms.append((term.codes, term.n_levels, nest, term.design, specs))
-    priors = (
-        np.ascontiguousarray(parameters.main.combinations),
-        [each.kernel() for each in parameters.main.priors],
-        [each.prior.kernel() for each in parameters.auxiliaries],
-        parameters.log_normaliser(),
-    )
-    return _core.Model(data.family.kernel, data.observations, data.main.offset, data.main.design, terms, priors)
+    predictors = [PredictorSpec(predictor.offset, predictor.design) for predictor in data.predictors]
+    terms = _term_specs(data, parameters)
+    return _core.Model(data.family.kernel, data.observations, predictors, terms, _prior_spec(parameters))

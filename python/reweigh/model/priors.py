@@ -16,7 +16,7 @@ _LARGEST = 1e150
 @dataclass(frozen=True, repr=False)
 class Prior:
     support: ClassVar[str] = "positive"
-    """"real", "positive", "probability" or "correlation". A real prior on a positive parameter is cut off at zero."""
+    """"real", "positive" or "correlation". A real prior on a positive parameter is cut off at zero."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -167,13 +167,15 @@ class InverseRootExponential(Prior):
 
 
 @dataclass(frozen=True, repr=False)
-class Beta(Prior):
+class LogitBeta(Prior):
+    """For the logit of a share that has a beta distribution."""
+
     a: float
     b: float
-    support = "probability"
+    support = "real"
 
     def kernel(self) -> tuple[str, tuple[float, ...]]:
-        return "beta", (self.a, self.b)
+        return "logit_beta", (self.a, self.b)
 
     def log_normaliser(self) -> float:
         return math.lgamma(self.a + self.b) - math.lgamma(self.a) - math.lgamma(self.b)
@@ -192,7 +194,6 @@ def require_support(name: str, prior: object, support: str) -> None:
         "real": "Flat, Normal or StudentT",
         "positive": "Exponential, PC, HalfNormal, Gamma, Normal, StudentT or Flat",
         "correlation": "LKJ",
-        "probability": "Beta",
     }
     if not isinstance(prior, Prior) or (prior.support != support and (prior.support, support) != ("real", "positive")):
         raise InputError(f"The prior for {name} must be {allowed[support]}, not {prior!r}.")

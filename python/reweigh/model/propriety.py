@@ -82,7 +82,7 @@ def n_pinned_levels(data: Data, term: Term, column: Floats) -> int:
     Outside the main predictor it is an upper bound, since it counts every level in which the column is not zero.
     """
     observations = data.observations
-    if _adds_to_main(data, term):
+    if term.is_on_main:
         escape = data.family.escape(observations.response, observations.trials) * np.sign(column)
     else:
         escape = np.zeros(data.n_rows)
@@ -90,10 +90,6 @@ def n_pinned_levels(data: Data, term: Term, column: Floats) -> int:
     is_bounded_above = np.bincount(term.codes, is_moved & (escape != 1), term.n_levels) > 0
     is_bounded_below = np.bincount(term.codes, is_moved & (escape != -1), term.n_levels) > 0
     return int((is_bounded_above & is_bounded_below).sum())
-
-
-def _adds_to_main(data: Data, term: Term) -> bool:
-    return data.predictors[term.predictor] is data.main
 
 
 @dataclass(frozen=True)
@@ -172,7 +168,7 @@ def _check_residual(model: Model) -> None:
     if data.n_rows > rank and _is_fitted_exactly(data.main.design, main, target):
         raise InputError("The response is constant, or the predictors give it exactly, so sigma has no posterior.")
     for term in data.terms:
-        if "Intercept" in term.columns and _adds_to_main(data, term):
+        if "Intercept" in term.columns and term.is_on_main:
             _check_scatter_within_levels(term, target)
 
 
@@ -215,7 +211,7 @@ def _check_flat_residual_sd(model: Model, residual_sd: Parameter) -> None:
     data = model.data
     priors = [residual_sd.prior, *model.parameters.main.priors]
     for block in model.parameters.covariances:
-        if _adds_to_main(data, data.terms[block.term]):
+        if data.terms[block.term].is_on_main:
             priors += block.sd_priors
     if data.n_rows <= sum(isinstance(prior, Flat) for prior in priors):
         raise InputError(f"With {data.n_rows} rows and flat priors, the posterior of sigma is improper. {_REMEDY}")

@@ -147,7 +147,7 @@ class Recipe:
             trials = np.ones(len(table))
         elif not trials.any():
             raise InputError("Every row has 0 trials, so there is nothing to fit.")
-        return Observations(response, trials, strata=np.zeros(len(table), np.uint32))
+        return Observations(response, trials)
 
     def data(self, codes: list[Codes]) -> Data:
         """The fitted rows as numbers. `codes` holds their levels in each factor."""
@@ -164,7 +164,7 @@ class Recipe:
     def data_without_rows(self) -> Data:
         """The names and shapes alone, which give a model's parameters and priors their meaning."""
         nothing = np.zeros(0)
-        observations = Observations(nothing, nothing, np.zeros(0, np.uint32))
+        observations = Observations(nothing, nothing)
         terms = [factor.term_without_rows() for factor in self.factors]
         names = self.design.names
         main = LinearPredictor(names, design=np.zeros((len(names), 0)), offset=nothing)

@@ -50,11 +50,18 @@ class Term:
     """The position of the predictor that it adds to."""
     structure: Independent = Independent()
     """How the levels' effects depend on each other a priori."""
+    has_steps: bool = False
+    """Whether to allow for sds so large that a lone row's likelihood is a step, which Gauss-Hermite nodes miss."""
 
     @property
     def width(self) -> int:
         """The number of effects a level."""
         return len(self.columns)
+
+    @property
+    def is_on_main(self) -> bool:
+        """Whether it adds to the main predictor."""
+        return self.predictor == 0
 
     @property
     def effect_names(self) -> list[str]:

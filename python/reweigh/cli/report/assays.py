@@ -7,9 +7,10 @@ from reweigh.cli.assays import AssayResults
 from reweigh.cli.messages import counted, listed, percentage
 from reweigh.cli.report import figures, methods
 from reweigh.cli.report.page import MOST_TABLE_ROWS, Part, Picture, Report, Table, Verdict, data_parts
+from reweigh.dose.curves import LEVELS_OFF
 from reweigh.dose.estimates import BELOW
 from reweigh.dose.plot import MOST_OVERLAID
-from reweigh.dose.printing import LENIENT_LIMIT, control_losses
+from reweigh.dose.printing import LENIENT_LIMIT, MISFIT, control_losses
 from reweigh.reading.table import UserTable
 from reweigh.results.plots import style
 
@@ -44,6 +45,8 @@ def _verdict(results: AssayResults) -> Verdict:
     n_estimated = int(results.has_estimate.sum())
     n_below = int(results.first_ld["status"].eq(BELOW).sum())
     n_void = int((control_losses(results.summary) > LENIENT_LIMIT).sum())
+    n_levelling = int((results.summary["plateau"] > LEVELS_OFF).sum())
+    n_misfits = int((results.summary["lack_of_fit"] < MISFIT).sum())
 
     def where(count: int) -> str:
         return "" if n_assays == 1 else f" in {counted(count, 'assay')}"
@@ -51,11 +54,15 @@ def _verdict(results: AssayResults) -> Verdict:
     headline = _headline(n_assays, n_estimated)
     if n_below:
         headline += f" The {results.first_ld_name} is below the lowest dose{where(n_below)}."
+    if n_levelling:
+        headline += f" The response levels off{where(n_levelling)}."
+    if n_misfits:
+        headline += f" The curve does not fit the counts{where(n_misfits)}."
     if n_void:
         headline += f" Control mortality is above {percentage(LENIENT_LIMIT)}{where(n_void)}, which may void the test."
     parallelism = results.curves.parallelism
     slopes_are_sound = parallelism is None or parallelism.supported
-    is_good = n_estimated == n_assays and slopes_are_sound and not n_void
+    is_good = n_estimated == n_assays and slopes_are_sound and not (n_void or n_levelling or n_misfits)
     return Verdict(is_good, headline, results.remarks())
 
 
@@ -79,7 +86,7 @@ def _key_to_curves(results: AssayResults) -> str:
         f"filled mark with its bar is the {results.first_ld_name} with its {level} interval."
     )
     if not results.has_estimate.all():
-        key += " A curve without an estimate is dashed, and an arrow starts at any bound."
+        key += " A curve without a clear slope is dashed, and an arrow starts at any bound."
     return key
 
 

@@ -107,9 +107,9 @@ def of_each(model: Mapping[str, Any], by: list[str], count: int, level: float) -
 
 
 def _curve(results: AssayResults, has_controls: bool) -> str:
-    """The formula for the probability of a response, in which c is the natural mortality."""
+    """The formula for the probability of a response, in which c is the natural mortality and d the ceiling."""
     dose = f"ln({results.model['dose']})" if results.is_log else results.model["dose"]
-    curve = f"F(a + b {dose})"
+    curve = f"d F(a + b {dose})"
     if results.model["falling"]:
         return f"(1 - c) (1 - {curve})" if has_controls else f"1 - {curve}"
     return f"c + (1 - c) {curve}" if has_controls else curve
@@ -122,6 +122,8 @@ def of_assays(results: AssayResults) -> Iterator[str]:
     has_controls = bool(results.summary["controls"].any())
     yield f"We analysed the response ({model['response']}) with a Bayesian binomial model,"
     yield f"p = {_curve(results, has_controls)}, where F is the inverse of the {model['link']} link."
+    yield "The ceiling d was 1. Where a lower one raised the log likelihood by more than 1,"
+    yield "the models with and without it were averaged by their marginal likelihoods."
     if model["unit"]:
         yield f"Doses are in {model['unit']}."
     if curves.by:

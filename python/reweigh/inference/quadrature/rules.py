@@ -46,7 +46,7 @@ def width_of(data: Data) -> int:
 
 
 def is_integrable(data: Data) -> bool:
-    return len(data.terms) <= 1 and width_of(data) <= max(MOST_NODES)
+    return len(data.terms) <= 1 and all(term.is_on_main for term in data.terms) and width_of(data) <= max(MOST_NODES)
 
 
 def require_for_grid(data: Data) -> None:

@@ -143,7 +143,7 @@ def _for_near_rows(model: Model, block: Covariance, near: Floats, priors: Priors
     """The block with its defaults stated for the near rows, or the very one that was given if that changes nothing."""
     term = model.data.terms[block.term]
     # Which rows are near, and the unit, are known for the main predictor alone.
-    if model.data.predictors[term.predictor] is not model.data.main:
+    if not term.is_on_main:
         return block
     unit = model.parameters.unit
     # The first guess at each sd is the same share of its default's mean. So this puts each column in the units that

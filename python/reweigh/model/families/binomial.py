@@ -3,7 +3,7 @@
 import numpy as np
 
 from reweigh.arrays import Floats
-from reweigh.model.families.base import Anchor, Auxiliary, Check, Family, check_counts
+from reweigh.model.families.base import Anchor, Check, Family, check_counts
 
 _IF_PERCENT = "If it is a percentage, work out the count first: 100 is not the number tested."
 # A change of this much in the predictor takes a probability from one half to about 0.9.
@@ -36,15 +36,14 @@ class Binomial(Family):
         return rng.binomial(trials.astype(np.int64), mean).astype(np.float64)
 
 
-class BinomialWithMortality(Binomial):
-    """p = c + (1 - c) F(eta), where c is the natural mortality."""
+class BinomialCurve(Binomial):
+    """A dose-response curve, p = c + (1 - c) d F(eta), with three predictors.
 
-    name = "binomial_with_mortality"
-    auxiliary = (Auxiliary("mortality", 1 / 3),)
+    The second is the logit of the natural mortality c, and the third that of the ceiling d. A row's known value is 1 if
+    it had a dose. It is 0 for a control, whose p is c.
+    """
 
-    def mean(self, eta: Floats, auxiliary: Floats) -> Floats:
-        mean: Floats = auxiliary[0] + (1 - auxiliary[0]) * super().mean(eta, auxiliary)
-        return mean
+    name = "binomial_curve"
 
 
 FAMILY = Binomial

@@ -35,9 +35,7 @@ def _require_room(n_rows: int, largest_count: float) -> None:
 
 def _probabilities(predictor: PredictorDraws, counts: Ints, trials: float, eta: Floats, draws: Ints | slice) -> Floats:
     """Counts x draws: each count's probability in some of the draws of one row's `eta`."""
-    observations = Observations(
-        response=counts.astype(np.float64), trials=np.full(len(counts), trials), strata=np.zeros(len(counts), np.uint32)
-    )
+    observations = Observations(response=counts.astype(np.float64), trials=np.full(len(counts), trials))
     chosen = eta[draws]
     copies = buffers.empty(len(counts), len(chosen))
     copies[:] = chosen

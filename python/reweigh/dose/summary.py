@@ -7,53 +7,52 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reweigh.arrays import Floats, Mask, blocks
+from reweigh.dose.assays import Assays
 from reweigh.dose.curves import Curves
 from reweigh.dose.draws import SURE
-from reweigh.dose.estimates import BELOW, NO_SLOPE, quantiles
-from reweigh.dose.likeliest import Counts, likeliest
-from reweigh.dose.reading import Assays, Layout
+from reweigh.dose.estimates import BELOW, NO_SLOPE, NOT_REACHED, quantiles
+from reweigh.dose.goodness import goodness_of_fit
+from reweigh.dose.layout import Layout
 
 COLUMNS = (
     *("subjects", "controls", "doses", "slope", "slope_lower", "slope_upper"),
     *("control_mortality", "control_mortality_lower", "control_mortality_upper"),
     *("heterogeneity", "row_sd", "block_sd", "chi_square", "df", "p_value", "ess"),
     *("controls_affected", "prior_from", "prior_to"),
+    *("plateau", "ceiling", "ceiling_lower", "ceiling_upper", "lack_of_fit"),
 )
 
 
-def _goodness_of_fit(counts: Counts, link: str) -> tuple[Floats, NDArray[np.int64], Floats]:
-    """Pearson's statistic about each assay's own maximum-likelihood curve, its degrees of freedom and its p-value."""
-    from scipy.special import chdtrc
-
-    n_coefficients = np.minimum(counts.sums(counts.is_new_dose), 2)
-    df = (counts.sums(counts.trials > 0) - n_coefficients).astype(np.int64)
-    with np.errstate(all="ignore"):
-        chi_square = np.where(df > 0, likeliest(counts, link).pearson(), math.nan)
-    # For rows of one subject each, the statistic has no chi-square distribution.
-    return chi_square, df, np.where(counts.most(counts.trials) > 1, chdtrc(df, chi_square), math.nan)
+def _with_ends(name: str, intervals: Floats) -> dict[str, Floats]:
+    return dict(zip((name, f"{name}_lower", f"{name}_upper"), intervals.T, strict=True))
 
 
 def columns(layout: Layout, assays: Assays, curves: Curves, level: float) -> dict[str, NDArray[Any]]:
+    """The `COLUMNS`, in order."""
     counts = assays.counts
     records = curves.records
     slope = np.empty((len(assays), 3))
     mortality = np.empty((len(assays), 3))
-    for block in blocks(*curves.shape):
-        slope[block] = quantiles(curves.lines(block)[1], level)
-        mortality[block] = quantiles(curves.mortality(block), level)
-    sizes = counts.sums(counts.trials), counts.controls, counts.sums(counts.is_new_dose)
-    values = (
-        *(size.astype(np.int64) for size in sizes),
-        *slope.T,
-        *mortality.T,
-        *(records[name] for name in ("heterogeneity", "row_sd", "block_sd")),
-        *_goodness_of_fit(counts, curves.link),
-        records["ess"],
-        counts.controls_affected.astype(np.int64),
-        layout.to_doses_tested(np.maximum(assays.near[:, 0], records["lowest"])),
-        layout.to_doses_tested(np.minimum(assays.near[:, 1], records["highest"])),
-    )
-    return dict(zip(COLUMNS, values, strict=True))
+    ceiling = np.empty((len(assays), 3))
+    for chunk in blocks(*curves.shape):
+        slope[chunk] = quantiles(curves.lines(chunk).slope, level)
+        mortality[chunk] = quantiles(curves.mortality(chunk), level)
+        ceiling[chunk] = quantiles(curves.ceiling(chunk), level)
+    ceiling[list(curves.failures)] = math.nan
+    found = {
+        "subjects": counts.sums(counts.trials).astype(np.int64),
+        "controls": counts.controls.astype(np.int64),
+        "controls_affected": counts.controls_affected.astype(np.int64),
+        "doses": counts.n_doses.astype(np.int64),
+        "prior_from": layout.to_doses_tested(np.maximum(assays.outlooks.lowest_near, records["lowest"])),
+        "prior_to": layout.to_doses_tested(np.minimum(assays.outlooks.highest_near, records["highest"])),
+        **{name: records[name] for name in ("heterogeneity", "plateau", "row_sd", "block_sd", "ess")},
+        **_with_ends("slope", slope),
+        **_with_ends("control_mortality", mortality),
+        **_with_ends("ceiling", ceiling),
+        **goodness_of_fit(counts, curves.link, curves.levels_off)._asdict(),
+    }
+    return {name: found[name] for name in COLUMNS}
 
 
 def notes(
@@ -67,7 +66,7 @@ def notes(
     rising = curves.records["rising"]
     affected, treated = assays.treated_totals()
     is_unclear = rising < SURE
-    has_one_dose = is_unclear & (counts.sums(counts.is_new_dose) == 1)
+    has_one_dose = is_unclear & (counts.n_doses == 1)
     found = np.full(len(assays), "", dtype=object)
     found[is_unclear] = "The response may not depend on the dose."
     found[is_unclear & (affected == 0)] = "No subject was affected at any dose. Test higher doses."
@@ -84,6 +83,7 @@ def notes(
         if layout.falling
         else "The response falls with dose. If it counts survivors, use falling=True."
     )
+    found[status == NOT_REACHED] = f"The response levels off below 50%, so there is no {layout.name}50."
     found[status == BELOW] = f"The effect is clear, and the {layout.name}50 is below the lowest dose. Test lower doses."
     found[(treated == 0) & (assays.totals(assays.rows.trials) > 0)] = (
         "If other assays share these controls, use control=."

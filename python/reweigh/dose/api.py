@@ -14,23 +14,26 @@ from reweigh.batch.by import by_columns
 from reweigh.batch.executors import LOST, require_executor, run_each
 from reweigh.dose.curves import Curves, fit_curve
 from reweigh.dose.draws import Settings
-from reweigh.dose.reading import Layout, read_assays
+from reweigh.dose.layout import Layout
 from reweigh.dose.result import HEADINGS, DoseResponse
 from reweigh.dose.shared_slope import require_few, share_slope
+from reweigh.dose.table import read_assays
 from reweigh.errors import InputError, require_choice, whole_number
 from reweigh.model.families.binomial import Binomial
 from reweigh.model.response import checked_trials
 from reweigh.results.summary import interval_ends
 from reweigh.threads import single_threaded_blas
 
-FEWEST_DRAWS, MOST_DRAWS = 200, 100_000
+# With fewer, each tail of a 95% interval would hold under 5 draws.
+FEWEST_DRAWS = 200
+MOST_DRAWS = 100_000
 
 
 def _check_layout(layout: Layout) -> None:
-    optional = {"replicate": layout.replicate, "block": layout.block}
-    roles = {"dose": layout.dose, "response": layout.response} | {k: v for k, v in optional.items() if v is not None}
+    roles = {"dose": layout.dose, "response": layout.response, "replicate": layout.replicate, "block": layout.block}
     for role, name in roles.items():
-        if not isinstance(name, str):
+        is_left_out = name is None and role in ("replicate", "block")
+        if not (is_left_out or isinstance(name, str)):
             raise InputError(f"{role} must be the name of a column, not {type(name).__name__}.")
     if not (isinstance(layout.name, str) and layout.name.strip() and isinstance(layout.unit, str | None)):
         raise InputError(f"name and unit are texts, such as 'LC' and 'mg/L', not {layout.name!r} and {layout.unit!r}.")
@@ -62,9 +65,10 @@ def dose_response(
     seed: int | None = None,
     executor: Executor | None = None,
 ) -> DoseResponse:
-    """Fits p = c + (1 - c) F(a + b ln(dose)) to one assay, or to many.
+    """Fits p = c + (1 - c) d F(a + b ln(dose)) to one assay, or to many.
 
     Rows at dose 0 are controls, which estimate the natural mortality c. Without them c is 0.
+    The ceiling d is 1, unless the counts show that the response levels off.
 
     Args:
         data: A pandas or Polars DataFrame, an Arrow table, or a dict of columns.
@@ -99,17 +103,28 @@ def dose_response(
             raise InputError(f"{option} must be True or False, not {value!r}.")
     require_executor(executor)
     interval_ends(level)
-    names, is_log = by_columns(by, HEADINGS), dose_scale == "log"
     layout = Layout(
-        dose, response, trials, names, replicate, block, control, bool(falling), is_log, bool(sort), name, unit
+        dose,
+        response,
+        trials,
+        by=by_columns(by, HEADINGS),
+        replicate=replicate,
+        block=block,
+        control=control,
+        falling=bool(falling),
+        is_log=dose_scale == "log",
+        sort=bool(sort),
+        name=name,
+        unit=unit,
     )
     _check_layout(layout)
     # "LC50" is meant as "LC", since each result adds its own percent.
     layout = replace(layout, name=name.rstrip("0123456789 ") or name)
-    if parallel and not names:
+    if parallel and not layout.by:
         raise InputError("parallel=True shares a slope between assays, so it needs by.")
     settings = Settings(link, replicate is not None, whole_number("draws", draws, FEWEST_DRAWS, MOST_DRAWS))
-    seed, assays = seeds.resolve(seed), read_assays(data, layout)
+    seed = seeds.resolve(seed)
+    assays = read_assays(data, layout, link)
     if parallel:
         require_few(assays)
     # A draw takes half the room of a number.

@@ -1,0 +1,152 @@
+"""First guesses at one assay's posterior, from which importance sampling starts.
+
+The numbers in a guess only set how soon the proposal passes its checks. No answer depends on them.
+"""
+
+import math
+from dataclasses import replace
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from reweigh import _core
+from reweigh.arrays import Mask
+from reweigh.dose.assay import Assay
+from reweigh.dose.coordinates import Coordinates
+from reweigh.dose.model import logit_guess
+from reweigh.dose.prior import MORTALITY, POSITION
+from reweigh.inference.posterior import Gaussian
+
+# For the moderate sds of most assays, this many quadrature nodes pass their check.
+FIRST_NODES = 4
+# In the link's unit: an sd that is too small to move the curve's mode.
+_SLIGHT_SD = 0.01
+# The scatters at which the density is tried: both signs, from next to none to an sd of 16 times the prior's scale.
+_TRIAL_SCATTERS = np.outer([-1, 1], np.geomspace(0.01, 3.5, 16)).ravel()
+# A trial can find a scatter's sd too small, so it is at least this share of its mean.
+_LEAST_SCATTER_SD = 0.05
+# A proposal that is a little too wide costs less than one that is too narrow.
+_CURVE_MARGIN = 1.07
+_LOGIT_MARGIN = 1.2
+# The posterior leans towards steep curves. Its mean lies beyond its mode by this multiple of the steepness's variance.
+_LEAN = 1.3
+
+
+class Origin(StrEnum):
+    """Where a guess comes from."""
+
+    MODE = "the start at the mode"
+    PRIOR = "the start from the prior"
+    LARGE_SD = "the start at a large sd"
+
+
+class Start(NamedTuple):
+    coordinates: Coordinates
+    guess: Gaussian
+
+
+class _Spread(NamedTuple):
+    """A guess at one coordinate."""
+
+    mean: float
+    sd: float
+
+
+def _curve_at_mode(coordinates: Coordinates, assay: Assay) -> Start:
+    """The normal approximation to the curve without scatter, in coordinates that are centred on it."""
+    model = coordinates.model
+    prior = coordinates.prior
+    size = model.parameters.n_coefficients
+    latent = _core.Latent(model.kernel)
+    scales = [math.log(_SLIGHT_SD * prior.unit)] if coordinates.has_scatter else []
+    start = np.concatenate([np.zeros(latent.size - size), *(block.centre for block in model.parameters.coefficients)])
+    mode, covariance = latent.mode(scales, start)
+    intercept, slope, *logits = mode[latent.size - size :]
+    position, steepness = prior.shape(intercept, slope)
+
+    # The derivatives of the coordinates by the coefficients.
+    length = math.hypot(prior.bend, slope)
+    width = math.hypot(POSITION.scale, position)
+    change = np.eye(size)
+    change[:2, :2] = [[1 / (width * length), -position * slope / (width * length**2)], [0, 1 / length]]
+    curve = Gaussian(np.array([0.0, 0.0, *logits]), change @ np.linalg.cholesky(covariance))
+
+    # A row with none or all affected holds next to no information.
+    n_partial = np.count_nonzero(assay.is_treated & (assay.affected > 0) & (assay.affected < assay.trials))
+    intercept_variance = covariance[0, 0] - covariance[0, 1] ** 2 / covariance[1, 1]
+    information = 1 / intercept_variance / (n_partial + 1)
+    origin = math.asinh(position / POSITION.scale), float(steepness)
+    return Start(replace(coordinates, origin=origin, information=information), curve)
+
+
+def _scatter_at(coordinates: Coordinates, curve: Gaussian) -> _Spread:
+    """The scatter's mean and sd, with the curve held at its mode."""
+    points = np.empty((len(_TRIAL_SCATTERS), len(curve.mean) + 1))
+    points[:, :-1] = curve.mean
+    points[:, -1] = _TRIAL_SCATTERS
+    log_density = coordinates.log_density(FIRST_NODES, points)
+    # The trials' spacing is in proportion to their size.
+    weights = np.exp(log_density - log_density.max()) * np.abs(_TRIAL_SCATTERS)
+    weights /= weights.sum()
+    mean = float(weights @ _TRIAL_SCATTERS)
+    return _Spread(mean, max(math.sqrt(weights @ np.square(_TRIAL_SCATTERS - mean)), _LEAST_SCATTER_SD * abs(mean)))
+
+
+def _from_mode(coordinates: Coordinates, assay: Assay) -> Start:
+    """For data that pin the curve down."""
+    coordinates, curve = _curve_at_mode(coordinates, assay)
+    size = len(curve.mean)
+    mean = np.zeros(len(coordinates.model.names))
+    root = np.zeros((len(mean), len(mean)))
+    mean[:size] = curve.mean + curve.root @ curve.root[1] * (_LEAN * math.tanh(coordinates.origin[1]))
+    root[:size, :size] = _CURVE_MARGIN * curve.root
+    if coordinates.has_scatter:
+        mean[size], root[size, size] = _scatter_at(coordinates, curve)
+    return Start(coordinates, Gaussian(mean, root))
+
+
+def _independent(
+    coordinates: Coordinates, assay: Assay, curve: list[_Spread], natural: Mask, scatter: _Spread
+) -> Start:
+    """A guess without correlations. The rows marked `natural` show the natural mortality alone."""
+    spreads = list(curve)
+    if assay.has_controls:
+        mode, sd = logit_guess(MORTALITY, assay, natural)
+        spreads.append(_Spread(mode, _LOGIT_MARGIN * sd))
+    # What is left of the coefficients is a ceiling.
+    remaining = coordinates.model.parameters.all[len(spreads) : coordinates.model.parameters.n_coefficients]
+    spreads += [_Spread(each.start, 1.0) for each in remaining]
+    if coordinates.has_scatter:
+        spreads.append(scatter)
+    means, sds = np.array(spreads).T
+    return Start(coordinates, Gaussian(means, np.diag(sds)))
+
+
+def _from_prior(coordinates: Coordinates, assay: Assay) -> Start:
+    """For data that only rule some curves out. The posterior is then a piece of the prior, and its mode misleads."""
+    side = assay.uniform_side
+    place = _Spread(1.15 * side, 0.5) if side else _Spread(0, 0.9)
+    scatter = _Spread(0.7, 0.55) if coordinates.has_tanks else _Spread(0, 1)
+    return _independent(coordinates, assay, [place, _Spread(0, 1.9)], ~assay.is_treated | (side < 0), scatter)
+
+
+def _from_large_sd(coordinates: Coordinates, assay: Assay) -> Start:
+    """For tanks in which all are affected or none. The curve without scatter then says little of the posterior."""
+    # For tanks this is an sd of 15 logits, at which few of them show a partial response.
+    scatter = _Spread(3.0, 0.8)
+    return _independent(coordinates, assay, [_Spread(0, 0.9), _Spread(1.5, 2.2)], ~assay.is_treated, scatter)
+
+
+def origins(assay: Assay) -> list[Origin]:
+    """The most promising comes first."""
+    if assay.uniform_side:
+        return [Origin.PRIOR, Origin.MODE]
+    if assay.shows_large_sd:
+        return [Origin.MODE, Origin.LARGE_SD, Origin.PRIOR]
+    return [Origin.MODE, Origin.PRIOR]
+
+
+def start_at(origin: Origin, coordinates: Coordinates, assay: Assay) -> Start:
+    makers = {Origin.MODE: _from_mode, Origin.PRIOR: _from_prior, Origin.LARGE_SD: _from_large_sd}
+    return makers[origin](coordinates, assay)
