@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from reweigh.arrays import Floats
+from reweigh.results import buffers
 
 # The mean excess falls short of k where the log likelihood varies little, as for a lone zero count. It overstates k
 # where that varies much, as for a row that merely fits badly. So it gets a correction, interpolated between these.
@@ -23,11 +24,14 @@ def _leverage(log_lik: Floats, eta: Floats) -> Floats:
 
     It is the curvature of a parabola fitted to the log likelihood over the standardised predictor.
     """
-    standard = eta - eta.mean(axis=1, keepdims=True)
+    standard = np.subtract(eta, eta.mean(axis=1, keepdims=True), out=buffers.empty(*eta.shape))
     standard /= np.maximum(standard.std(axis=1, keepdims=True), np.finfo(np.float64).tiny)
     # With its linear and constant parts taken out, the square's coefficient is that of a simple regression.
-    square = standard * standard
-    square -= standard * (square * standard).mean(axis=1, keepdims=True) + square.mean(axis=1, keepdims=True)
+    square = np.square(standard, out=buffers.empty(*eta.shape))
+    slope = (square * standard).mean(axis=1, keepdims=True)
+    line = np.multiply(standard, slope, out=standard)
+    line += square.mean(axis=1, keepdims=True)
+    square -= line
     # The floor keeps the division finite for a predictor that does not vary.
     sum_of_squares = np.maximum(np.einsum("rn,rn->r", square, square), 1.0)
     leverage: Floats = -2 * np.einsum("rn,rn->r", square, log_lik) / sum_of_squares

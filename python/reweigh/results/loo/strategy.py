@@ -94,10 +94,9 @@ class _Scores:
         estimates = smoothed(log_lik, self.batches, partial(_efficiency, self.effects))
         doubted = np.flatnonzero((spreads > _SAFE_SPREAD) & (estimates["pareto_k"] <= self.threshold))
         if len(doubted):
-            doubted_eta = eta(doubted)
-            k = np.empty(len(doubted))
-            for piece in buffers.pieces(*doubted_eta.shape):
-                k[piece] = steady_k(log_lik[doubted[piece]], doubted_eta[piece])
+            # In its default mode, `take` fills a temporary first.
+            theirs = log_lik.take(doubted, axis=0, out=buffers.empty(len(doubted), self.effects.n_draws), mode="clip")
+            k = steady_k(theirs, eta(doubted))
             is_high = k > self.threshold
             estimates["pareto_k"][doubted[is_high]] = k[is_high]
         return estimates
