@@ -61,6 +61,11 @@ def curve(link, known, eta):
     return mortality + (1 - mortality) * known * special.expit(eta[2]) * CDFS[link](eta[0])
 
 
+def log_posterior(kernel, point):
+    log_prior, _, _ = kernel.prior_table(point[None])
+    return (kernel.log_likelihood(point[None], NO_RULE) + log_prior)[0]
+
+
 def slopes(function, at, step=1e-5):
     """Central differences along each axis of the argument, which come first in the result."""
     return np.array([(function(at + nudge) - function(at - nudge)) / (2 * step) for nudge in step * np.eye(len(at))])
@@ -93,12 +98,15 @@ class Example:
         self.prior = prior(shapes, {0: SimpleNamespace(index=1, bend=self.BEND)}, self.combinations)
         self.kernel = _core.Model(f"binomial_curve/{link}", self.rows, self.predictors, self.terms, self.prior)
 
-    def probabilities(self, coefficients, effects=()):
+    def eta(self, coefficients, effects):
         own = np.split(coefficients, [3, 6])
         eta = [each.offset + part @ each.columns for each, part in zip(self.predictors, own, strict=True)]
         for each, values in zip(self.terms, effects, strict=True):
             eta[each.predictor] = eta[each.predictor] + values[..., each.levels] * each.design[0]
-        return curve(self.link, self.rows.known, eta)
+        return eta
+
+    def probabilities(self, coefficients, effects):
+        return curve(self.link, self.rows.known, self.eta(coefficients, effects))
 
     def row_log_likelihoods(self, coefficients, effects=()):
         return stats.binom.logpmf(self.rows.response, self.rows.trials, self.probabilities(coefficients, effects))
@@ -187,6 +195,16 @@ def test_laplace_finds_the_mode_and_joins_the_predictors(link):
     p = example.probabilities(*example.split(mode))
     jacobian = slopes(lambda at: example.probabilities(*example.split(at)), mode)
     precision = jacobian * (example.rows.trials / (p * (1 - p))) @ jacobian.T
+
+    # The main predictor's information is at least half its true curvature.
+    coefficients, effects = example.split(mode)
+    nudges = 1e-3 * np.array([-1, 0, 1])[:, None] * np.eye(8)[0]
+    below, at_mode, above = (example.row_log_likelihoods(coefficients + nudge, effects) for nudge in nudges)
+    fisher = jacobian[-8] ** 2 * example.rows.trials / (p * (1 - p))
+    excess = np.maximum((2 * at_mode - below - above) / 2e-6 - fisher, 0)
+    main_design = slopes(lambda at: example.eta(*example.split(at))[0], mode)
+    precision += main_design * excess @ main_design.T
+
     for positions, log_sd in zip(example.split(np.arange(latent.size))[1], log_sds, strict=True):
         precision[positions, positions] += np.exp(-2 * log_sd)
 
@@ -265,15 +283,22 @@ def test_a_step_under_a_large_sd_matches_brute_force(link, trials, is_all, furth
     assert kernel.log_likelihood(points, hermite_rule(7)) == pytest.approx(expected, abs=1e-3)
 
 
+def test_the_mode_of_a_steep_curve_with_many_subjects_is_found():
+    """Fisher's information alone needs hundreds of steps here."""
+    zeros = np.zeros(4)
+    ones = np.ones(4)
+    predictors = [predictor(zeros, ones, [0, -1.5, 0, 1.5]), predictor(zeros, ones), predictor(zeros, ones)]
+    stated = prior([("student_t", (3, 0, 3))] * 2 + [("logit_beta", (1, 9)), ("logit_beta", (3, 1))])
+    kernel = _core.Model("binomial_curve/cloglog", rows_of([0, 0, 5, 5000], 5000, [0, 1, 1, 1]), predictors, [], stated)
+    mode, _ = _core.Latent(kernel).mode([], np.zeros(4))
+    assert np.abs(slopes(lambda at: log_posterior(kernel, at), mode)).max() < 0.02
+
+
 def test_a_prior_with_a_parent_has_its_mode_found():
     """Separated data leave the slope to the prior, where the intercept's width follows it."""
     main = predictor(np.zeros(4), np.ones(4), [0, 1, 2, 3])
     shapes = [("student_t", (3, 0, 2))] * 2
     stated = prior(shapes, {0: SimpleNamespace(index=1, bend=0.5)})
     kernel = _core.Model("binomial/logit", rows_of([0, 0, 10, 10], 10), [main], [], stated)
-
-    def loss(point):
-        return -(kernel.log_likelihood(point[None], NO_RULE) + kernel.prior_table(point[None])[0])[0]
-
     mode, _ = _core.Latent(kernel).mode([], np.zeros(2))
-    assert mode == pytest.approx(optimize.minimize(loss, np.zeros(2)).x, abs=0.02)
+    assert mode == pytest.approx(optimize.minimize(lambda at: -log_posterior(kernel, at), np.zeros(2)).x, abs=0.02)

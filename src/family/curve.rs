@@ -173,8 +173,12 @@ impl<L: Link> Likelihood for Curve<L> {
                 out[pair_index(a, b)] = roots[a] * roots[b];
             }
         }
+        // Where the curve lies far below c or close to d, Fisher's information in `eta` vanishes much faster than the
+        // true curvature, and Newton's steps would overshoot many times over. With this floor, one halving is enough.
+        let curvature = Self::expand(row, eta, given).curvature.max(0.0);
+        let floored = out[0].max(curvature * 0.5);
         // With c = 0 and d = 1 the row is a plain binomial, which is concave, so its true curvature can serve.
         let is_plain = mortality(given).p.simd_eq(0.0) & ceiling(given).q.simd_eq(0.0);
-        out[0] = is_plain.select(Self::expand(row, eta, given).curvature.max(0.0), out[0]);
+        out[0] = is_plain.select(curvature, floored);
     }
 }
