@@ -37,7 +37,7 @@ const N_COLUMNS: usize = 5;
 const N_POINTS: usize = 256;
 const N_DRAWS: usize = 4000;
 const GROUP_LEN: usize = 10;
-// Instructions in the functions of `math`.
+// The numbers of instructions in two functions of `math`.
 const EXP: usize = 20;
 const LN: usize = 20;
 
@@ -83,14 +83,17 @@ fn model(family: &str, n_terms: usize) -> Model {
     Model::new(family, Data { rows, designs: vec![design], terms }, priors)
 }
 
+/// As many independent chains of multiply-adds as the registers hold.
+const N_CHAINS: usize = 12;
+const MULTIPLY_ADDS_A_CHAIN: usize = 8000;
+
 #[simd]
 fn multiply_adds<S: Simd>(simd: S, start: f64) -> f64 {
-    // As many independent chains as the registers hold.
-    let mut chains = [S::f64s::splat(simd, start); 12];
+    let mut chains = [S::f64s::splat(simd, start); N_CHAINS];
     for (index, chain) in chains.iter_mut().enumerate() {
         *chain += index as f64;
     }
-    for _ in 0..8000 / S::f64s::LEN {
+    for _ in 0..MULTIPLY_ADDS_A_CHAIN / S::f64s::LEN {
         for chain in &mut chains {
             *chain = chain.mul_add(0.999, 0.001);
         }
@@ -98,11 +101,34 @@ fn multiply_adds<S: Simd>(simd: S, start: f64) -> f64 {
     chains.iter().map(|chain| chain[0]).sum()
 }
 
-type Loop = (String, usize, Box<dyn FnMut()>);
+struct Loop {
+    name: String,
+    /// The floating-point instructions that one call of `work` needs, over all lanes.
+    instructions: usize,
+    work: Box<dyn FnMut()>,
+}
 
-fn many_points(family: &'static str, n_factors: usize, instructions_a_row: usize) -> Loop {
-    let model = model(family, n_factors);
-    let (values, mut out) = (normals(9, N_POINTS * model.n_parameters(), 0.1), vec![0.0; N_POINTS]);
+impl Loop {
+    fn new(name: &str, instructions: usize, work: impl FnMut() + 'static) -> Self {
+        Self { name: name.into(), instructions, work: Box::new(work) }
+    }
+
+    /// The shortest of many calls, which other processes have disturbed least.
+    fn best_seconds(&mut self) -> f64 {
+        let mut best = f64::INFINITY;
+        for _ in 0..50 {
+            let began = Instant::now();
+            (self.work)();
+            best = best.min(began.elapsed().as_secs_f64());
+        }
+        best
+    }
+}
+
+fn many_points(family: &'static str, n_terms: usize, instructions_a_row: usize) -> Loop {
+    let model = model(family, n_terms);
+    let values = normals(9, N_POINTS * model.n_parameters(), 0.1);
+    let mut out = vec![0.0; N_POINTS];
     // Only the number of nodes matters for the time.
     let rule =
         Rule { nodes: &[-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0], log_weights: &[0.0; 7], decrement: ROUGH_DECREMENT };
@@ -110,34 +136,37 @@ fn many_points(family: &'static str, n_factors: usize, instructions_a_row: usize
         marginal::log_likelihood(&model, Points::Scattered { values: &values, count: N_POINTS }, rule, &mut out)
             .unwrap()
     };
-    let name = format!("{} {family}", ["likelihood", "quadrature"][n_factors]);
-    (name, N_ROWS * N_POINTS * (N_COLUMNS + instructions_a_row), Box::new(work))
+    let name = format!("{} {family}", ["likelihood", "quadrature"][n_terms]);
+    Loop::new(&name, N_ROWS * N_POINTS * (N_COLUMNS + instructions_a_row), work)
 }
 
 fn on_a_grid() -> Loop {
     let mut model = model("binomial/logit", 0);
     model.predictors[0].dense[0].fill(1.0);
-    let (axis, mut out) = (normals(9, 32, 0.1), vec![0.0; 32 * 32]);
+    let axis = normals(9, 32, 0.1);
+    let mut out = vec![0.0; 32 * 32];
     let rule = Rule { nodes: &[], log_weights: &[0.0], decrement: ROUGH_DECREMENT };
     let work = move || grid::log_likelihood(&model, &[&axis, &axis, &[0.1], &[0.1], &[0.1]], rule, &mut out).unwrap();
-    ("grid binomial/logit".into(), N_ROWS * 32 * (N_COLUMNS + EXP + 32 * 2 + LN), Box::new(work))
+    Loop::new("grid binomial/logit", N_ROWS * 32 * (N_COLUMNS + EXP + 32 * 2 + LN), work)
 }
 
 fn effect_draws() -> Loop {
-    let (model, levels) = (model("binomial/logit", 1), (0..(N_ROWS / GROUP_LEN) as u32).collect::<Vec<_>>());
-    let (values, mut out) = (normals(9, N_POINTS * model.n_parameters(), 0.1), vec![0.0; N_POINTS * levels.len()]);
+    let model = model("binomial/logit", 1);
+    let levels: Vec<u32> = (0..(N_ROWS / GROUP_LEN) as u32).collect();
+    let values = normals(9, N_POINTS * model.n_parameters(), 0.1);
+    let mut out = vec![0.0; N_POINTS * levels.len()];
     let work = move || {
         let points = Points::Scattered { values: &values, count: N_POINTS };
         dispatch!(level(), simd => effects(simd, &model, points, &levels, Wanted::Draws { seed: 1 }, &mut out))
             .unwrap();
     };
     let a_row = N_COLUMNS + EXP + 2 * 6 + 8 * 2 + 10 * (2 * EXP + LN + 20) / GROUP_LEN;
-    ("effect draws".into(), N_ROWS * N_POINTS * a_row, Box::new(work))
+    Loop::new("effect draws", N_ROWS * N_POINTS * a_row, work)
 }
 
 fn crossed() -> [Loop; 2] {
     let model = Arc::new(model("binomial/logit", 2));
-    let (pattern, a_row) = (Pattern::new(&model), 2 * N_COLUMNS + 4 + EXP + LN + 12);
+    let pattern = Pattern::new(&model);
     let start = vec![0.0; pattern.layout.n_latent];
     let scales = Normal { mean: vec![-1.0; 2], root_columns: vec![vec![0.2, 0.0], vec![0.0, 0.2]] };
     let unit = |column| (0..N_COLUMNS).map(|row| f64::from(row == column)).collect();
@@ -146,35 +175,41 @@ fn crossed() -> [Loop; 2] {
     let positions = normals(9, N_POINTS * coordinates.dimension(), 1.0);
     let mut gradients = positions.clone();
     let gradient = move || {
-        let (points, wanted) = (Points::Scattered { values: &positions, count: N_POINTS }, density::Wanted::Gradients);
+        let points = Points::Scattered { values: &positions, count: N_POINTS };
+        let wanted = density::Wanted::Gradients;
         dispatch!(level(), simd => density::at_positions(simd, &coordinates, points, wanted, &mut gradients)).unwrap();
     };
     let start = mode::approximate(&model, &pattern, &[-1.0; 2], &start).expect("a mode").mode;
     let newton = move || drop(black_box(mode::approximate(&model, &pattern, &[-1.0; 2], &start)));
+    let a_row = 2 * N_COLUMNS + 4 + EXP + LN + 12;
     let assembly = 3 * N_COLUMNS + N_COLUMNS * N_COLUMNS / 2 + 9 + (GROUP_LEN + N_COLUMNS).pow(2) / 2 / GROUP_LEN;
     [
-        ("NUTS gradient".into(), N_ROWS * N_POINTS * (a_row - LN + 2), Box::new(gradient)),
-        ("Laplace step".into(), N_ROWS * (a_row + assembly), Box::new(newton)),
+        Loop::new("NUTS gradient", N_ROWS * N_POINTS * (a_row - LN + 2), gradient),
+        Loop::new("Laplace step", N_ROWS * (a_row + assembly), newton),
     ]
 }
 
 fn weights() -> [Loop; 3] {
-    let [ratios, log_weights, draws] = [(); 3].map(|()| normals(9, N_DRAWS, 1.0));
-    let (mut picks, mut stream) = (vec![0; N_DRAWS], random::stream(1, 1));
+    let ratios = normals(9, N_DRAWS, 1.0);
+    let log_weights = ratios.clone();
+    let draws = ratios.clone();
+    let mut picks = vec![0; N_DRAWS];
+    let mut stream = random::stream(1, 1);
     let smooth = move || _ = black_box(dispatch!(level(), simd => psis::smooth(simd, &mut ratios.clone(), 1.0)));
     let pick = move || resample(&log_weights, Scheme::Systematic, &mut stream, &mut picks).unwrap();
     let describe = move || summary::summarize(&draws, N_DRAWS, &[0.025, 0.5, 0.975], black_box(&mut [0.0; 5])).unwrap();
     [
-        ("PSIS".into(), N_DRAWS * (EXP + 8) + 44 * 190 * (LN + 4), Box::new(smooth)),
-        ("resampling".into(), N_DRAWS * (EXP + 6), Box::new(pick)),
-        ("summary".into(), N_DRAWS * 9, Box::new(describe)),
+        Loop::new("PSIS", N_DRAWS * (EXP + 8) + 44 * 190 * (LN + 4), smooth),
+        Loop::new("resampling", N_DRAWS * (EXP + 6), pick),
+        Loop::new("summary", N_DRAWS * 9, describe),
     ]
 }
 
+/// Bare multiply-adds come first, because they set the limit for the others.
 fn loops() -> Vec<Loop> {
     let peak = || _ = black_box(dispatch!(level(), simd => multiply_adds(simd, black_box(1.0))));
     let mut loops: Vec<Loop> = vec![
-        ("multiply-adds".into(), 8000 * 12, Box::new(peak)),
+        Loop::new("multiply-adds", N_CHAINS * MULTIPLY_ADDS_A_CHAIN, peak),
         many_points("binomial/logit", 0, EXP + 4),
         many_points("binomial/probit", 0, EXP + 2 * LN + 40),
         many_points("binomial/cloglog", 0, 3 * EXP + 2 * LN + 10),
@@ -193,21 +228,20 @@ fn loops() -> Vec<Loop> {
 
 fn main() {
     let brief = Criterion::default().warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1));
-    let (mut criterion, mut table) = (brief.sample_size(20).configure_from_args(), Vec::new());
+    let mut criterion = brief.sample_size(20).configure_from_args();
+    let mut table = Vec::new();
     parallel::set_threads(1);
     for (level_name, level) in available_levels().into_iter().filter(|(name, _)| !["sse2", "scalar"].contains(name)) {
         set_level(level);
-        let (mut group, mut peak) = (criterion.benchmark_group(level_name), None);
-        for (name, instructions, mut work) in loops() {
-            group
-                .throughput(Throughput::Elements(instructions as u64))
-                .bench_function(&name, |bencher| bencher.iter(&mut work));
-            let mut once =
-                || Some(Instant::now()).inspect(|_| work()).map_or(0.0, |began| began.elapsed().as_secs_f64());
-            let seconds = (0..50).map(|_| once()).fold(f64::INFINITY, f64::min);
-            let rate = instructions as f64 / seconds;
-            let share = 100.0 * rate / *peak.get_or_insert(rate);
-            table.push(format!("{level_name:7} {name:34} {:9.1} us {share:4.0}% of the limit", seconds * 1e6));
+        let mut group = criterion.benchmark_group(level_name);
+        let mut limit = None;
+        for mut each in loops() {
+            group.throughput(Throughput::Elements(each.instructions as u64));
+            group.bench_function(&each.name, |bencher| bencher.iter(&mut each.work));
+            let seconds = each.best_seconds();
+            let rate = each.instructions as f64 / seconds;
+            let share = 100.0 * rate / *limit.get_or_insert(rate);
+            table.push(format!("{level_name:7} {:34} {:9.1} us {share:4.0}% of the limit", each.name, seconds * 1e6));
         }
         group.finish();
     }

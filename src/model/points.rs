@@ -25,37 +25,51 @@ impl Points<'_> {
     #[inline(always)]
     pub fn load<S: Simd>(&self, first: usize, out: &mut [Lanes<S>]) {
         match *self {
-            Self::Scattered { values, count } => {
-                for lane in 0..LANES {
-                    let point = &values[(first + lane).min(count - 1) * out.len()..];
-                    for (out, &value) in out.iter_mut().zip(point) {
-                        out[lane] = value;
-                    }
+            Self::Scattered { values, count } => load_scattered(values, count, first, out),
+            Self::Grid(axes) => load_grid(axes, first, out),
+        }
+    }
+}
+
+#[inline(always)]
+fn load_scattered<S: Simd>(values: &[f64], count: usize, first: usize, out: &mut [Lanes<S>]) {
+    for lane in 0..LANES {
+        let point = &values[(first + lane).min(count - 1) * out.len()..];
+        for (out, &value) in out.iter_mut().zip(point) {
+            out[lane] = value;
+        }
+    }
+}
+
+/// Counts like an odometer: from one lane to the next, an axis moves on if the axis after it has wrapped round.
+#[inline(always)]
+fn load_grid<S: Simd>(axes: &[&[f64]], first: usize, out: &mut [Lanes<S>]) {
+    const EVERY_LANE: u8 = u8::MAX;
+    // A bit for each lane in which the axis moves on. The last axis does so in all.
+    let mut moves = EVERY_LANE;
+    let mut rest = first;
+    for (axis, out) in axes.iter().zip(out).rev() {
+        let mut position = rest % axis.len();
+        rest /= axis.len();
+        let mut wraps = 0;
+        if moves == 0 {
+            *out = splat(out.simd, axis[position]);
+        } else if moves == EVERY_LANE && position + LANES <= axis.len() {
+            *out = load(out.simd, &axis[position..]);
+        } else {
+            for lane in 0..LANES {
+                let bit = 1 << lane;
+                if lane > 0 && moves & bit != 0 {
+                    position += 1;
                 }
-            }
-            Self::Grid(axes) => {
-                // Like an odometer: a lane steps along an axis when it has wrapped round the one after.
-                let (mut rest, mut steps) = (first, u8::MAX);
-                for (axis, out) in axes.iter().zip(out).rev() {
-                    let mut position = rest % axis.len();
-                    rest /= axis.len();
-                    if steps == 0 {
-                        *out = splat(out.simd, axis[position]);
-                    } else if steps == u8::MAX && position + LANES <= axis.len() {
-                        (*out, steps) = (load(out.simd, &axis[position..]), 0);
-                    } else {
-                        let stepping = std::mem::take(&mut steps);
-                        for lane in 0..LANES {
-                            position += usize::from(lane > 0 && stepping >> lane & 1 == 1);
-                            if position == axis.len() {
-                                (position, steps) = (0, steps | 1 << lane);
-                            }
-                            out[lane] = axis[position];
-                        }
-                    }
+                if position == axis.len() {
+                    position = 0;
+                    wraps |= bit;
                 }
+                out[lane] = axis[position];
             }
         }
+        moves = wraps;
     }
 }
 
@@ -65,6 +79,7 @@ pub struct Draw<'a, S: Simd> {
     pub coefficients: &'a [Lanes<S>],
     /// The Cholesky roots of the effects' covariances.
     pub roots: &'a [Lanes<S>],
+    /// What the family derives from the auxiliary parameters.
     pub prepared: &'a [Lanes<S>],
 }
 

@@ -15,7 +15,17 @@ use crate::numeric::math::{exp, ln};
 pub const WIDEST: usize = 3;
 /// Enough for sampling: Newton's last step is shorter than a tenth of an sd, and leaves an error near its square.
 pub const ROUGH_DECREMENT: f64 = 0.01;
+/// A lane that has not settled after this many steps keeps the best point that it has reached.
 const MOST_NEWTON_STEPS: usize = 200;
+/// A first guess from the last draw is dropped if it lies this many prior sds out. That draw was too unlike this one.
+const FARTHEST_GUESS: f64 = 30.0;
+/// A step must gain this share of what the slope promises.
+const LEAST_GAIN: f64 = 0.1;
+/// A refused step shrinks to this share. All lanes wait for the slowest, so it shrinks faster than by the usual half.
+const SHRINKAGE: f64 = 0.25;
+/// A normal target's peak is its value at zero plus the climb from there. Beyond this climb, the two cancel so much
+/// that fewer than ten decimals are left.
+const LONGEST_EXACT_CLIMB: f64 = 1e6;
 
 /// Evaluates an expression with the constant `Q` set to a width of at most [`WIDEST`].
 macro_rules! with_width {
@@ -67,11 +77,19 @@ struct Quadratic<S: Simd, const Q: usize> {
     hessian: Matrix<S, Q>,
 }
 
-/// L, as [`cholesky::factor`] writes it.
-#[derive(Clone, Copy)]
-struct Factor<S: Simd, const Q: usize>(Matrix<S, Q>);
+impl<S: Simd, const Q: usize> Quadratic<S, Q> {
+    #[inline(always)]
+    fn flat(simd: S) -> Self {
+        let zero = splat(simd, 0.0);
+        Self { gradient: [zero; Q], hessian: [[zero; Q]; Q] }
+    }
+}
 
-impl<S: Simd, const Q: usize> Factor<S, Q> {
+/// L, the Cholesky root of v's precision, with its diagonal's reciprocals on the diagonal.
+#[derive(Clone, Copy)]
+struct PrecisionRoot<S: Simd, const Q: usize>(Matrix<S, Q>);
+
+impl<S: Simd, const Q: usize> PrecisionRoot<S, Q> {
     #[inline(always)]
     fn new(simd: S, root: &Matrix<S, Q>, hessian: &Matrix<S, Q>) -> Self {
         let mut lower = [[splat(simd, 0.0); Q]; Q];
@@ -84,6 +102,21 @@ impl<S: Simd, const Q: usize> Factor<S, Q> {
         cholesky::solve_transposed(self.0.as_flattened(), &mut x);
         x
     }
+}
+
+struct NewtonStep<S: Simd, const Q: usize> {
+    step: Vector<S, Q>,
+    precision_root: PrecisionRoot<S, Q>,
+    /// The step's squared length in standard coordinates, which is twice the gain that it promises.
+    decrement: Lanes<S>,
+}
+
+/// A rule's weights at its nodes.
+pub struct Weights<S: Simd> {
+    /// The logarithm of the largest.
+    pub peak: Lanes<S>,
+    /// Their sum, relative to the largest.
+    pub mass: Lanes<S>,
 }
 
 #[inline(always)]
@@ -109,15 +142,19 @@ fn squared_length<S: Simd, const Q: usize>(v: &Vector<S, Q>) -> Lanes<S> {
     sum
 }
 
+/// Working space for one group and one vector of draws at a time. `Q` is the number of effects that a group has.
 pub struct Conditional<S: Simd, const Q: usize> {
     simd: S,
     kernel: &'static dyn Kernel<S>,
+    /// Whether the effects are exactly normal given the parameters.
     pub is_normal: bool,
     /// Fill its `eta` before [`Self::locate`].
     pub loaded: Loaded<S>,
+    /// The Cholesky root of the effects' prior covariance.
     root: Matrix<S, Q>,
     mode: Vector<S, Q>,
-    factor: Factor<S, Q>,
+    precision_root: PrecisionRoot<S, Q>,
+    /// The part of the log likelihood that does not depend on the effects.
     normaliser: Lanes<S>,
     /// The log density at the mode, on the scale of `log_densities`.
     pub peak: Lanes<S>,
@@ -125,8 +162,9 @@ pub struct Conditional<S: Simd, const Q: usize> {
     climb: Lanes<S>,
     /// The last draw's log likelihood, as a quadratic about u = 0. It gives the next draw's first guess.
     previous: Quadratic<S, Q>,
-    /// The points added by [`Self::push`]: their effects, and their log densities once evaluated.
+    /// The effects at each point that [`Self::push`] added.
     pub effects: Vec<Vector<S, Q>>,
+    /// Those points' log densities, which lack the likelihood until [`Self::evaluate`] adds it.
     pub log_densities: Vec<Lanes<S>>,
     likelihoods: Vec<Lanes<S>>,
 }
@@ -142,46 +180,51 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
             loaded: Loaded::default(),
             root: [[zero; Q]; Q],
             mode: [zero; Q],
-            factor: Factor([[zero; Q]; Q]),
+            precision_root: PrecisionRoot([[zero; Q]; Q]),
             normaliser: zero,
             peak: zero,
             climb: zero,
-            previous: Quadratic { gradient: [zero; Q], hessian: [[zero; Q]; Q] },
+            previous: Quadratic::flat(simd),
             effects: Vec::new(),
             log_densities: Vec::new(),
             likelihoods: Vec::new(),
         }
     }
 
-    /// Call this on moving to another group.
+    /// Drops the last draw's first guess. Call this on moving to another group.
     #[inline(always)]
     pub fn forget(&mut self) {
-        let zero = splat(self.simd, 0.0);
-        self.previous = Quadratic { gradient: [zero; Q], hessian: [[zero; Q]; Q] };
+        self.previous = Quadratic::flat(self.simd);
     }
 
-    /// Newton's step from `v`, the factor that it used, and its squared length in standard coordinates.
+    /// Newton's step from `v`, given the likelihood's derivatives there.
     #[inline(always)]
-    fn newton(&self, v: &Vector<S, Q>, local: &Quadratic<S, Q>) -> (Vector<S, Q>, Factor<S, Q>, Lanes<S>) {
-        let factor = Factor::new(self.simd, &self.root, &local.hessian);
+    fn newton(&self, v: &Vector<S, Q>, local: &Quadratic<S, Q>) -> NewtonStep<S, Q> {
+        let precision_root = PrecisionRoot::new(self.simd, &self.root, &local.hessian);
         let mut standard = local.gradient;
         cholesky::times_transposed(self.root.as_flattened(), &mut standard);
         for a in 0..Q {
             standard[a] -= v[a];
         }
-        cholesky::solve(factor.0.as_flattened(), &mut standard);
-        (factor.solve_transposed(standard), factor, squared_length(&standard))
+        cholesky::solve(precision_root.0.as_flattened(), &mut standard);
+        NewtonStep {
+            step: precision_root.solve_transposed(standard),
+            precision_root,
+            decrement: squared_length(&standard),
+        }
     }
 
     /// The log density of `v` up to a constant, and the likelihood's derivatives, which it also remembers.
     #[inline(always)]
     fn expand(&mut self, group: &Group, draw: Draw<S>, v: Vector<S, Q>) -> (Lanes<S>, Quadratic<S, Q>) {
-        let (u, mut out) = (times(&self.root, v), [splat(self.simd, 0.0); WIDEST * (WIDEST + 1)]);
+        let u = times(&self.root, v);
+        let mut out = [splat(self.simd, 0.0); WIDEST * (WIDEST + 1)];
         let at = GroupAt { group, loaded: &self.loaded, prepared: draw.prepared };
         let value = self.kernel.expand(self.simd, &at, &u, &mut out[..Q * (Q + 1)]);
         let mut local = self.previous;
         for a in 0..Q {
-            (local.gradient[a], self.previous.gradient[a]) = (out[a], out[a]);
+            local.gradient[a] = out[a];
+            self.previous.gradient[a] = out[a];
             for b in 0..Q {
                 local.hessian[a][b] = out[(a + 1) * Q + b];
                 self.previous.gradient[a] += local.hessian[a][b] * u[b];
@@ -191,35 +234,48 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
         (value - squared_length(&v) * 0.5, local)
     }
 
+    /// The mode of v if the likelihood were the same as under the last draw.
+    #[inline(always)]
+    fn first_guess(&self) -> Vector<S, Q> {
+        let zero = splat(self.simd, 0.0);
+        if self.is_normal {
+            return [zero; Q];
+        }
+        let mut guess = self.newton(&[zero; Q], &self.previous).step;
+        for part in &mut guess {
+            *part = part.abs().simd_lt(FARTHEST_GUESS).select(*part, zero);
+        }
+        guess
+    }
+
     /// Finds the standard coordinates for a group under a draw. Each lane backtracks on its own.
     #[inline(always)]
     pub fn locate(&mut self, group: &Group, draw: Draw<S>, converged_decrement: f64) {
-        let (simd, zero) = (self.simd, splat(self.simd, 0.0));
+        let simd = self.simd;
+        let zero = splat(simd, 0.0);
         self.normaliser = self.kernel.load(simd, group, &mut self.loaded, draw.prepared);
         self.root.as_flattened_mut().copy_from_slice(&draw.roots[..Q * Q]);
         self.mode = [zero; Q];
-        let mut step = [zero; Q];
-        if !self.is_normal {
-            (step, _, _) = self.newton(&self.mode, &self.previous);
-            for part in &mut step {
-                *part = part.abs().simd_lt(30.0).select(*part, zero);
-            }
-        }
-        let (mut best, mut promised, mut settled) = (splat(simd, f64::MIN), zero, zero.simd_ne(zero));
+        let mut step = self.first_guess();
+        let mut best = splat(simd, f64::MIN);
+        // The gain that the slope promises for `step`.
+        let mut promised = zero;
+        let mut settled = Mask::splat(simd, false);
         for _ in 0..MOST_NEWTON_STEPS {
             let trial = plus(self.mode, step);
             let (value, local) = self.expand(group, draw, trial);
-            let (next, factor, decrement) = self.newton(&trial, &local);
-            let accepted = value.simd_ge(promised.mul_add(0.1, best)) & decrement.is_finite();
+            let next = self.newton(&trial, &local);
+            let accepted = value.simd_ge(promised.mul_add(LEAST_GAIN, best)) & next.decrement.is_finite();
             for a in 0..Q {
                 self.mode[a] = accepted.select(trial[a], self.mode[a]);
-                step[a] = accepted.select(next[a], step[a] * 0.25);
+                step[a] = accepted.select(next.step[a], step[a] * SHRINKAGE);
                 for b in 0..=a {
-                    self.factor.0[a][b] = accepted.select(factor.0[a][b], self.factor.0[a][b]);
+                    let entry = &mut self.precision_root.0[a][b];
+                    *entry = accepted.select(next.precision_root.0[a][b], *entry);
                 }
             }
             best = accepted.select(value, best);
-            promised = accepted.select(decrement, promised * 0.25);
+            promised = accepted.select(next.decrement, promised * SHRINKAGE);
             settled |= promised.simd_lt(converged_decrement) & best.simd_gt(f64::MIN);
             if self.is_normal || settled.all_true() {
                 break;
@@ -230,6 +286,7 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
         self.peak = best + self.climb;
     }
 
+    /// Drops the points that were added.
     #[inline(always)]
     pub fn clear(&mut self) {
         self.effects.clear();
@@ -239,7 +296,7 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
     /// Adds a point in standard coordinates, with a log weight to add to its log density.
     #[inline(always)]
     pub fn push(&mut self, x: Vector<S, Q>, log_weight: f64) {
-        let v = plus(self.mode, self.factor.solve_transposed(x));
+        let v = plus(self.mode, self.precision_root.solve_transposed(x));
         self.effects.push(times(&self.root, v));
         self.log_densities.push(squared_length(&v).mul_add(-0.5, log_weight));
     }
@@ -262,19 +319,22 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
     #[inline(always)]
     pub fn integrate(&mut self, group: &Group, draw: Draw<S>, rule: Rule) -> Lanes<S> {
         self.locate(group, draw, rule.decrement);
-        // A normal target's peak is known without evaluating it, unless the climb to it was long enough to cancel.
-        let is_known = self.is_normal && self.climb.simd_lt(1e6).all_true();
-        let (peak, mut mass) =
-            if is_known { (self.peak, splat(self.simd, 1.0)) } else { self.weigh(group, draw, rule) };
+        let needs_no_nodes = self.is_normal && self.climb.simd_lt(LONGEST_EXACT_CLIMB).all_true();
+        let Weights { peak, mut mass } = if needs_no_nodes {
+            Weights { peak: self.peak, mass: splat(self.simd, 1.0) }
+        } else {
+            self.weigh(group, draw, rule)
+        };
+        // The Jacobian from x to v.
         for a in 0..Q {
-            mass *= self.factor.0[a][a];
+            mass *= self.precision_root.0[a][a];
         }
         self.normaliser + peak + ln(mass)
     }
 
-    /// Evaluates a rule's nodes after [`Self::locate`]. Returns the largest log weight, and the weights' sum relative to it.
+    /// Evaluates a rule's nodes after [`Self::locate`].
     #[inline(always)]
-    pub fn weigh(&mut self, group: &Group, draw: Draw<S>, rule: Rule) -> (Lanes<S>, Lanes<S>) {
+    pub fn weigh(&mut self, group: &Group, draw: Draw<S>, rule: Rule) -> Weights<S> {
         self.clear();
         for (node, &log_weight) in rule.nodes.as_chunks::<Q>().0.iter().zip(rule.log_weights) {
             let mut x = self.mode;
@@ -288,6 +348,6 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
         for &density in &self.log_densities {
             mass += exp(density - peak);
         }
-        (peak, mass)
+        Weights { peak, mass }
     }
 }
