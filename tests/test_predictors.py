@@ -273,8 +273,8 @@ def test_a_step_under_a_large_sd_matches_brute_force(link, trials, is_all, furth
     predictors = [predictor([0], [1]), *(predictor([offset]) for offset in further or ())]
     family = "binomial_curve" if further else "binomial"
     kernel = _core.Model(f"{family}/{link}", rows, predictors, [term([0], design=-2, has_steps=True)], flat(1))
-    # The first sd is too small for a step, and shares its vector with the others.
-    cases = [(0.0, 0.01)] if trials == 1 else []
+    # An sd that is too small for a step shares its vector with the others. Then come two very unlikely rows.
+    cases = [(0.0, 0.01), (-36, 6), (36, 6)] if trials == 1 else []
     cases += [(distance * sd, sd) for sd in (2 * UNITS[link], 10, 1e4) for distance in (-2, 0, 3)]
     points = np.array([(eta, np.log(sd / 2)) for eta, sd in cases])
     expected = [

@@ -47,7 +47,7 @@ pub fn points<'a>(matrix: &'a Matrix, n_parameters: usize) -> PyResult<Points<'a
     Ok(Points::Scattered { values: by_rows(matrix)?, count: matrix.shape()[0] })
 }
 
-/// An array from NumPy's own `zeros`, which asks for huge pages and raises `MemoryError` where Rust would abort or panic.
+/// An array from NumPy's own `zeros`, which asks for huge pages, and raises `MemoryError` where Rust would abort.
 fn zeros<'py, T: Element, D: IntoDimension>(py: Python<'py>, shape: D) -> PyResult<Array<'py, T, D::Dim>> {
     let arguments = (shape.into_dimension().slice().to_vec(), T::get_dtype(py));
     Ok(py.import("numpy")?.call_method1("zeros", arguments)?.cast_into()?)

@@ -15,7 +15,7 @@ use crate::model::{self, Data};
 use crate::numeric::lanes::{dispatch, level};
 use crate::quadrature::conditional::{Rule, WIDEST};
 use crate::quadrature::effects::{Wanted, effects};
-use crate::quadrature::pointwise::{self, RowInputs};
+use crate::quadrature::pointwise::{self, RowInputs, group_log_likelihoods};
 use crate::quadrature::{grid, marginal};
 
 /// The fields of a [`Rule`], in their order.
@@ -125,7 +125,8 @@ impl Model {
         require(model.predictors.len() == 1, "groups' log likelihoods need a family with one predictor")?;
         require(eta.shape() == [model.n_rows(), points.count()], "eta must be rows x points")?;
         let eta = by_rows(&eta)?;
-        let fill = |out: &mut [f64]| dispatch!(level(), simd => pointwise::group_log_likelihoods(simd, model, points, eta, rule, out));
+        let fill =
+            |out: &mut [f64]| dispatch!(level(), simd => group_log_likelihoods(simd, model, points, eta, rule, out));
         Ok(filled(py, [self.only_term()?.n_levels, points.count()], fill)?.0)
     }
 }

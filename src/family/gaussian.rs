@@ -1,7 +1,7 @@
 //! Measurements with mean eta and standard deviation sigma.
 //!
-//! A row may stand for several, which its trials count. The caller has then scaled it so that its squared residual is
-//! the sum of theirs.
+//! A row's trials say how many measurements it stands for. They enter only the normaliser: the caller has condensed
+//! the rows so that the residuals' sum of squares stays the same.
 
 use super::likelihood::{CellSummary, Expansion, Given, Likelihood, Shape, Shift, Traits};
 use super::rows::{Columns, Row, Rows};

@@ -77,7 +77,7 @@ impl Link for Probit {
         }
     }
 
-    /// The normal quantile has no closed form. This has its slope at zero, and is within 13% of it up to log odds of 40.
+    /// The normal quantile has no closed form. This has its slope at zero, and is within 13% up to log odds of 40.
     fn eta_at_log_odds(log_odds: f64) -> f64 {
         2.9 * (log_odds / 4.6).asinh()
     }

@@ -41,7 +41,7 @@ pub struct Priors {
     pub log_normaliser: f64,
 }
 
-/// A point in parameter space holds the coefficients, predictor after predictor, and then the coordinates of [`Scales`].
+/// A point holds the coefficients, predictor after predictor, and then the coordinates of [`Scales`].
 pub struct Model {
     pub family: Family,
     pub priors: Priors,

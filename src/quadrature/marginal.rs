@@ -20,7 +20,8 @@ const LONGEST_SEGMENT: usize = 16_384;
 /// A task is one segment under a run of points. It aims at this many evaluations of a row, each under a vector of
 /// points: enough to repay handing it out, and few enough that threads finish together.
 const EVALUATIONS_A_TASK: usize = 4096;
-/// Each row that is read from memory should serve many points. In a group, each vector also gives the next a first guess.
+/// Each row that is read from memory should serve many points. In a group, each vector of points also gives the next
+/// its first guess.
 const FEWEST_VECTORS_A_TASK: usize = 16;
 /// A task's points are read again for every tile or group, so they should stay in the cache.
 const MOST_VECTORS_A_TASK: usize = 256;

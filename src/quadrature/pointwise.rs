@@ -91,7 +91,7 @@ fn of_group<S: Simd, const Q: usize>(
 
 /// Writes levels x points: each group's log likelihood with its effects integrated out.
 ///
-/// The model must have one predictor. `eta`, rows x points in the caller's order, is all of it apart from those effects.
+/// The model must have one predictor. `eta`, rows x points in the caller's order, is all of it but those effects.
 pub fn group_log_likelihoods<S: Simd>(
     simd: S,
     model: &Model,

@@ -18,22 +18,23 @@ use crate::model::points::Draw;
 use crate::numeric::lanes::*;
 use crate::numeric::math::{exp, ln, scaled_normal_tail};
 
-// These five are in log odds.
+// These four are in log odds.
 
 /// From this sd up, Phi is smooth enough for the nodes. Below it, G is smooth enough for Gauss-Hermite nodes.
 const LEAST_SD: f64 = 2.0;
-/// The bump is at worst a Gumbel density. At this spacing, the sum is good to 0.001 with `eta` up to 6 sds from it.
-const SPACING: f64 = 0.6;
-/// The nodes reach this far to the side where G is low. An unlikely row has its mass there, so this is the longer side.
-const LOW_REACH: f64 = 18.0;
-/// On the other side they reach this far beyond ln(trials), where the bump is. That leaves out exp(-9) of it.
+/// The bump is at worst a Gumbel density. At this spacing, the sum is good to 0.001 with `eta` up to 7 sds from it.
+const SPACING: f64 = 0.5;
+/// The sum starts where G is high, this far beyond ln(trials), where the bump is. That leaves out exp(-9) of it.
 const HIGH_REACH: f64 = 9.0;
-/// The nodes end here, which is far enough for 1e13 trials.
+/// The nodes end here on both sides, which is far enough for 1e13 trials.
 const FARTHEST_NODE: f64 = 40.0;
 
+/// The sum stops once the nodes that are left can add at most this share. It is far below the sum's own error, so that
+/// finite differences do not notice where it stops.
+const NEGLIGIBLE_SHARE: f64 = 1e-8;
 /// At this predictor every link is 0 or 1 to rounding, and none overflows.
 const FAR_PREDICTOR: f64 = 300.0;
-/// If the lowest node holds more than this share of the sum, there is mass beyond it. The row is then so unlikely that
+/// If the last node holds more than this share of the sum, there is mass beyond it. The row is then so unlikely that
 /// its effect stays in G's smooth tail, where Gauss-Hermite nodes do well.
 const LARGEST_END_SHARE: f64 = 3e-4;
 
@@ -90,13 +91,12 @@ impl Steps {
             return None;
         }
         let middle = self.0.len() / 2;
-        let n_low = n_nodes_within(LOW_REACH);
-        let n_high = n_nodes_within(trials.ln() + HIGH_REACH);
+        let reach = n_nodes_within(trials.ln() + HIGH_REACH);
         let least_sd = LEAST_SD * self.0[middle].weight;
         if response == trials {
-            Some(Step { nodes: &self.0[middle - n_low..=middle + n_high], direction: 1.0, least_sd })
+            Some(Step { nodes: &self.0[..=middle + reach], direction: 1.0, least_sd })
         } else if *response == 0.0 {
-            Some(Step { nodes: &self.0[middle - n_high..=middle + n_low], direction: -1.0, least_sd })
+            Some(Step { nodes: &self.0[middle - reach..], direction: -1.0, least_sd })
         } else {
             None
         }
@@ -145,23 +145,26 @@ impl Step<'_> {
         let lowest = exp(ln_lowest - ln_highest);
 
         let signed_inverse_sd = self.direction / sd;
-        let low_end = if self.direction > 0.0 { 0 } else { self.nodes.len() - 1 };
-        let [mut bump_sum, mut product_sum, mut end_product] = [splat(simd, 0.0); 3];
-        for (index, node) in self.nodes.iter().enumerate() {
+        let [mut bump_sum, mut product_sum, mut last_product] = [splat(simd, 0.0); 3];
+        for from_top in 0..self.nodes.len() {
+            let node = self.nodes[if self.direction > 0.0 { self.nodes.len() - 1 - from_top } else { from_top }];
             let (ln_g, slope) = ln_g_and_slope(simd, kernel, &at, node.predictor);
-            let bump = exp(ln_g - ln_highest) * slope.abs() * node.weight;
-            let product = bump * normal_cdf((at.loaded.eta[0] - node.predictor) * signed_inverse_sd);
+            let g = exp(ln_g - ln_highest);
+            let bump = g * slope.abs() * (node.weight * SPACING);
+            last_product = bump * normal_cdf((at.loaded.eta[0] - node.predictor) * signed_inverse_sd);
             bump_sum += bump;
-            product_sum += product;
-            if index == low_end {
-                end_product = product;
+            product_sum += last_product;
+            // Phi is at most 1, so the rest of the integral is at most the rest of G's fall.
+            let is_done = (g - lowest).simd_lt((lowest + product_sum) * NEGLIGIBLE_SHARE);
+            if (is_done | !is_wide).all_true() {
+                break;
             }
         }
         // The bump's area is known to be G's whole rise. Scaling its sum to that cancels most of the sum's error.
         let multiplier = (1.0 - lowest) / bump_sum;
         let mean = product_sum.mul_add(multiplier, lowest);
         // This is also false where G is flat or the mean has underflowed.
-        let is_covered = (end_product * multiplier).simd_lt(mean * LARGEST_END_SHARE) & product_sum.simd_gt(0.0);
+        let is_covered = (last_product * multiplier).simd_lt(mean * LARGEST_END_SHARE) & product_sum.simd_gt(0.0);
         Some(ByParts { log_likelihood: normaliser + ln_highest + ln(mean), is_accurate: is_wide & is_covered })
     }
 }
