@@ -13,7 +13,7 @@ from scipy import special, stats
 import reweigh as rw
 from reweigh.inference import routes
 from reweigh.inference.findings import ProblemKind, Route, StepKind
-from reweigh.inference.importance.adaptive import adaptive_importance
+from reweigh.inference.importance.adaptive import adapted
 from reweigh.inference.importance.target import Target
 from reweigh.inference.latent import Latent
 from reweigh.inference.nuts import bridge, chains, runs
@@ -179,7 +179,7 @@ def test_nodes_are_added_when_the_draws_need_them():
     def sample(n_nodes):
         counts.append(n_nodes)
         target = Target(partial(rules.log_posterior, model, n_nodes), model.named_values, model.parameters.skews())
-        return adaptive_importance(target, laplace, 4000, np.random.default_rng(1), [])
+        return adapted(target, laplace, 4000, np.random.default_rng(1), []).posterior
 
     def check(posterior, n_nodes):
         return rules.Probes(model, posterior.points[: nodes.N_CHECKS]).fewest_nodes(0.016, n_nodes)
@@ -214,7 +214,7 @@ def test_coefficients_may_have_a_skew():
     target = Target(
         partial(rules.log_posterior, model, 1), model.named_values, np.full(1, 1 / 3), latent.funnel(laplace)
     )
-    posterior = adaptive_importance(target, laplace, 40_000, np.random.default_rng(1), [])
+    posterior = adapted(target, laplace, 40_000, np.random.default_rng(1), []).posterior
     assert stats.kstest(np.exp(posterior.parameters[0]), stats.gamma(4, scale=1 / 3).cdf).statistic < 2.2 / 100
 
 

@@ -13,7 +13,7 @@ from reweigh.arrays import require_room
 from reweigh.batch.by import by_columns
 from reweigh.batch.executors import LOST, require_executor, run_each
 from reweigh.dose.curves import Curves, fit_curve
-from reweigh.dose.draws import Settings
+from reweigh.dose.draws import USUAL_DRAWS, Settings
 from reweigh.dose.layout import Layout
 from reweigh.dose.result import HEADINGS, DoseResponse
 from reweigh.dose.shared_slope import require_few, share_slope
@@ -61,7 +61,7 @@ def dose_response(
     name: str = "LD",
     unit: str | None = None,
     level: float = 0.95,
-    draws: int = 1000,
+    draws: int = USUAL_DRAWS,
     seed: int | None = None,
     executor: Executor | None = None,
 ) -> DoseResponse:

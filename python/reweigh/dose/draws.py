@@ -1,7 +1,8 @@
 """What both routes to a curve's posterior take and give."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from reweigh.arrays import Floats, Mask
 
 # The probability that a sign of the slope must reach to count as an effect.
 SURE = 0.975
+# The number of draws that are kept by default.
+USUAL_DRAWS = 1000
 _ARRAYS = ("position", "steepness", "mortality", "ceiling", "row_sd", "block_sd")
 
 
@@ -57,18 +60,31 @@ class Draws:
         return int(np.count_nonzero(self.steepness > 0)) / len(self.steepness)
 
 
-def averaged(parts: list[Draws], log_weights: list[float], rng: np.random.Generator) -> Draws:
-    """As many draws as one model has, from several models in proportion to their weights.
+class Sampled(NamedTuple):
+    """One model's draws, and the way to more of them."""
 
-    The picks depend on the weights and on `rng` alone, so curves that were sampled together stay together.
+    draws: Draws
+    more: Callable[[int], Draws]
+    """It gives a multiple of the first number of draws, or raises ArithmeticError."""
+
+
+def shares_of(log_weights: list[float]) -> Floats:
+    shares: Floats = np.exp(log_weights - np.logaddexp.reduce(log_weights))
+    return shares
+
+
+def averaged(parts: list[Draws], log_weights: list[float], size: int, rng: np.random.Generator) -> Draws:
+    """`size` draws from several models, in proportion to their weights.
+
+    The picks depend on the sizes, the weights and `rng` alone, so curves that were sampled together stay together.
     """
-    shares = np.exp(log_weights - np.logaddexp.reduce(log_weights))
-    size = len(parts[0].position)
-    counts = np.diff(np.rint(size * shares.cumsum()).astype(np.int64), prepend=0)
-    picks = np.concatenate([at * size + np.arange(count) * size // max(count, 1) for at, count in enumerate(counts)])
-    rng.shuffle(picks)
+    shares = shares_of(log_weights)
+    counts = np.diff(np.rint(size * shares.cumsum()).astype(np.int64), prepend=0).tolist()
+    picks = [np.arange(count) * len(part.position) // max(count, 1) for part, count in zip(parts, counts, strict=True)]
+    order = rng.permutation(size)
     arrays: Mapping[str, Floats] = {
-        name: np.concatenate([getattr(part, name) for part in parts])[picks] for name in _ARRAYS
+        name: np.concatenate([getattr(part, name)[own] for part, own in zip(parts, picks, strict=True)])[order]
+        for name in _ARRAYS
     }
     ess = 1 / sum(share**2 / part.ess for share, part in zip(shares.tolist(), parts, strict=True))
     return Draws(**arrays, ess=min(ess, size), log_evidence=None)

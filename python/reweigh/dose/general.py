@@ -80,20 +80,13 @@ def _curves(models: CurveModels, model: Model, posterior: Posterior) -> list[Dra
     ]
 
 
-def _row_choices(models: CurveModels, settings: Settings) -> list[bool]:
-    """Whether rows have effects, in each of the models to average."""
-    if settings.has_tanks:
-        return [True]
-    return [True, False] if any(assay.can_scatter for assay in models.assays) else [False]
-
-
 def sample(models: CurveModels, settings: Settings, seed: int, *, with_evidence: bool = False) -> list[Draws]:
     """Draws of each assay's curve, with one slope and one sd for each kind of effect.
 
     Raises RouteError, which says only what went wrong: the engine's advice is about formulas and priors.
     """
     with_blocks = any(assay.has_blocks for assay in models.assays)
-    choices = [models.model(with_rows=each, with_blocks=with_blocks) for each in _row_choices(models, settings)]
+    choices = [models.model(with_rows=each, with_blocks=with_blocks) for each in models.row_choices(settings.has_tanks)]
     try:
         posteriors = [
             infer(model, Options(n_draws=settings.n_sampled, seed=seeds.key(seed, at)))
@@ -114,6 +107,9 @@ def sample(models: CurveModels, settings: Settings, seed: int, *, with_evidence:
 
     by_model = [_curves(models, model, posterior) for model, posterior in zip(choices, posteriors, strict=True)]
     return [
-        replace(averaged(list(parts), log_weights, seeds.generator(seed, "models")), log_evidence=log_evidence)
+        replace(
+            averaged(list(parts), log_weights, settings.n_sampled, seeds.generator(seed, "models")),
+            log_evidence=log_evidence,
+        )
         for parts in zip(*by_model, strict=True)
     ]

@@ -127,6 +127,17 @@ class CurveModels:
         keys = np.concatenate([assay.blocks for assay in self.assays]) * len(self.assays) + self._owners
         return self._term("block", np.unique(keys, return_inverse=True)[1])
 
+    def row_choices(self, has_tanks: bool) -> list[bool]:
+        """Whether rows have effects of their own, in each of the models to average. The fullest comes first."""
+        if has_tanks:
+            return [True]
+        if not any(assay.can_scatter for assay in self.assays):
+            return [False]
+        # With one row a dose, a ceiling and scatter are rival accounts of the same departures from the curve.
+        if self.has_ceiling and not any(assay.has_replicates for assay in self.assays):
+            return [False]
+        return [True, False]
+
     def model(self, *, with_rows: bool, with_blocks: bool = False) -> Model:
         """The model in which rows, blocks, both or neither have effects of their own."""
         prior = self.prior

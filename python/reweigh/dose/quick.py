@@ -6,15 +6,14 @@ from functools import partial
 import numpy as np
 
 from reweigh import seeds
-from reweigh.dose.assay import Assay
 from reweigh.dose.coordinates import Coordinates, Values
-from reweigh.dose.draws import Draws, Settings
+from reweigh.dose.draws import Draws, Sampled, Settings
 from reweigh.dose.model import CurveModels
 from reweigh.dose.starts import FIRST_NODES, Origin, origins, start_at
 from reweigh.errors import FitError
 from reweigh.inference.fallback import Candidate, first_accepted
 from reweigh.inference.findings import Problem, ProblemKind
-from reweigh.inference.importance.adaptive import adaptive_importance
+from reweigh.inference.importance.adaptive import Adapted, adapted, resumed
 from reweigh.inference.importance.target import RouteError, Target
 from reweigh.inference.posterior import Posterior
 from reweigh.inference.quadrature import rules
@@ -38,46 +37,76 @@ def _nodes_needed(coordinates: Coordinates, n_draws: int, posterior: Posterior, 
     return choice
 
 
-def _posterior(
-    origin: Origin, coordinates: Coordinates, assay: Assay, settings: Settings, rng: np.random.Generator
-) -> Posterior:
-    coordinates, guess = start_at(origin, coordinates, assay)
+class _Sampler:
+    """It keeps its last proposal, so that asking for more draws, or more nodes, repeats no search."""
 
-    def with_nodes(n_nodes: int) -> Posterior:
-        target = Target(partial(coordinates.log_density, n_nodes), coordinates.named_values, coordinates.skews())
-        return adaptive_importance(target, guess, settings.n_sampled, rng, [], _FIRST_BATCH)
+    def __init__(self, models: CurveModels, settings: Settings, seed: int) -> None:
+        (self._assay,) = models.assays
+        self._models = models
+        self._settings = settings
+        self._rng = seeds.generator(seed, "quick")
+        has_tanks = settings.has_tanks
+        self._start = Coordinates(models.model(with_rows=models.row_choices(has_tanks)[0]), models.prior, has_tanks)
+        self._coordinates = self._start
+        self._last: Adapted | None = None
+        self._n_nodes = FIRST_NODES
 
-    check = partial(_nodes_needed, coordinates, settings.n_draws)
-    return with_enough_nodes(with_nodes, check, FIRST_NODES, width=1, steps=[]).posterior
+    def _target(self, n_nodes: int) -> Target:
+        coordinates = self._coordinates
+        return Target(partial(coordinates.log_density, n_nodes), coordinates.named_values, coordinates.skews())
+
+    def _posterior(self, origin: Origin) -> Posterior:
+        self._coordinates, guess = start_at(origin, self._start, self._assay)
+        self._last = None
+        n_sampled = self._settings.n_sampled
+
+        def with_nodes(n_nodes: int) -> Posterior:
+            if self._last is None:
+                self._last = adapted(self._target(n_nodes), guess, n_sampled, self._rng, [], _FIRST_BATCH)
+            else:
+                self._last = resumed(self._last, self._target(n_nodes), n_sampled, self._rng, [])
+            self._n_nodes = n_nodes
+            return self._last.posterior
+
+        check = partial(_nodes_needed, self._coordinates, self._settings.n_draws)
+        return with_enough_nodes(with_nodes, check, FIRST_NODES, width=1, steps=[]).posterior
+
+    def _draws(self, posterior: Posterior) -> Draws:
+        values = Values.from_rows(posterior.parameters)
+        shares = list(INVERSE_LINKS["logit"](values.logits))
+        zeros = np.zeros(len(values.position))
+        assert posterior.log_marginal_likelihood is not None
+        return Draws(
+            values.position,
+            values.steepness,
+            mortality=shares.pop(0) if self._assay.has_controls else zeros,
+            ceiling=shares.pop(0) if self._models.has_ceiling else zeros + 1,
+            row_sd=np.maximum(values.signed_sd, 0),
+            block_sd=zeros,
+            ess=posterior.diagnostics.ess,
+            log_evidence=posterior.log_marginal_likelihood.value,
+        )
+
+    def first(self) -> Draws | None:
+        """Draws that pass the engine's checks, if any start leads to some."""
+        candidates = (Candidate(origin, partial(self._posterior, origin)) for origin in origins(self._assay))
+        try:
+            return self._draws(first_accepted(candidates, [], remedy=lambda: ""))
+        except FitError:
+            return None
+
+    def more(self, multiple: int) -> Draws:
+        """After `first` has passed, this many times its draws. Raises RouteError if they fail the checks."""
+        assert self._last is not None
+        n_sampled = multiple * self._settings.n_sampled
+        posterior = resumed(self._last, self._target(self._n_nodes), n_sampled, self._rng, []).posterior
+        if not posterior.diagnostics.ok:
+            raise RouteError(posterior.diagnostics.problems[0])
+        return self._draws(posterior)
 
 
-def _draws(models: CurveModels, posterior: Posterior) -> Draws:
-    values = Values.from_rows(posterior.parameters)
-    shares = list(INVERSE_LINKS["logit"](values.logits))
-    zeros = np.zeros(len(values.position))
-    assert posterior.log_marginal_likelihood is not None
-    return Draws(
-        values.position,
-        values.steepness,
-        mortality=shares.pop(0) if models.assays[0].has_controls else zeros,
-        ceiling=shares.pop(0) if models.has_ceiling else zeros + 1,
-        row_sd=np.maximum(values.signed_sd, 0),
-        block_sd=zeros,
-        ess=posterior.diagnostics.ess,
-        log_evidence=posterior.log_marginal_likelihood.value,
-    )
-
-
-def sample(models: CurveModels, settings: Settings, seed: int) -> Draws | None:
+def sample(models: CurveModels, settings: Settings, seed: int) -> Sampled | None:
     """Draws that pass the engine's checks, if any start leads to some."""
-    (assay,) = models.assays
-    model = models.model(with_rows=settings.has_tanks or assay.can_scatter)
-    coordinates = Coordinates(model, models.prior, settings.has_tanks)
-    rng = seeds.generator(seed, "direct")
-    candidates = (
-        Candidate(origin, partial(_posterior, origin, coordinates, assay, settings, rng)) for origin in origins(assay)
-    )
-    try:
-        return _draws(models, first_accepted(candidates, [], remedy=lambda: ""))
-    except FitError:
-        return None
+    sampler = _Sampler(models, settings, seed)
+    draws = sampler.first()
+    return None if draws is None else Sampled(draws, sampler.more)

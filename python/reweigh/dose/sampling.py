@@ -1,94 +1,64 @@
 """One assay's whole posterior: by the quickest route, with or without a ceiling, and with enough draws."""
 
 import math
-
-import numpy as np
+from contextlib import suppress
 
 from reweigh import seeds
 from reweigh.dose import general, quick
 from reweigh.dose.assay import Assay
-from reweigh.dose.draws import SURE, Draws, Settings, averaged, is_undecided
+from reweigh.dose.draws import Draws, Sampled, Settings, averaged, is_undecided, shares_of
 from reweigh.dose.model import CurveModels
 from reweigh.dose.prior import CEILING_WEIGHT, CurvePrior
-
-# A slope's sign is a close call if its probability lies within this many standard errors of `SURE`.
-_CLOSE_CALL = 2.5
-# As shares of an interval's width: the Monte Carlo error from which its end needs more draws, and what they aim for.
-_UNSTEADY = 0.05
-_STEADY = 0.025
-# This many times the draws leave a quarter of the error.
-_MOST_MULTIPLE = 16
+from reweigh.dose.steadiness import multiple_needed
 
 
-def _of_model(models: CurveModels, settings: Settings, seed: int, with_evidence: bool) -> Draws:
+def _of_model(models: CurveModels, settings: Settings, seed: int) -> Sampled:
     (assay,) = models.assays
     # Where the doses affect no subject, or all, blocks cannot show and there is only a bound to find.
     is_quick = not assay.has_blocks or bool(assay.uniform_side)
-    if is_quick and (draws := quick.sample(models, settings, seed)):
-        return draws
+    if is_quick and (sampled := quick.sample(models, settings, seed)):
+        return sampled
+
+    def more(multiple: int) -> Draws:
+        return general.sample(models, settings.times(multiple), seeds.key(seed, "more"))[0]
+
     try:
-        return general.sample(models, settings, seed, with_evidence=with_evidence)[0]
+        return Sampled(general.sample(models, settings, seed, with_evidence=assay.outlook.may_level_off)[0], more)
     except ArithmeticError:
         # Curves without a slope are the hardest to sample. That there is none can be seen without the blocks.
-        draws = None if is_quick else quick.sample(models, settings, seed)
-        if draws and is_undecided(draws.rising):
-            return draws
+        sampled = None if is_quick else quick.sample(models, settings, seed)
+        if sampled and is_undecided(sampled.draws.rising):
+            return sampled
         raise
 
 
-def _of_all_models(assay: Assay, settings: Settings, seed: int) -> Draws:
-    prior = CurvePrior.of([assay], settings)
-    may_level_off = assay.outlook.may_level_off
-    complete = _of_model(CurveModels([assay], assay.spread, prior), settings, seed, may_level_off)
-    if not may_level_off:
-        return complete
-    with_ceiling = CurveModels([assay], assay.spread, prior, has_ceiling=True)
-    capped = _of_model(with_ceiling, settings, seeds.key(seed, "ceiling"), with_evidence=True)
-    assert complete.log_evidence is not None
-    assert capped.log_evidence is not None
-    log_weights = [math.log(1 - CEILING_WEIGHT) + complete.log_evidence, math.log(CEILING_WEIGHT) + capped.log_evidence]
-    return averaged([complete, capped], log_weights, seeds.generator(seed, "models"))
-
-
-def _is_close_call(draws: Draws, settings: Settings) -> bool:
-    """Whether Monte Carlo error alone could decide if the dose has a clear effect."""
-    # On this scale, a share of n draws has a standard error of 1 / (2 sqrt(n)), however near it is to 1.
-    share = math.asin(math.sqrt(max(draws.rising, 1 - draws.rising)))
-    return abs(share - math.asin(math.sqrt(SURE))) < _CLOSE_CALL / (2 * math.sqrt(settings.n_draws))
-
-
-def end_error(draws: Draws) -> float:
-    """The Monte Carlo error of the far end of an LD value's 95% interval, as a share of the interval's width.
-
-    An LD value's distance from the doses is in proportion to 1 / slope, so its long tail is that of the flattest
-    curves. The error is measured on 1 / slope itself, which the more extreme percents approach.
-    """
-    steepness = np.sort(draws.steepness)
-    steepness = steepness[steepness.searchsorted(0, "right") :]
-    tail = 1 - SURE
-    # The end is followed over two standard errors each way, or as far as the draws reach.
-    reach = min(2 * math.sqrt(tail * SURE / draws.ess), 0.8 * tail)
-    shares = np.array([tail - reach, tail, tail + reach, SURE])
-    beyond, far_end, within, near_end = 1 / np.sinh(steepness[(shares * len(steepness)).astype(np.int64)])
-    return float((beyond - within) / (2 * reach) * math.sqrt(tail * SURE / draws.ess) / (far_end - near_end))
-
-
-def _multiple_needed(draws: Draws, settings: Settings) -> int:
-    """How many times the draws it takes for the status and the intervals not to depend on the seed."""
-    if _is_close_call(draws, settings):
-        return _MOST_MULTIPLE
-    if draws.rising < SURE or not (error := end_error(draws)) > _UNSTEADY:
-        return 1
-    return min(math.ceil((error / _STEADY) ** 2), _MOST_MULTIPLE)
+def _log_weight(draws: Draws, prior_weight: float) -> float:
+    assert draws.log_evidence is not None
+    return math.log(prior_weight) + draws.log_evidence
 
 
 def sample(assay: Assay, settings: Settings, seed: int) -> Draws:
-    """At least `settings.n_sampled` draws. Raises ArithmeticError if no route passes its checks."""
-    draws = _of_all_models(assay, settings, seed)
-    if (multiple := _multiple_needed(draws, settings)) == 1:
-        return draws
-    try:
-        return _of_all_models(assay, settings.times(multiple), seeds.key(seed, "more"))
-    except ArithmeticError:
-        # The first draws passed their checks, and are only less precise.
-        return draws
+    """A multiple of `settings.n_sampled` draws. Raises ArithmeticError if no route passes its checks."""
+    prior = CurvePrior.of([assay], settings)
+    parts = [_of_model(CurveModels([assay], assay.spread, prior), settings, seed)]
+    log_weights = [0.0]
+    if assay.outlook.may_level_off:
+        with_ceiling = CurveModels([assay], assay.spread, prior, has_ceiling=True)
+        parts.append(_of_model(with_ceiling, settings, seeds.key(seed, "ceiling")))
+        log_weights = [_log_weight(parts[0].draws, 1 - CEILING_WEIGHT), _log_weight(parts[1].draws, CEILING_WEIGHT)]
+
+    def joined(by_model: list[Draws], multiple: int) -> Draws:
+        if len(by_model) == 1:
+            return by_model[0]
+        return averaged(by_model, log_weights, multiple * settings.n_sampled, seeds.generator(seed, "models"))
+
+    draws = joined([part.draws for part in parts], 1)
+    multiple = multiple_needed(draws, settings)
+    # If more draws fail their checks, the first ones still stand. They passed theirs, and are only less precise.
+    if multiple > 1:
+        with suppress(ArithmeticError):
+            # Each model needs only as many draws as its share of the new ones.
+            own_multiples = [math.ceil(share * multiple) for share in shares_of(log_weights)]
+            pairs = zip(parts, own_multiples, strict=True)
+            draws = joined([part.more(own) if own > 1 else part.draws for part, own in pairs], multiple)
+    return draws

@@ -7,8 +7,8 @@ import numpy as np
 from reweigh.arrays import Ints
 from reweigh.dose.draws import Draws
 
-# Thin strips resolve the flattest curves, which make an interval's far end. Wide ones resolve the position.
-_KEPT_A_STRIP = 10
+# A strip holds about this many draws. Fewer would resolve the steepness better, and more the position.
+_STRIP = 40
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -23,7 +23,7 @@ def representatives(draws: Draws, count: int) -> Ints:
     step = size // count
     # The draws with a ceiling come after the rest, so that they too get their due number.
     order = (draws.steepness + np.ptp(draws.steepness) * 2 * (draws.ceiling < 1)).argsort()
-    strips = np.arange(size) // (step * _KEPT_A_STRIP)
+    strips = np.arange(size) // (step * max(_STRIP // step, 1))
     order = order[(draws.position[order] + np.ptp(draws.position) * 2 * strips).argsort()]
     offsets = strips[::step] * _GOLDEN_RATIO % 1 * step
     # Sorted, to restore the draws' own random order.

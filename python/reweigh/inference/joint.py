@@ -7,7 +7,7 @@ import numpy as np
 from reweigh.arrays import Floats, require_room
 from reweigh.inference.findings import Problem, ProblemKind, Step, StepKind
 from reweigh.inference.importance import normal
-from reweigh.inference.importance.adaptive import adaptive_importance
+from reweigh.inference.importance.adaptive import adapted
 from reweigh.inference.importance.target import Target, checked
 from reweigh.inference.importance.weighted import Weighted
 from reweigh.inference.latent import Latent
@@ -33,7 +33,7 @@ def scales_alone(latent: Latent, n_draws: int, rng: np.random.Generator, steps: 
     require_room(n_draws, latent.kernel.size, "The draws of the effects", "Ask for fewer draws.")
     steps.append(Step.of(StepKind.INTEGRATED_EXACTLY))
     latent = latent.at_peak()
-    scales = adaptive_importance(_scales_target(latent), latent.scales, n_draws, rng, steps)
+    scales = adapted(_scales_target(latent), latent.scales, n_draws, rng, steps).posterior
     assert scales.sources is not None
 
     # The core gets the draws sorted, so that copies of one proposal share a factorisation.

@@ -153,25 +153,31 @@ def _has_acceptable_tail(weighted: Weighted, standard: _Standard) -> bool:
     return not is_steep or (weighted.is_even and weighted.has_safe_tail)
 
 
-def adaptive_importance(
+class Adapted(NamedTuple):
+    """Draws, and the state of the search that gave them, from which `resumed` goes on."""
+
+    posterior: Posterior
+    proposal: _Proposal
+    attempt: int
+    """The number of proposals before this one."""
+    efficiency: float
+
+
+def _search(
     target: Target,
     laplace: Gaussian,
+    proposal: _Proposal,
+    first_attempt: int,
+    n_points: float,
     n_draws: int,
     rng: np.random.Generator,
     steps: list[Step],
-    first_batch: float = _TRIAL_BATCH,
-) -> Posterior:
-    """Returns the first draws that pass the checks, or else the last that it got.
-
-    `first_batch` is the number of points to weigh at first, as a multiple of the ESS that is needed.
-    The points that a proposal was fitted to are never reused with it, which would bias the weights.
-    """
+) -> Adapted:
+    """Weighs `n_points` of a proposal, and refits it until its draws pass the checks or the standards run out."""
     dimension = len(laplace.mean)
     goal = working_goal(n_draws)
     standards = _standards(dimension, target.has_fallback)
-    proposal = _Proposal.at_mode(target, laplace)
-    n_points = first_batch * goal + _POINTS_A_DIMENSION * dimension
-    for attempt, standard in enumerate(standards):
+    for attempt, standard in enumerate(standards[first_attempt:], first_attempt):
         weighted = proposal.weigh(target, n_points, rng)
         most_points = _MOST_EXCESS * goal / standard.least_efficiency
         # Add points for as long as this proposal meets its standard.
@@ -183,7 +189,7 @@ def adaptive_importance(
                 posterior = resampled(weighted, target, laplace, n_draws, rng)
                 if posterior.diagnostics.ok:
                     steps.append(Step.of(StepKind.PROPOSAL_PASSED, proposal=proposal.name, n_points=len(weighted)))
-                    return posterior
+                    return Adapted(posterior, proposal, attempt, weighted.efficiency)
                 shortfall = ess_goal(n_draws) / posterior.diagnostics.ess
             growth = min(max(_GROWTH_MARGIN * shortfall - 1, _LEAST_GROWTH), _MOST_GROWTH)
             weighted = weighted.joined(proposal.weigh(target, len(weighted) * growth, rng))
@@ -196,4 +202,29 @@ def adaptive_importance(
             break
         proposal = proposal.refitted(weighted, attempt, rng)
         n_points = goal * (_REFITTED_BATCH + attempt)
-    return resampled(weighted, target, laplace, n_draws, rng)
+    return Adapted(resampled(weighted, target, laplace, n_draws, rng), proposal, attempt, weighted.efficiency)
+
+
+def adapted(
+    target: Target,
+    laplace: Gaussian,
+    n_draws: int,
+    rng: np.random.Generator,
+    steps: list[Step],
+    first_batch: float = _TRIAL_BATCH,
+) -> Adapted:
+    """Gives the first draws that pass the checks, or else the last that it got.
+
+    `first_batch` is the number of points to weigh at first, as a multiple of the ESS that is needed.
+    The points that a proposal was fitted to are never reused with it, which would bias the weights.
+    """
+    n_points = first_batch * working_goal(n_draws) + _POINTS_A_DIMENSION * len(laplace.mean)
+    return _search(target, laplace, _Proposal.at_mode(target, laplace), 0, n_points, n_draws, rng, steps)
+
+
+def resumed(earlier: Adapted, target: Target, n_draws: int, rng: np.random.Generator, steps: list[Step]) -> Adapted:
+    """New draws from a proposal that has passed: more of them, or for a target that has changed slightly."""
+    n_points = _GROWTH_MARGIN * working_goal(n_draws) / earlier.efficiency
+    # A proposal that only just met the first standard is not worth fitting again now.
+    attempt = max(earlier.attempt, 1)
+    return _search(target, earlier.posterior.laplace, earlier.proposal, attempt, n_points, n_draws, rng, steps)

@@ -4,7 +4,7 @@ import numpy as np
 
 from reweigh.inference.findings import Step
 from reweigh.inference.importance import grid, normal
-from reweigh.inference.importance.adaptive import adaptive_importance
+from reweigh.inference.importance.adaptive import adapted
 from reweigh.inference.importance.target import Target
 from reweigh.inference.options import Options
 from reweigh.inference.posterior import Gaussian, Posterior
@@ -24,7 +24,7 @@ def run_method(
     if options.method == "grid":
         return grid.on_own_axes(target, laplace, options.n_draws, rng, steps)
     if not options.uses_normal:
-        return adaptive_importance(target, laplace, options.n_draws, rng, steps)
+        return adapted(target, laplace, options.n_draws, rng, steps).posterior
     weighted = normal.weigh_normal(target, laplace, options.n_draws, rng)
     if options.method == "normal":
         return normal.unweighted(weighted, target, laplace, steps)
