@@ -133,7 +133,7 @@ fn many_points(family: &'static str, n_terms: usize, instructions_a_row: usize) 
     let rule =
         Rule { nodes: &[-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0], log_weights: &[0.0; 7], decrement: ROUGH_DECREMENT };
     let work = move || {
-        marginal::log_likelihood(&model, Points::Scattered { values: &values, count: N_POINTS }, rule, &mut out)
+        marginal::log_likelihood(&model, Points::Scattered { values: &values, count: N_POINTS }, Some(rule), &mut out)
             .unwrap()
     };
     let name = format!("{} {family}", ["likelihood", "quadrature"][n_terms]);
@@ -157,7 +157,7 @@ fn effect_draws() -> Loop {
     let mut out = vec![0.0; N_POINTS * levels.len()];
     let work = move || {
         let points = Points::Scattered { values: &values, count: N_POINTS };
-        dispatch!(level(), simd => effects(simd, &model, points, &levels, Wanted::Draws { seed: 1 }, &mut out))
+        dispatch!(instruction_set(), simd => effects(simd, &model, points, &levels, Wanted::Draws { seed: 1 }, &mut out))
             .unwrap();
     };
     let a_row = N_COLUMNS + EXP + 2 * 6 + 8 * 2 + 10 * (2 * EXP + LN + 20) / GROUP_LEN;
@@ -177,7 +177,8 @@ fn crossed() -> [Loop; 2] {
     let gradient = move || {
         let points = Points::Scattered { values: &positions, count: N_POINTS };
         let wanted = density::Wanted::Gradients;
-        dispatch!(level(), simd => density::at_positions(simd, &coordinates, points, wanted, &mut gradients)).unwrap();
+        dispatch!(instruction_set(), simd => density::at_positions(simd, &coordinates, points, wanted, &mut gradients))
+            .unwrap();
     };
     let start = mode::approximate(&model, &pattern, &[-1.0; 2], &start).expect("a mode").mode;
     let newton = move || drop(black_box(mode::approximate(&model, &pattern, &[-1.0; 2], &start)));
@@ -195,7 +196,8 @@ fn weights() -> [Loop; 3] {
     let draws = ratios.clone();
     let mut picks = vec![0; N_DRAWS];
     let mut stream = random::stream(1, 1);
-    let smooth = move || _ = black_box(dispatch!(level(), simd => psis::smooth(simd, &mut ratios.clone(), 1.0)));
+    let smooth =
+        move || _ = black_box(dispatch!(instruction_set(), simd => psis::smooth(simd, &mut ratios.clone(), 1.0)));
     let pick = move || resample(&log_weights, Scheme::Systematic, &mut stream, &mut picks).unwrap();
     let describe = move || summary::summarize(&draws, N_DRAWS, &[0.025, 0.5, 0.975], black_box(&mut [0.0; 5])).unwrap();
     [
@@ -207,7 +209,7 @@ fn weights() -> [Loop; 3] {
 
 /// Bare multiply-adds come first, because they set the limit for the others.
 fn loops() -> Vec<Loop> {
-    let peak = || _ = black_box(dispatch!(level(), simd => multiply_adds(simd, black_box(1.0))));
+    let peak = || _ = black_box(dispatch!(instruction_set(), simd => multiply_adds(simd, black_box(1.0))));
     let mut loops: Vec<Loop> = vec![
         Loop::new("multiply-adds", N_CHAINS * MULTIPLY_ADDS_A_CHAIN, peak),
         many_points("binomial/logit", 0, EXP + 4),
@@ -231,8 +233,10 @@ fn main() {
     let mut criterion = brief.sample_size(20).configure_from_args();
     let mut table = Vec::new();
     parallel::set_threads(1);
-    for (level_name, level) in available_levels().into_iter().filter(|(name, _)| !["sse2", "scalar"].contains(name)) {
-        set_level(level);
+    for (level_name, level) in
+        available_instruction_sets().into_iter().filter(|(name, _)| !["sse2", "scalar"].contains(name))
+    {
+        set_instruction_set(level);
         let mut group = criterion.benchmark_group(level_name);
         let mut limit = None;
         for mut each in loops() {

@@ -93,8 +93,8 @@ def mixed_models():
         ("several factors", problems.SEVERAL_FACTORS, 0.3, 1),
     ):
         peers = {name: r_seconds(problems.published(name)) for name in names}
-        for level in reversed([level for level in _core.simd_levels() if level not in ("sse2", "scalar")]):
-            _core.set_simd_level(level)
+        for level in reversed([level for level in _core.instruction_sets() if level not in ("sse2", "scalar")]):
+            _core.set_instruction_set(level)
             ratios = [
                 compare(f"{name}, {level}", fit_seconds(problems.published(name)), *peers[name], each) for name in names
             ]

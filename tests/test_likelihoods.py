@@ -30,11 +30,11 @@ KERNELS = {
 TOLERANCE = 1e-13
 
 
-@pytest.fixture(params=_core.simd_levels(), autouse=True)
+@pytest.fixture(params=_core.instruction_sets(), autouse=True)
 def level(request):
-    _core.set_simd_level(request.param)
+    _core.set_instruction_set(request.param)
     yield
-    _core.set_simd_level(_core.simd_levels()[0])
+    _core.set_instruction_set(_core.instruction_sets()[0])
 
 
 def log_tails(link, eta):

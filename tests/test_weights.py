@@ -17,12 +17,12 @@ LOG_WEIGHTS = st.lists(st.floats(-30, 30) | st.just(-np.inf), min_size=2, max_si
 )
 
 
-@pytest.fixture(params=_core.simd_levels())
+@pytest.fixture(params=_core.instruction_sets())
 def instruction_set(request):
     """Runs a test once with each instruction set that this machine has."""
-    _core.set_simd_level(request.param)
+    _core.set_instruction_set(request.param)
     yield
-    _core.set_simd_level(_core.simd_levels()[0])
+    _core.set_instruction_set(_core.instruction_sets()[0])
 
 
 def strided(array):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reweigh.model.data import Observations
-from reweigh.model.specs import PredictorSpec, PriorSpec, TermSpec
+from reweigh.model.specs import CurveSpec, PredictorSpec, PriorSpec, TermSpec
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Codes: TypeAlias = NDArray[np.uint32]
@@ -25,10 +25,10 @@ def set_threads(count: int) -> None: ...
 def work_alone() -> None:
     """The calling thread will share no work from now on."""
 
-def simd_levels() -> list[str]:
+def instruction_sets() -> list[str]:
     """The instruction sets that this machine can run, best first."""
 
-def set_simd_level(name: str) -> None: ...
+def set_instruction_set(name: str) -> None: ...
 def psis(log_ratios: _Floats, r_eff: _Floats) -> tuple[_Floats, _Floats, _Floats]:
     """Smooths each column of draws x columns, which may be in either memory order.
 
@@ -87,6 +87,12 @@ class Model:
 
     def log_likelihood(self, at: _Floats, rule: _Rule) -> _Floats: ...
     def log_likelihood_grid(self, axes: Sequence[_Floats], rule: _Rule) -> _Floats: ...
+    def curve_log_density(self, coordinates: CurveSpec, at: _Floats, rule: _Rule) -> _Floats:
+        """The log posterior density at points in a dose-response curve's own coordinates."""
+
+    def curve_values(self, coordinates: CurveSpec, at: _Floats) -> _Floats:
+        """For such points, values x points: the position, the steepness, any logits, and the rows' signed sd."""
+
     def prior_table(self, at: _Floats) -> tuple[_Floats, _Floats, _Floats]:
         """The log prior, the coordinates' log Jacobian, and values x points: Cholesky roots, then auxiliaries."""
 

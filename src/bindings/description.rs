@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Matrix, Vector, by_rows, require, rows_of};
 use crate::family::{Columns, Family, Rows};
+use crate::model::Model;
 use crate::model::Priors;
 use crate::model::coefficient_prior::{CoefficientPrior, CombinationPrior, Parent};
 use crate::model::independent::{Block, Independent};
@@ -13,6 +14,7 @@ use crate::model::predictor::Design;
 use crate::model::prior::Prior;
 use crate::model::scales::{Auxiliary, Scales};
 use crate::model::term::Term;
+use crate::quadrature::curve::CurveCoordinates;
 
 pub fn family_named(name: &str) -> PyResult<Family> {
     Family::named(name).ok_or_else(|| PyValueError::new_err("unknown family"))
@@ -170,6 +172,39 @@ impl PriorSpec<'_> {
             coefficients: CoefficientPrior { combinations: by_rows(&self.combinations)?.to_vec(), priors },
             scales: Scales::new(terms, auxiliary),
             log_normaliser: self.log_normaliser,
+        })
+    }
+}
+
+/// The fields of [`CurveCoordinates`].
+#[derive(FromPyObject)]
+pub struct CurveSpec {
+    position_scale: f64,
+    bend: f64,
+    sd_scale: f64,
+    place_origin: f64,
+    steepness_origin: f64,
+    information: f64,
+    squeeze: f64,
+    has_tanks: bool,
+}
+
+impl CurveSpec {
+    pub fn checked(self, model: &Model) -> PyResult<CurveCoordinates> {
+        let n_scales = model.n_parameters() - model.n_coefficients;
+        let fits = model.n_coefficients >= 2 && n_scales <= 1 && n_scales == model.terms.len();
+        require(fits, "a curve needs an intercept, a slope, and at most the sd of its rows")?;
+        let Self { position_scale, bend, sd_scale, place_origin, steepness_origin, information, squeeze, has_tanks } =
+            self;
+        Ok(CurveCoordinates {
+            position_scale,
+            bend,
+            sd_scale,
+            place_origin,
+            steepness_origin,
+            information,
+            squeeze,
+            has_tanks,
         })
     }
 }

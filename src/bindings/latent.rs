@@ -12,7 +12,7 @@ use super::sampler::Whitened;
 use crate::laplace::mode::{self, Laplace};
 use crate::laplace::pattern::Pattern;
 use crate::model;
-use crate::numeric::lanes::{add_scaled, dispatch, level};
+use crate::numeric::lanes::{add_scaled, dispatch, instruction_set};
 use crate::numeric::parallel;
 use crate::numeric::random::{self, Stream};
 use crate::nuts::coordinates::{Coordinates, Funnel, Normal};
@@ -167,7 +167,7 @@ impl Latent {
         let start = start.as_slice()?;
         let coordinates = py.detach(|| {
             let coordinates = Coordinates::new(self.model.clone(), &self.pattern, scales, funnel, start)?;
-            Some(dispatch!(level(), simd => with_drifts(simd, coordinates, seed)))
+            Some(dispatch!(instruction_set(), simd => with_drifts(simd, coordinates, seed)))
         });
         Ok(Whitened(Arc::new(coordinates.ok_or_else(no_mode)?)))
     }

@@ -40,17 +40,17 @@ fn work_alone() {
 }
 
 #[pyfunction]
-fn simd_levels() -> Vec<&'static str> {
-    lanes::available_levels().into_iter().map(|(name, _)| name).collect()
+fn instruction_sets() -> Vec<&'static str> {
+    lanes::available_instruction_sets().into_iter().map(|(name, _)| name).collect()
 }
 
 #[pyfunction]
-fn set_simd_level(name: &str) -> PyResult<()> {
-    let mut available = lanes::available_levels().into_iter();
+fn set_instruction_set(name: &str) -> PyResult<()> {
+    let mut available = lanes::available_instruction_sets().into_iter();
     let Some((_, chosen)) = available.find(|(known, _)| *known == name) else {
         return Err(PyValueError::new_err("no such instruction set here"));
     };
-    lanes::set_level(chosen);
+    lanes::set_instruction_set(chosen);
     Ok(())
 }
 
@@ -67,7 +67,7 @@ mod _core {
         chain_diagnostics, keyed_normals, psis, resample, stretch_funnel, summarize, tail_shapes, variance_of_means,
     };
     #[pymodule_export]
-    use super::{set_simd_level, set_threads, simd_levels, threads, work_alone};
+    use super::{instruction_sets, set_instruction_set, set_threads, threads, work_alone};
 
     #[pymodule_export]
     const SPARSENESS: usize = crate::model::SPARSENESS;

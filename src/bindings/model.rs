@@ -7,12 +7,12 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{Matrix, Output, Vector, by_rows, filled, points, require, require_memory};
-use super::description::{PredictorSpec, PriorSpec, RowArrays, TermSpec, family_named};
+use super::description::{CurveSpec, PredictorSpec, PriorSpec, RowArrays, TermSpec, family_named};
 use crate::model::points::Points;
 use crate::model::prior_table::prior_table;
 use crate::model::term::Term;
 use crate::model::{self, Data};
-use crate::numeric::lanes::{dispatch, level};
+use crate::numeric::lanes::{dispatch, instruction_set};
 use crate::quadrature::conditional::{Rule, WIDEST};
 use crate::quadrature::effects::{Wanted, effects};
 use crate::quadrature::pointwise::{self, RowInputs, group_log_likelihoods};
@@ -70,7 +70,7 @@ impl Model {
     fn log_likelihood<'py>(&self, py: Python<'py>, at: Matrix, rule: RuleSpec) -> PyResult<Output<'py, 1>> {
         let points = points(&at, self.0.n_parameters())?;
         let rule = self.rule(&rule)?;
-        Ok(filled(py, points.count(), |out| marginal::log_likelihood(&self.0, points, rule, out))?.0)
+        Ok(filled(py, points.count(), |out| marginal::log_likelihood(&self.0, points, Some(rule), out))?.0)
     }
 
     fn log_likelihood_grid<'py>(&self, py: Python<'py>, axes: Vec<Vector>, rule: RuleSpec) -> PyResult<Output<'py, 1>> {
@@ -78,6 +78,30 @@ impl Model {
         let axes = axes.iter().map(|axis| axis.as_slice()).collect::<Result<Vec<_>, _>>()?;
         let rule = self.rule(&rule)?;
         Ok(filled(py, Points::Grid(&axes).count(), |out| grid::log_likelihood(&self.0, &axes, rule, out))?.0)
+    }
+
+    fn curve_log_density<'py>(
+        &self,
+        py: Python<'py>,
+        coordinates: CurveSpec,
+        at: Matrix,
+        rule: RuleSpec,
+    ) -> PyResult<Output<'py, 1>> {
+        let coordinates = coordinates.checked(&self.0)?;
+        let points = points(&at, self.0.n_parameters())?;
+        let rule = self.rule(&rule)?;
+        let fill = |out: &mut [f64]| dispatch!(instruction_set(), simd => coordinates.log_density(simd, &self.0, points, rule, out));
+        Ok(filled(py, points.count(), fill)?.0)
+    }
+
+    fn curve_values<'py>(&self, py: Python<'py>, coordinates: CurveSpec, at: Matrix) -> PyResult<Output<'py, 2>> {
+        let coordinates = coordinates.checked(&self.0)?;
+        let points = points(&at, self.0.n_parameters())?;
+        let fill = |out: &mut [f64]| {
+            dispatch!(instruction_set(), simd => coordinates.values(simd, &self.0, points, out));
+            PyResult::Ok(())
+        };
+        Ok(filled(py, [self.0.n_coefficients + 1, points.count()], fill)?.0)
     }
 
     fn prior_table<'py>(
@@ -89,7 +113,7 @@ impl Model {
         let n_values = self.0.priors.scales.n_values();
         // The kernel allocates the table itself, and would abort if it could not.
         require_memory((2 + n_values) * points.count())?;
-        let table = dispatch!(level(), simd => prior_table(simd, &self.0, points));
+        let table = dispatch!(instruction_set(), simd => prior_table(simd, &self.0, points));
         let values = PyArray1::from_vec(py, table.scale_values).reshape([n_values, points.count()])?;
         Ok((PyArray1::from_vec(py, table.log_prior), PyArray1::from_vec(py, table.log_jacobian), values))
     }
@@ -108,7 +132,8 @@ impl Model {
         let levels = levels.as_slice()?;
         require(levels.iter().all(|&level| (level as usize) < term.n_levels), "no such level")?;
         let wanted = seed.map_or(Wanted::Means(rule), |seed| Wanted::Draws { seed });
-        let fill = |out: &mut [f64]| dispatch!(level(), simd => effects(simd, &self.0, points, levels, wanted, out));
+        let fill =
+            |out: &mut [f64]| dispatch!(instruction_set(), simd => effects(simd, &self.0, points, levels, wanted, out));
         Ok(filled(py, [levels.len(), term.width(), points.count()], fill)?.0)
     }
 
@@ -125,8 +150,7 @@ impl Model {
         require(model.predictors.len() == 1, "groups' log likelihoods need a family with one predictor")?;
         require(eta.shape() == [model.n_rows(), points.count()], "eta must be rows x points")?;
         let eta = by_rows(&eta)?;
-        let fill =
-            |out: &mut [f64]| dispatch!(level(), simd => group_log_likelihoods(simd, model, points, eta, rule, out));
+        let fill = |out: &mut [f64]| dispatch!(instruction_set(), simd => group_log_likelihoods(simd, model, points, eta, rule, out));
         Ok(filled(py, [self.only_term()?.n_levels, points.count()], fill)?.0)
     }
 }
@@ -154,5 +178,5 @@ pub fn row_log_likelihoods(
     };
     let inputs = RowInputs { family, rows, auxiliary, further };
     let eta = eta.as_slice_mut()?;
-    Ok(py.detach(|| dispatch!(level(), simd => pointwise::row_log_likelihoods(simd, inputs, eta)))?)
+    Ok(py.detach(|| dispatch!(instruction_set(), simd => pointwise::row_log_likelihoods(simd, inputs, eta)))?)
 }

@@ -7,7 +7,7 @@ use pyo3::exceptions::PyArithmeticError;
 use pyo3::prelude::*;
 
 use super::arrays::{Matrix, Output, Vector, filled, points, require};
-use crate::numeric::lanes::{dispatch, level};
+use crate::numeric::lanes::{dispatch, instruction_set};
 use crate::nuts::chains::{self, N_CHAINS, Settings};
 use crate::nuts::coordinates::Coordinates;
 use crate::nuts::density::{Wanted, at_positions};
@@ -23,7 +23,8 @@ impl Whitened {
     /// A row for each position, and the log densities if gradients are wanted.
     fn at<'py>(&self, py: Python<'py>, positions: &Matrix, wanted: Wanted) -> PyResult<(Output<'py, 2>, Vec<f64>)> {
         let positions = points(positions, self.dimension())?;
-        let fill = |out: &mut [f64]| dispatch!(level(), simd => at_positions(simd, &self.0, positions, wanted, out));
+        let fill =
+            |out: &mut [f64]| dispatch!(instruction_set(), simd => at_positions(simd, &self.0, positions, wanted, out));
         filled(py, [positions.count(), self.dimension()], fill)
     }
 }

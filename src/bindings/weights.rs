@@ -11,7 +11,7 @@ use crate::draws::psis::{Order, WeightError, smooth_columns};
 use crate::draws::resample::{ResampleError, Scheme};
 use crate::draws::summary;
 use crate::draws::tails;
-use crate::numeric::lanes::{dispatch, level};
+use crate::numeric::lanes::{dispatch, instruction_set};
 use crate::numeric::random;
 
 fn shape_of(matrix: &Matrix) -> [usize; 2] {
@@ -147,7 +147,7 @@ pub fn stretch_funnel<'py>(
     let towards = if inverse { Towards::Cylinder } else { Towards::Funnel };
     let points = points.as_slice_mut()?;
     let fill = |log_jacobians: &mut [f64]| {
-        dispatch!(level(), simd => stretching.move_points(simd, towards, points, log_jacobians));
+        dispatch!(instruction_set(), simd => stretching.move_points(simd, towards, points, log_jacobians));
         PyResult::Ok(())
     };
     Ok(filled(py, n_points, fill)?.0)

@@ -82,7 +82,7 @@ fn mixing<S: Simd>(simd: S, draws: &[f64], n_chains: usize) -> Mixing {
 pub fn chain_diagnostics(draws: &[f64], n_draws: usize, n_chains: usize, out: &mut [f64]) -> Result<(), Interrupted> {
     let nanoseconds = 2 * draws.len();
     parallel::for_each(draws.chunks(n_draws).zip(out.chunks_mut(2)), nanoseconds, |(draws, out)| {
-        let Mixing { ess, rhat } = dispatch!(level(), simd => mixing(simd, draws, n_chains));
+        let Mixing { ess, rhat } = dispatch!(instruction_set(), simd => mixing(simd, draws, n_chains));
         out.copy_from_slice(&[ess, rhat]);
     })
 }

@@ -201,7 +201,9 @@ pub fn smooth_columns(
             Order::ByDraw => transpose(log_ratios, n_columns, first, out),
         }
         let columns = out.chunks_mut(n_draws).zip(&r_eff[first..]);
-        columns.map(|(column, &r_eff)| dispatch!(level(), simd => smooth(simd, column, r_eff))).collect::<Vec<_>>()
+        columns
+            .map(|(column, &r_eff)| dispatch!(instruction_set(), simd => smooth(simd, column, r_eff)))
+            .collect::<Vec<_>>()
     })?;
     Ok(smoothed.into_iter().flatten().collect())
 }
@@ -222,7 +224,7 @@ mod tests {
             let count = 1 + (share * (values.len() - 1) as f64) as usize;
             let mut order: Vec<usize> = (0..values.len()).collect();
             order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
-            let found = dispatch!(level(), simd => largest(simd, &values, count));
+            let found = dispatch!(instruction_set(), simd => largest(simd, &values, count));
             prop_assert_eq!(&found[..], &order[values.len() - count..]);
         }
     }
@@ -230,7 +232,7 @@ mod tests {
     #[test]
     fn exact_pareto_quantiles_give_their_shape() {
         let mut ratios: Vec<f64> = (0..100_000).map(|i| -0.6 * ((f64::from(i) + 0.5) / 1e5).ln()).collect();
-        let smoothed = dispatch!(level(), simd => smooth(simd, &mut ratios, 1.0)).unwrap();
+        let smoothed = dispatch!(instruction_set(), simd => smooth(simd, &mut ratios, 1.0)).unwrap();
         assert!((smoothed.pareto_k - 0.6).abs() < 0.005);
     }
 }

@@ -116,7 +116,7 @@ mod tests {
         let values = [f64::INFINITY, 1.0, f64::NEG_INFINITY];
         let moments = Moments { mean: f64::NAN, sd: f64::INFINITY };
         let mut out = [0.0; 3];
-        dispatch!(level(), simd => quantiles(simd, &values, moments, &[0.25, 0.5, 0.75], &mut out));
+        dispatch!(instruction_set(), simd => quantiles(simd, &values, moments, &[0.25, 0.5, 0.75], &mut out));
         assert_eq!(out, [f64::NEG_INFINITY, 1.0, f64::INFINITY]);
     }
 
@@ -136,7 +136,7 @@ mod tests {
             let low = sorted[position as usize];
             let high = sorted[position.ceil() as usize];
             let moments = Moments { mean: 3.0, sd };
-            for (_, level) in available_levels() {
+            for (_, level) in available_instruction_sets() {
                 let mut out = [0.0];
                 dispatch!(level, simd => quantiles(simd, &values, moments, &[probability], &mut out));
                 prop_assert_eq!(out[0], low + (high - low) * position.fract());

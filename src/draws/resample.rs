@@ -105,7 +105,7 @@ pub fn resample(
     stream: &mut Stream,
     picks: &mut [i64],
 ) -> Result<(), ResampleError> {
-    let sums = dispatch!(level(), simd => cumulative_weights(simd, log_weights))?;
+    let sums = dispatch!(instruction_set(), simd => cumulative_weights(simd, log_weights))?;
     match scheme {
         Scheme::Systematic => systematic(&sums, stream, picks),
         Scheme::Multinomial => multinomial(&sums, stream, picks),

@@ -25,7 +25,7 @@ pub fn summarize(draws: &[f64], n_draws: usize, probabilities: &[f64], out: &mut
     let tasks = draws.chunks(n_draws).zip(out.chunks_mut(2 + probabilities.len()));
     let nanoseconds = draws.len();
     parallel::for_each(tasks, nanoseconds, |(draws, out)| {
-        dispatch!(level(), simd => describe(simd, draws, probabilities, out));
+        dispatch!(instruction_set(), simd => describe(simd, draws, probabilities, out));
     })
 }
 
@@ -37,11 +37,11 @@ pub fn variance_of_means(draws: &[f64], sources: &[u32], out: &mut [f64]) -> Res
     let n_sources = sources.iter().max().map_or(0, |&last| last as usize + 1);
     let nanoseconds = 2 * draws.len();
     parallel::for_each(draws.chunks(sources.len()).zip(out), nanoseconds, |(draws, out)| {
-        let mean = dispatch!(level(), simd => sum_of(simd, draws)) / count;
+        let mean = dispatch!(instruction_set(), simd => sum_of(simd, draws)) / count;
         let mut totals = vec![0.0; n_sources];
         for (draw, &source) in draws.iter().zip(sources) {
             totals[source as usize] += draw - mean;
         }
-        *out = dispatch!(level(), simd => dot(simd, &totals, &totals)) / (count * (count - 1.0));
+        *out = dispatch!(instruction_set(), simd => dot(simd, &totals, &totals)) / (count * (count - 1.0));
     })
 }

@@ -70,7 +70,7 @@ pub fn tail_shapes(draws: &[f64], n_draws: usize, light_kurtosis: &[f64], out: &
     let tasks = draws.chunks(n_draws).zip(light_kurtosis).zip(out);
     let nanoseconds = draws.len();
     parallel::for_each(tasks, nanoseconds, |((draws, &light), out)| {
-        let is_light = dispatch!(level(), simd => kurtosis(simd, draws)) <= light;
+        let is_light = dispatch!(instruction_set(), simd => kurtosis(simd, draws)) <= light;
         *out = if is_light { 0.0 } else { shape(draws) };
     })
 }

@@ -151,5 +151,5 @@ fn search<'a, S: Simd>(
 
 /// The approximation at the scales' `coordinates`, if Newton's method finds a mode from `start`.
 pub fn approximate<'a>(model: &Model, pattern: &'a Pattern, coordinates: &[f64], start: &[f64]) -> Option<Laplace<'a>> {
-    dispatch!(level(), simd => search(simd, model, pattern, coordinates, start))
+    dispatch!(instruction_set(), simd => search(simd, model, pattern, coordinates, start))
 }

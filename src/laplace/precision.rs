@@ -228,7 +228,7 @@ impl Precision<'_> {
     }
 
     fn conjugate_gradients(&self, right: &[f64]) -> Vec<f64> {
-        let inner = |a: &[f64], b: &[f64]| dispatch!(level(), simd => dot(simd, a, b));
+        let inner = |a: &[f64], b: &[f64]| dispatch!(instruction_set(), simd => dot(simd, a, b));
         let mut solution = vec![0.0; right.len()];
         let mut residual = right.to_vec();
         let mut direction = self.solve_factorised(right);

@@ -78,7 +78,7 @@ impl Model {
         Self {
             family,
             priors,
-            constant: dispatch!(level(), simd => constant(simd, family, data.rows)),
+            constant: dispatch!(instruction_set(), simd => constant(simd, family, data.rows)),
             predictors,
             n_coefficients,
             tiles: (0..n_rows).step_by(TILE_LEN).map(|first| first..n_rows.min(first + TILE_LEN)).collect(),

@@ -11,7 +11,7 @@ use crate::numeric::lanes::*;
 ///
 /// The diagonal holds the reciprocals of L's diagonal, so that solving needs no division.
 #[inline(always)]
-pub fn factor<S: Simd, H: Copy + SimdInto<Lanes<S>, S>>(
+pub fn precision_root<S: Simd, H: Copy + SimdInto<Lanes<S>, S>>(
     simd: S,
     width: usize,
     root: &[Lanes<S>],
@@ -44,7 +44,7 @@ pub fn factor<S: Simd, H: Copy + SimdInto<Lanes<S>, S>>(
     }
 }
 
-/// Replaces x by L^-1 x, for a result of [`factor`].
+/// Replaces x by L^-1 x, for a result of [`precision_root`].
 #[inline(always)]
 pub fn solve<S: Simd>(lower: &[Lanes<S>], x: &mut [Lanes<S>]) {
     let width = x.len();
@@ -56,7 +56,7 @@ pub fn solve<S: Simd>(lower: &[Lanes<S>], x: &mut [Lanes<S>]) {
     }
 }
 
-/// Replaces x by L^-T x, for a result of [`factor`].
+/// Replaces x by L^-T x, for a result of [`precision_root`].
 #[inline(always)]
 pub fn solve_transposed<S: Simd>(lower: &[Lanes<S>], x: &mut [Lanes<S>]) {
     let width = x.len();

@@ -18,29 +18,29 @@ impl<T: Copy + AddAssign + Mul<f64, Output = T>> Number for T {}
 
 static CHOSEN: RwLock<Option<Level>> = RwLock::new(None);
 
-/// The instruction set in use: the machine's best, unless [`set_level`] chose another.
-pub fn level() -> Level {
+/// The instruction set in use: the machine's best, unless [`set_instruction_set`] chose another.
+pub fn instruction_set() -> Level {
     CHOSEN.read().expect("no writer panics").unwrap_or_else(Level::new)
 }
 
-pub fn set_level(level: Level) {
-    *CHOSEN.write().expect("no writer panics") = Some(level);
+pub fn set_instruction_set(set: Level) {
+    *CHOSEN.write().expect("no writer panics") = Some(set);
 }
 
 /// Every instruction set that this machine can run, best first.
-pub fn available_levels() -> Vec<(&'static str, Level)> {
+pub fn available_instruction_sets() -> Vec<(&'static str, Level)> {
     let best = Level::new();
-    let mut levels = Vec::new();
+    let mut sets = Vec::new();
     #[cfg(target_arch = "x86_64")]
     {
-        levels.extend(best.as_avx512().map(|simd| ("avx512", simd.level())));
-        levels.extend(best.as_avx2().map(|simd| ("avx2", simd.level())));
-        levels.extend(best.as_sse2().map(|simd| ("sse2", simd.level())));
+        sets.extend(best.as_avx512().map(|simd| ("avx512", simd.level())));
+        sets.extend(best.as_avx2().map(|simd| ("avx2", simd.level())));
+        sets.extend(best.as_sse2().map(|simd| ("sse2", simd.level())));
     }
     #[cfg(target_arch = "aarch64")]
-    levels.extend(best.as_neon().map(|simd| ("neon", simd.level())));
-    levels.push(("scalar", Level::fallback()));
-    levels
+    sets.extend(best.as_neon().map(|simd| ("neon", simd.level())));
+    sets.push(("scalar", Level::fallback()));
+    sets
 }
 
 #[inline(always)]

@@ -178,8 +178,8 @@ mod tests {
             let expected = [x.exp(), x.exp_m1(), x.abs().ln(), x.abs().ln_1p(), -(-x).exp().ln_1p(), tail];
             // The reference for the normal tail itself loses a^2 units in the last place.
             let ulps = [4.0, 4.0, 4.0, 4.0, 6.0, 8.0 + 2.0 * a * a];
-            for (name, level) in available_levels() {
-                let found = dispatch!(level, simd => ours(simd, x));
+            for (name, set) in available_instruction_sets() {
+                let found = dispatch!(set, simd => ours(simd, x));
                 for i in 0..6 {
                     let error = (found[i] - expected[i]).abs();
                     prop_assert!(error <= ulps[i] * f64::EPSILON * expected[i].abs(), "{name}: function {i} at {x}");
@@ -190,8 +190,8 @@ mod tests {
 
     #[test]
     fn exp_saturates_at_both_ends() {
-        for (_, level) in available_levels() {
-            let at = |x: f64| dispatch!(level, simd => ours(simd, x))[0];
+        for (_, set) in available_instruction_sets() {
+            let at = |x: f64| dispatch!(set, simd => ours(simd, x))[0];
             assert_eq!([at(f64::NEG_INFINITY), at(-800.0), at(0.0), at(800.0)], [0.0, 0.0, 1.0, f64::INFINITY]);
         }
     }

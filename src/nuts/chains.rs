@@ -173,7 +173,7 @@ impl Chains {
         let nanoseconds = 20_000 + 50 * coordinates.model.n_rows();
         let teams = parallel::map(0..N_TEAMS, nanoseconds, |index| {
             let stream = random::stream(settings.seed, index as u64);
-            let sampler = dispatch!(level(), simd => {
+            let sampler = dispatch!(instruction_set(), simd => {
                 Box::new(TeamSampler::new(simd, coordinates, settings, stream)) as Box<dyn Sampler>
             });
             Team { sampler, kept: Vec::new() }

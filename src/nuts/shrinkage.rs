@@ -95,7 +95,7 @@ impl<S: Simd> Shrinkage<S> {
 
             // C C' = I + L' H L
             let lower = &mut self.precision_roots[span.square(level)];
-            cholesky::factor(simd, width, root, &conditionals.information[span.square(level)], lower);
+            cholesky::precision_root(simd, width, root, &conditionals.information[span.square(level)], lower);
 
             // pull = C^-1 L' r
             let pull = &mut self.pulls[first..][..width];

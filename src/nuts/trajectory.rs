@@ -348,7 +348,7 @@ mod tests {
     fn long_and_short_trajectories_keep_the_target() {
         let count = N_BATCHES as f64;
         for path in [Path { step: 0.2, turn: PI }, Path { step: 0.6, turn: PI }, Path { step: 0.6, turn: 0.75 * PI }] {
-            let batches = dispatch!(level(), simd => batch_means(simd, path));
+            let batches = dispatch!(instruction_set(), simd => batch_means(simd, path));
             for quantity in 0..4 {
                 let errors = || batches.iter().map(|means| means[quantity] - 1.0);
                 let bias = errors().sum::<f64>() / count;

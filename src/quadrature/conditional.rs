@@ -93,7 +93,7 @@ impl<S: Simd, const Q: usize> PrecisionRoot<S, Q> {
     #[inline(always)]
     fn new(simd: S, root: &Matrix<S, Q>, hessian: &Matrix<S, Q>) -> Self {
         let mut lower = [[splat(simd, 0.0); Q]; Q];
-        cholesky::factor(simd, Q, root.as_flattened(), hessian.as_flattened(), lower.as_flattened_mut());
+        cholesky::precision_root(simd, Q, root.as_flattened(), hessian.as_flattened(), lower.as_flattened_mut());
         Self(lower)
     }
 

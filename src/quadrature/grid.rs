@@ -91,12 +91,12 @@ fn can_share_summaries(model: &Model, axes: &[&[f64]]) -> bool {
 /// Writes the log likelihood at every combination of the axes' values, with the last axis varying fastest.
 pub fn log_likelihood(model: &Model, axes: &[&[f64]], rule: Rule, out: &mut [f64]) -> Result<(), Interrupted> {
     if !can_share_summaries(model, axes) {
-        return marginal::log_likelihood(model, Points::Grid(axes), rule, out);
+        return marginal::log_likelihood(model, Points::Grid(axes), Some(rule), out);
     }
     let mut without_intercept = axes.to_vec();
     without_intercept[0] = &[0.0];
     let nanoseconds = out.len() * model.n_rows() / 2;
     parallel::for_each(tasks(model.n_rows(), axes[0], out), nanoseconds, |task| {
-        dispatch!(level(), simd => run(simd, model, &without_intercept, task));
+        dispatch!(instruction_set(), simd => run(simd, model, &without_intercept, task));
     })
 }

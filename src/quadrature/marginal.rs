@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::family::Loaded;
 use crate::model::Model;
 use crate::model::points::{Draws, Points};
+use crate::model::term::Term;
 use crate::numeric::lanes::*;
 use crate::numeric::parallel::{self, Interrupted};
 use crate::quadrature::conditional::{Conditional, Rule, with_width};
@@ -50,6 +51,7 @@ fn sum_tiles<S: Simd>(simd: S, model: &Model, tiles: Range<usize>, draws: &Draws
 /// How to integrate a level's effects out.
 #[derive(Clone, Copy)]
 struct Methods<'a> {
+    term: &'a Term,
     rule: Rule<'a>,
     steps: Option<&'a Steps>,
 }
@@ -88,10 +90,10 @@ fn sum_groups<S: Simd, const Q: usize>(
     }
 }
 
-/// Ranges of tiles, or of levels, with about equally many rows.
-fn segments(model: &Model) -> Vec<Range<usize>> {
+/// Ranges of tiles, or of a term's levels, with about equally many rows.
+fn segments(model: &Model, term: Option<&Term>) -> Vec<Range<usize>> {
     let count = (model.n_rows() / SHORTEST_SEGMENT).clamp(1, USUAL_SEGMENTS).max(model.n_rows() / LONGEST_SEGMENT);
-    let boundary = |segment: usize| match model.terms.first() {
+    let boundary = |segment: usize| match term {
         None => model.tiles.len() * segment / count,
         Some(term) if segment == count => term.n_levels,
         Some(_) if segment == 0 => 0,
@@ -107,20 +109,24 @@ struct Task<'a> {
     totals: &'a mut [f64],
 }
 
-fn run<S: Simd>(simd: S, model: &Model, points: Points, methods: Methods, task: Task) {
+fn run<S: Simd>(simd: S, model: &Model, points: Points, methods: Option<Methods>, task: Task) {
     let Task { segment, first_point, totals } = task;
     let draws = Draws::new(simd, model, points, first_point..first_point + totals.len());
-    match model.terms.first() {
+    match methods {
         None => sum_tiles(simd, model, segment, &draws, totals),
-        Some(term) => with_width!(term.width(), Q => sum_groups::<S, Q>(simd, model, segment, &draws, methods, totals)),
+        Some(methods) => {
+            with_width!(methods.term.width(), Q => sum_groups::<S, Q>(simd, model, segment, &draws, methods, totals))
+        }
     }
 }
 
-/// Writes the log likelihood at each point. A model without a term ignores `rule`.
-pub fn log_likelihood(model: &Model, points: Points, rule: Rule, out: &mut [f64]) -> Result<(), Interrupted> {
+/// Writes the log likelihood at each point. Without a rule, the effects are zero. A model without a term needs none.
+pub fn log_likelihood(model: &Model, points: Points, rule: Option<Rule>, out: &mut [f64]) -> Result<(), Interrupted> {
     let n_points = out.len();
-    let segments = segments(model);
-    let n_passes = if model.terms.is_empty() { 1 } else { rule.n_passes() };
+    let steps = rule.and_then(|_| Steps::of(model));
+    let methods = model.terms.first().zip(rule).map(|(term, rule)| Methods { term, rule, steps: steps.as_ref() });
+    let segments = segments(model, methods.map(|methods| methods.term));
+    let n_passes = methods.map_or(1, |methods| methods.rule.n_passes());
     let evaluations_a_point = (model.n_rows() * n_passes).max(1);
     let vectors_a_task = EVALUATIONS_A_TASK * segments.len() / evaluations_a_point;
     let task_len = LANES * vectors_a_task.clamp(FEWEST_VECTORS_A_TASK, MOST_VECTORS_A_TASK);
@@ -135,12 +141,10 @@ pub fn log_likelihood(model: &Model, points: Points, rule: Rule, out: &mut [f64]
         }
     }
 
-    let steps = Steps::of(model);
-    let methods = Methods { rule, steps: steps.as_ref() };
     let nanoseconds = evaluations_a_point * n_points / 2;
     parallel::for_each(tasks.into_iter(), nanoseconds, |task| {
         task.totals.fill(model.constant / segments.len() as f64);
-        dispatch!(level(), simd => run(simd, model, points, methods, task));
+        dispatch!(instruction_set(), simd => run(simd, model, points, methods, task));
     })?;
     for totals in later_totals.chunks(n_points.max(1)) {
         add_scaled(out, 1.0, totals);

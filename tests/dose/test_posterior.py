@@ -41,6 +41,8 @@ class BruteForce:
         # Half the draws have a ceiling, and their weights bring that down to the prior's 0.01.
         has_ceiling = may_level_off & (np.arange(size) % 2 == 0)
         ceiling = np.where(has_ceiling, rng.random(size), 1)
+        if dosed.dose.is_unique and not replicate:
+            row_sd[has_ceiling] = 0
         weights = np.where(has_ceiling, 0.01, 0.99)
         for row in data[data.dose == 0].itertuples():
             weights *= stats.binom.pmf(row.dead, row.total, natural)
@@ -128,14 +130,14 @@ def test_both_routes_weigh_a_ceiling_as_brute_force_does(table, monkeypatch, dea
 
 def test_draws_that_fail_the_engines_checks_are_not_used(table, monkeypatch):
     def spoilt(*given):
-        posterior = sample(*given)
+        found = sample(*given)
+        posterior = found.posterior
         diagnostics = replace(posterior.diagnostics, problems=("Pareto k is 2",))
-        return replace(
-            posterior, parameters=posterior.parameters[:, :1].repeat(4000, axis=1) + 1, diagnostics=diagnostics
-        )
+        parameters = posterior.parameters[:, :1].repeat(4000, axis=1) + 1
+        return found._replace(posterior=replace(posterior, parameters=parameters, diagnostics=diagnostics))
 
-    sample = quick.adaptive_importance
-    monkeypatch.setattr(quick, "adaptive_importance", spoilt)
+    sample = quick.adapted
+    monkeypatch.setattr(quick, "adapted", spoilt)
     row = rw.dose_response(table(a=[6, 20, 50, 80, 94]), trials="total", seed=1).ld().iloc[0]
     assert row.lower < 3.8 < row.estimate < 4.2 < row.upper
 

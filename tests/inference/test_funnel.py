@@ -19,11 +19,11 @@ def measured(spreads):
     return Funnel.measure(lambda at: AXES.T @ np.diag([variance_along_first(at), 0.7]) @ AXES, CENTRE, spreads)
 
 
-@pytest.fixture(params=_core.simd_levels())
+@pytest.fixture(params=_core.instruction_sets())
 def every_instruction_set(request):
-    _core.set_simd_level(request.param)
+    _core.set_instruction_set(request.param)
     yield
-    _core.set_simd_level(_core.simd_levels()[0])
+    _core.set_instruction_set(_core.instruction_sets()[0])
 
 
 @pytest.mark.usefixtures("every_instruction_set")

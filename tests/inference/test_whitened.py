@@ -31,11 +31,11 @@ def jacobian(function, position):
     return (function(position + steps) - function(position - steps)) / 2e-5
 
 
-@pytest.fixture(params=_core.simd_levels())
+@pytest.fixture(params=_core.instruction_sets())
 def every_level(request):
-    _core.set_simd_level(request.param)
+    _core.set_instruction_set(request.param)
     yield
-    _core.set_simd_level(_core.simd_levels()[0])
+    _core.set_instruction_set(_core.instruction_sets()[0])
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.kernel)

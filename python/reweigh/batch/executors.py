@@ -42,6 +42,9 @@ _LARGEST_BATCH = 200
 _SECONDS_BETWEEN_PARENT_CHECKS = 0.5
 # There is a worker for each core already, so threads within one would only compete.
 _SINGLE_THREADED_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+# A worker frees the same few megabytes after each job. Where glibc allocates, it would hand them back to the system
+# each time, and fetch them again page by page. This reaches only our own workers.
+_KEEPING_MEMORY_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": str(2**24), "MALLOC_MMAP_THRESHOLD_": str(2**23)}
 
 # What users are told, after "failed: ", of a job for which `run_each` has no result.
 LOST = "its worker process died twice, perhaps for lack of memory. Fit it by itself, or with fewer workers"
@@ -88,9 +91,8 @@ def _local_workers(count: int) -> Iterator[Executor]:
     # Unlike the standard library's workers, loky's do not import the user's script again, so it needs no main guard.
     from loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(
-        count, initializer=_start_worker, initargs=(os.getpid(),), env=_SINGLE_THREADED_ENVIRONMENT
-    )
+    environment = _SINGLE_THREADED_ENVIRONMENT | _KEEPING_MEMORY_ENVIRONMENT
+    pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=(os.getpid(),), env=environment)
     try:
         yield pool
     except BaseException:

@@ -49,7 +49,7 @@ class Assays:
         rows: Ints | slice = slice(start, stop)
         if shared_stop > shared_start:
             rows = np.concatenate([np.arange(shared_start, shared_stop), np.arange(start, stop)])
-        return self.rows.take(rows, Outlook(*(field[index].item() for field in self.outlooks)))
+        return self.rows.take(rows, Outlook(*(field.item(index) for field in self.outlooks)))
 
     @property
     def counts(self) -> Counts:

@@ -54,6 +54,15 @@ class Counts:
     def n_doses(self) -> Floats:
         return self.sums(self.is_new_dose)
 
+    def scatter_within_doses(self) -> tuple[Floats, Floats]:
+        """Pearson's statistic of the rows about their doses' own shares, and its degrees of freedom."""
+        pooled = self.pooled()
+        share = (pooled.affected / pooled.trials)[self.is_new_dose.cumsum() - 1]
+        is_partial = (share > 0) & (share < 1)
+        variance = np.where(is_partial, self.trials * share * (1 - share), math.inf)
+        statistic = self.sums(np.square(self.affected - share * self.trials) / variance)
+        return statistic, self.sums(is_partial & ~self.is_new_dose)
+
     def pooled(self) -> "Counts":
         """With one row for each dose."""
         starts = np.flatnonzero(self.is_new_dose)

@@ -48,8 +48,8 @@ class Curve:
         steps = (values.max(axis=1, keepdims=True) - floors) / _LAST_STEPS + 1e-300
         fields = ((values - floors) / steps + 0.5).astype(np.uint32) << _SHIFTS
         count = len(draws.row_sd)
-        n_scattered = np.count_nonzero(draws.row_sd)
-        n_capped = np.count_nonzero(draws.ceiling < 1)
+        n_scattered = np.count_nonzero(draws.row_sd > 0)
+        n_capped = np.count_nonzero(draws.ceiling < 1) if draws.has_ceiling else 0
         numbers = {
             "centre": assay.centre,
             "spread": spread,
@@ -79,7 +79,8 @@ def fit_curve(settings: Settings, job: tuple[Assay, int]) -> Curve | str:
             draws = sampling.sample(assay, settings, seed)
         except ArithmeticError as error:
             return f"its posterior could not be sampled reliably ({error}). Check its counts, or add doses"
-    return Curve.of(assay, assay.spread, draws, representatives(draws, settings.n_draws))
+        kept = representatives(draws, settings)
+    return Curve.of(assay, assay.spread, draws, kept)
 
 
 class Curves:
@@ -151,8 +152,7 @@ class Curves:
         link = LINKS[self.link]
         needed = np.full((len(self.records[assays]), self.shape[1]), link.at_percent(percent))
         for position, ceiling in self._capped(assays).items():
-            with np.errstate(divide="ignore"):
-                needed[position] = link.predictor(np.maximum(1 - percent / 100 / ceiling.astype(np.float64), 0))
+            needed[position] = link.below_ceiling(percent, ceiling.astype(np.float64))
         return needed
 
     def beats_controls(self, assays: Ints | slice) -> Mask:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reweigh.arrays import Floats, Mask
+from reweigh.caching import cached_property
 
 # The probability that a sign of the slope must reach to count as an effect.
 SURE = 0.975
@@ -54,7 +55,12 @@ class Draws:
     log_evidence: float | None = None
     """The log marginal likelihood, where the route gave one."""
 
-    @property
+    @cached_property
+    def has_ceiling(self) -> bool:
+        """Whether any draw has one."""
+        return bool(self.ceiling.min() < 1)
+
+    @cached_property
     def rising(self) -> float:
         """The probability that the slope is positive."""
         return int(np.count_nonzero(self.steepness > 0)) / len(self.steepness)

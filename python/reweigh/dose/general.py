@@ -106,10 +106,8 @@ def sample(models: CurveModels, settings: Settings, seed: int, *, with_evidence:
         log_weights = [_log_odds_by_jumps(choices, posteriors, models.prior, seed), 0.0]
 
     by_model = [_curves(models, model, posterior) for model, posterior in zip(choices, posteriors, strict=True)]
-    return [
-        replace(
-            averaged(list(parts), log_weights, settings.n_sampled, seeds.generator(seed, "models")),
-            log_evidence=log_evidence,
-        )
-        for parts in zip(*by_model, strict=True)
-    ]
+    curves = []
+    for parts in zip(*by_model, strict=True):
+        draws = averaged(list(parts), log_weights, settings.n_sampled, seeds.generator(seed, "models"))
+        curves.append(replace(draws, log_evidence=log_evidence))
+    return curves

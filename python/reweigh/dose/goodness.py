@@ -21,15 +21,11 @@ class Goodness(NamedTuple):
     """The p-value of the doses' totals, against binomial chance and against the scatter between rows at one dose."""
 
 
-def _lack_of_fit(counts: Counts, pooled: Counts, between: Floats, df_between: Ints) -> Floats:
+def _lack_of_fit(counts: Counts, between: Floats, df_between: Ints) -> Floats:
     """Scatter between a dose's rows also moves its total, so only a misfit beyond that scatter counts."""
     from scipy.special import chdtrc, fdtrc
 
-    share = (pooled.affected / pooled.trials)[counts.is_new_dose.cumsum() - 1]
-    is_partial = (share > 0) & (share < 1)
-    terms = np.square(counts.affected - share * counts.trials) / (counts.trials * share * (1 - share))
-    within = counts.sums(np.where(is_partial, terms, 0))
-    df_within = counts.sums(is_partial & ~counts.is_new_dose)
+    within, df_within = counts.scatter_within_doses()
     against_rows = fdtrc(df_between, df_within, (between / df_between) / (within / df_within))
     # Without replicates the second p-value is NaN, which fmax passes over.
     p_value: Floats = np.fmax(chdtrc(df_between, between), np.where(df_within > 0, against_rows, math.nan))
@@ -39,14 +35,13 @@ def _lack_of_fit(counts: Counts, pooled: Counts, between: Floats, df_between: In
 def goodness_of_fit(counts: Counts, link: str, has_ceiling: Mask) -> Goodness:
     from scipy.special import chdtrc
 
-    pooled = counts.pooled()
     n_fitted = np.minimum(counts.n_doses, 2) + has_ceiling
     df = (counts.sums(counts.trials > 0) - n_fitted).astype(np.int64)
     df_between = (counts.n_doses - n_fitted).astype(np.int64)
     with np.errstate(all="ignore"):
         best = likeliest(counts, link, has_ceiling)
         chi_square = np.where(df > 0, best.pearson(), math.nan)
-        lack_of_fit = _lack_of_fit(counts, pooled, best.beside(pooled).pearson(), df_between)
+        lack_of_fit = _lack_of_fit(counts, best.beside(counts.pooled()).pearson(), df_between)
     # For rows of one subject each, the statistic has no chi-square distribution.
     has_counts = counts.most(counts.trials) > 1
     p_value = np.where(has_counts, chdtrc(df, chi_square), math.nan)

@@ -24,8 +24,9 @@ _MARGIN = 0.05
 # Keeps a step finite along a direction that the data say nothing of, such as the slope at a single dose.
 _RIDGE = 1e-12
 _TINY = 1e-300
-# A ceiling is weighed where it raises the log likelihood by this much. With less, its weight stays near its prior's.
-_LEAST_CEILING_GAIN = 1.0
+# A ceiling is weighed where it raises the log likelihood by this much, as it does by chance in 3% of ordinary assays.
+# With less, its weight would be a few percent at most.
+_LEAST_CEILING_GAIN = 2.0
 # That comparison needs no more accuracy than this.
 _ROUGH_GAIN = 1e-2
 
@@ -216,10 +217,13 @@ def may_level_off(best: Fits) -> Mask:
     """Which assays a ceiling fits better than their `best` curves without one."""
     counts = best.counts.pooled()
     pooled = best.beside(counts)
+    # Scatter between the rows of a dose weakens the evidence in proportion.
+    within, df_within = best.counts.scatter_within_doses()
+    least_gain = _LEAST_CEILING_GAIN * np.fmax(within / df_within, 1)
     # No curve can gain more than half the deviance, unless it fits the controls better too.
-    has_room = (pooled.deviance() > 2 * _LEAST_CEILING_GAIN) | (counts.controls > 0)
+    has_room = (pooled.deviance() > 2 * least_gain) | (counts.controls > 0)
     found = np.zeros(len(counts), dtype=bool)
     if (is_tried := has_room & (counts.n_doses > 2)).any():
         capped = likeliest(counts.take(is_tried), best.link, is_tried[is_tried], _ROUGH_GAIN)
-        found[is_tried] = capped.log_likelihood() > pooled.log_likelihood()[is_tried] + _LEAST_CEILING_GAIN
+        found[is_tried] = capped.log_likelihood() > (pooled.log_likelihood() + least_gain)[is_tried]
     return found

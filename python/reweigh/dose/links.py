@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -32,9 +33,15 @@ class Link(ABC):
     def predictor(self, unaffected: Floats) -> Floats:
         """Where 1 - F has this value."""
 
+    @lru_cache  # noqa: B019 (there are only three links, and they live for ever)
     def at_percent(self, percent: float) -> float:
         """The predictor at which this percent of subjects are affected."""
         return float(self.predictor(np.array(1 - percent / 100)))
+
+    def below_ceiling(self, percent: float, ceiling: Floats) -> Floats:
+        """The same for curves that level off at `ceiling`. It is infinite for those that never get there."""
+        with np.errstate(divide="ignore"):
+            return self.predictor(np.maximum(1 - percent / 100 / ceiling, 0))
 
 
 class _Logit(Link):

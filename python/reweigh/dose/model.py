@@ -5,7 +5,9 @@ the ceiling are further predictors, on the logit scale.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +29,8 @@ ROW_SD = "sd(row)"
 BLOCK_SD = "sd(block)"
 # A single effect has no correlations, so this is never used.
 _NO_CORRELATION = LKJ(1)
+# Sets of parameters differ by the deaths among the controls, which take a few dozen values in a screen.
+_MOST_KEPT = 64
 
 
 class Names(NamedTuple):
@@ -41,17 +45,54 @@ class Names(NamedTuple):
         return cls(f"Intercept[{index}]", f"mortality[{index}]", f"ceiling[{index}]")
 
 
+def logit_guess(prior: LogitBeta, assay: Assay, rows: Mask) -> tuple[float, float]:
+    """The mode and sd of a share's logit, if these rows show that share alone."""
+    a = prior.a + float(assay.affected @ rows)
+    b = prior.b + float((assay.trials - assay.affected) @ rows)
+    return math.log(a / b), math.sqrt(1 / a + 1 / b)
+
+
+class _Logit(NamedTuple):
+    """One assay's coefficient in a further predictor."""
+
+    assay: int
+    name: str
+    guess: float
+
+
 def _block(names: list[str], priors: list[Prior], centre: list[float]) -> Coefficients:
     """Coefficients that are their own coordinates."""
     identity = np.eye(len(names))
     return Coefficients(names, identity, identity, priors, np.array(centre), aliased=[])
 
 
-def logit_guess(prior: LogitBeta, assay: Assay, rows: Mask) -> tuple[float, float]:
-    """The mode and sd of a share's logit, if these rows show that share alone."""
-    a = prior.a + float(assay.affected @ rows)
-    b = prior.b + float((assay.trials - assay.affected) @ rows)
-    return math.log(a / b), math.sqrt(1 / a + 1 / b)
+def _logit_block(logits: tuple[_Logit, ...], prior: LogitBeta) -> Coefficients:
+    return _block([each.name for each in logits], [prior] * len(logits), [each.guess for each in logits])
+
+
+@lru_cache(_MOST_KEPT)
+def _parameters(
+    prior: CurvePrior,
+    n_assays: int,
+    mortalities: tuple[_Logit, ...],
+    ceilings: tuple[_Logit, ...],
+    sd_names: tuple[str, ...],
+) -> Parameters:
+    """The assays of a screen mostly have the same parameters, which take as long to build as a tenth of a fit."""
+    intercepts = [Names.of(index).intercept for index in range(n_assays)]
+    main = _block([*intercepts, SLOPE], [*[POSITION] * n_assays, prior.slope], [0.0] * (n_assays + 1))
+    coefficients = [replace(main, parents=dict.fromkeys(intercepts, Parent(SLOPE, prior.bend)))]
+    if mortalities or ceilings:
+        # Under its prior, this power of a small mortality is evenly spread.
+        coefficients.append(replace(_logit_block(mortalities, MORTALITY), skew=MORTALITY.a))
+        coefficients.append(_logit_block(ceilings, CEILING))
+    sd_priors = {BLOCK_SD: prior.block_sd, ROW_SD: prior.row_sd}
+    start = [math.log(prior.unit / 2)]
+    covariances = [
+        Covariance(index, slice(0, 1), [name], [], [sd_priors[name]], _NO_CORRELATION, np.eye(1), start)
+        for index, name in enumerate(sd_names)
+    ]
+    return Parameters(coefficients, covariances, [], prior.unit, defaults=[])
 
 
 @dataclass(frozen=True)
@@ -76,42 +117,28 @@ class CurveModels:
     def _is_dosed(self) -> Floats:
         return self._joined("is_treated").astype(np.float64)
 
-    def _main(self) -> tuple[LinearPredictor, Coefficients]:
-        count = len(self.assays)
+    def _main(self, block: Coefficients) -> LinearPredictor:
         dose = np.concatenate([assay.dose - assay.centre for assay in self.assays]) / self.spread
-        design = np.zeros((count + 1, len(dose)))
+        design = np.zeros((len(block.names), len(dose)))
         design[self._owners, np.arange(len(dose))] = self._is_dosed
-        design[count] = np.where(self._is_dosed, dose, 0)
-        names = [*(Names.of(index).intercept for index in range(count)), SLOPE]
-        block = _block(names, [*[POSITION] * count, self.prior.slope], [0.0] * len(names))
-        parents = dict.fromkeys(names[:count], Parent(SLOPE, self.prior.bend))
-        return LinearPredictor(names, design, np.zeros(len(dose))), replace(block, parents=parents)
+        design[block.names.index(SLOPE)] = np.where(self._is_dosed, dose, 0)
+        return LinearPredictor(block.names, design, np.zeros(len(dose)))
 
-    def _logit_predictor(self, names: dict[int, str], elsewhere: float) -> LinearPredictor:
-        """One coefficient for each of some assays. The other assays' logit is `elsewhere`, which is infinite."""
-        design = (self._owners == np.array(list(names))[:, None]).astype(np.float64)
-        return LinearPredictor(list(names.values()), design, np.where(design.any(axis=0), 0, elsewhere))
+    def _logit_predictor(self, logits: tuple[_Logit, ...], elsewhere: float) -> LinearPredictor:
+        """The logit of the assays without a coefficient is `elsewhere`, which is infinite."""
+        design = (self._owners == np.array([each.assay for each in logits])[:, None]).astype(np.float64)
+        return LinearPredictor([each.name for each in logits], design, np.where(design.any(axis=0), 0, elsewhere))
 
-    def _mortality(self) -> tuple[LinearPredictor, Coefficients]:
+    def _mortalities(self) -> Iterator[_Logit]:
         """Without controls, an assay's natural mortality is 0."""
-        names = {}
-        centre = []
         for index, assay in enumerate(self.assays):
             if assay.has_controls:
-                names[index] = Names.of(index).mortality
-                centre.append(logit_guess(MORTALITY, assay, ~assay.is_treated)[0])
-        block = _block(list(names.values()), [MORTALITY] * len(names), centre)
-        # Under its prior, this power of a small mortality is evenly spread.
-        return self._logit_predictor(names, -math.inf), replace(block, skew=MORTALITY.a)
+                yield _Logit(index, Names.of(index).mortality, logit_guess(MORTALITY, assay, ~assay.is_treated)[0])
 
-    def _ceiling(self) -> tuple[LinearPredictor, Coefficients]:
-        names = {}
-        centre = []
+    def _ceilings(self) -> Iterator[_Logit]:
         for index, assay in enumerate(self.assays if self.has_ceiling else []):
             upper_half = assay.dose >= assay.doses[len(assay.doses) // 2]
-            names[index] = Names.of(index).ceiling
-            centre.append(logit_guess(CEILING, assay, upper_half)[0])
-        return self._logit_predictor(names, math.inf), _block(list(names.values()), [CEILING] * len(names), centre)
+            yield _Logit(index, Names.of(index).ceiling, logit_guess(CEILING, assay, upper_half)[0])
 
     def _term(self, name: str, codes: Ints) -> Term:
         """Effects shift the dose's action, so controls have none."""
@@ -140,24 +167,20 @@ class CurveModels:
 
     def model(self, *, with_rows: bool, with_blocks: bool = False) -> Model:
         """The model in which rows, blocks, both or neither have effects of their own."""
-        prior = self.prior
-        observations = Observations(self._joined("affected"), self._joined("trials"))
-        family: Binomial = Binomial(prior.link)
-        parts = [self._main()]
-        if self.has_ceiling or any(assay.has_controls for assay in self.assays):
-            observations = replace(observations, known=self._is_dosed)
-            family = BinomialCurve(prior.link)
-            parts += [self._mortality(), self._ceiling()]
-
-        terms = []
+        terms = {}
         if with_blocks:
-            terms.append((self._block_term(), BLOCK_SD, prior.block_sd))
+            terms[BLOCK_SD] = self._block_term()
         if with_rows:
-            terms.append((self._row_term(), ROW_SD, prior.row_sd))
-        start = [math.log(prior.unit / 2)]
-        covariances = [
-            Covariance(index, slice(0, 1), [name], [], [sd_prior], _NO_CORRELATION, np.eye(1), start)
-            for index, (_, name, sd_prior) in enumerate(terms)
-        ]
-        data = Data(family, observations, [predictor for predictor, _ in parts], [term for term, _, _ in terms])
-        return Model(data, Parameters([block for _, block in parts], covariances, [], prior.unit, defaults=[]))
+            terms[ROW_SD] = self._row_term()
+        mortalities = tuple(self._mortalities())
+        ceilings = tuple(self._ceilings())
+        parameters = _parameters(self.prior, len(self.assays), mortalities, ceilings, tuple(terms))
+
+        family = Binomial(self.prior.link)
+        observations = Observations(self._joined("affected"), self._joined("trials"))
+        predictors = [self._main(parameters.main)]
+        if mortalities or ceilings:
+            family = BinomialCurve(self.prior.link)
+            observations = replace(observations, known=self._is_dosed)
+            predictors += [self._logit_predictor(mortalities, -math.inf), self._logit_predictor(ceilings, math.inf)]
+        return Model(Data(family, observations, predictors, list(terms.values())), parameters)

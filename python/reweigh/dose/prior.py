@@ -127,7 +127,7 @@ def in_words(link: str, has_tanks: bool, has_blocks: bool, unit: str, name: str)
         "control mortality": f"Beta({MORTALITY.a:g}, {MORTALITY.b:g}); 0 without controls",
         "ceiling": (
             f"1 with probability {1 - CEILING_WEIGHT:g}; else Beta({CEILING.a:g}, {CEILING.b:g}), "
-            "which is weighed where it fits the counts better"
+            "which is weighed where it fits the counts clearly better"
         ),
     }
     if has_tanks:

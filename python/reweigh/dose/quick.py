@@ -30,7 +30,7 @@ def _nodes_needed(coordinates: Coordinates, n_draws: int, posterior: Posterior, 
     if not (posterior.diagnostics.ok and len(scattered)):
         return None
     allowed = 0.5 * math.sqrt(len(posterior.points) / len(scattered) / n_draws)
-    points = coordinates.model_points(Values.from_rows(posterior.parameters[:, scattered[:N_CHECKS]]))
+    points = coordinates.scattered_points(Values.from_rows(posterior.parameters[:, scattered[:N_CHECKS]]))
     choice = rules.Probes(coordinates.model, points).fewest_nodes(allowed, n_nodes)
     if not choice.spread <= allowed:
         raise RouteError(Problem.of(ProblemKind.QUADRATURE_ERROR, error=choice.spread))
@@ -46,7 +46,7 @@ class _Sampler:
         self._settings = settings
         self._rng = seeds.generator(seed, "quick")
         has_tanks = settings.has_tanks
-        self._start = Coordinates(models.model(with_rows=models.row_choices(has_tanks)[0]), models.prior, has_tanks)
+        self._start = Coordinates.of(models.model(with_rows=models.row_choices(has_tanks)[0]), models.prior, has_tanks)
         self._coordinates = self._start
         self._last: Adapted | None = None
         self._n_nodes = FIRST_NODES

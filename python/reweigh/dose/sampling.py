@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 from reweigh import seeds
 from reweigh.dose import general, quick
@@ -10,6 +11,9 @@ from reweigh.dose.draws import Draws, Sampled, Settings, averaged, is_undecided,
 from reweigh.dose.model import CurveModels
 from reweigh.dose.prior import CEILING_WEIGHT, CurvePrior
 from reweigh.dose.steadiness import multiple_needed
+
+# The model with a ceiling seldom has much weight, so it starts with the fewest draws that the engine can check.
+_FIRST_CEILING_DRAWS = 400
 
 
 def _of_model(models: CurveModels, settings: Settings, seed: int) -> Sampled:
@@ -37,6 +41,12 @@ def _log_weight(draws: Draws, prior_weight: float) -> float:
     return math.log(prior_weight) + draws.log_evidence
 
 
+def _with_enough(part: Sampled, size: float) -> Draws:
+    """At least `size` draws of a model."""
+    multiple = math.ceil(size / len(part.draws.position))
+    return part.more(multiple) if multiple > 1 else part.draws
+
+
 def sample(assay: Assay, settings: Settings, seed: int) -> Draws:
     """A multiple of `settings.n_sampled` draws. Raises ArithmeticError if no route passes its checks."""
     prior = CurvePrior.of([assay], settings)
@@ -44,21 +54,21 @@ def sample(assay: Assay, settings: Settings, seed: int) -> Draws:
     log_weights = [0.0]
     if assay.outlook.may_level_off:
         with_ceiling = CurveModels([assay], assay.spread, prior, has_ceiling=True)
-        parts.append(_of_model(with_ceiling, settings, seeds.key(seed, "ceiling")))
+        few = replace(settings, n_draws=min(settings.n_draws, _FIRST_CEILING_DRAWS))
+        parts.append(_of_model(with_ceiling, few, seeds.key(seed, "ceiling")))
         log_weights = [_log_weight(parts[0].draws, 1 - CEILING_WEIGHT), _log_weight(parts[1].draws, CEILING_WEIGHT)]
 
-    def joined(by_model: list[Draws], multiple: int) -> Draws:
-        if len(by_model) == 1:
-            return by_model[0]
-        return averaged(by_model, log_weights, multiple * settings.n_sampled, seeds.generator(seed, "models"))
+    def averaged_draws(multiple: int) -> Draws:
+        """Each model is sampled only as far as its share needs."""
+        size = multiple * settings.n_sampled
+        if len(parts) == 1:
+            return _with_enough(parts[0], size)
+        by_model = [_with_enough(part, share * size) for part, share in zip(parts, shares_of(log_weights), strict=True)]
+        return averaged(by_model, log_weights, size, seeds.generator(seed, "models"))
 
-    draws = joined([part.draws for part in parts], 1)
-    multiple = multiple_needed(draws, settings)
-    # If more draws fail their checks, the first ones still stand. They passed theirs, and are only less precise.
-    if multiple > 1:
+    draws = averaged_draws(1)
+    if (multiple := multiple_needed(draws, settings)) > 1:
+        # If more draws fail their checks, the first ones still stand. They passed theirs, and are only less precise.
         with suppress(ArithmeticError):
-            # Each model needs only as many draws as its share of the new ones.
-            own_multiples = [math.ceil(share * multiple) for share in shares_of(log_weights)]
-            pairs = zip(parts, own_multiples, strict=True)
-            draws = joined([part.more(own) if own > 1 else part.draws for part, own in pairs], multiple)
+            draws = averaged_draws(multiple)
     return draws

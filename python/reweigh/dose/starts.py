@@ -4,7 +4,6 @@ The numbers in a guess only set how soon the proposal passes its checks. No answ
 """
 
 import math
-from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -24,6 +23,8 @@ FIRST_NODES = 4
 _SLIGHT_SD = 0.01
 # The scatters at which the density is tried: both signs, from next to none to an sd of 16 times the prior's scale.
 _TRIAL_SCATTERS = np.outer([-1, 1], np.geomspace(0.01, 3.5, 16)).ravel()
+# More would gather the model without row effects into a spike at a scatter of 0.
+_MOST_SQUEEZE = 5
 # A trial can find a scatter's sd too small, so it is at least this share of its mean.
 _LEAST_SCATTER_SD = 0.05
 # A proposal that is a little too wide costs less than one that is too narrow.
@@ -76,12 +77,14 @@ def _curve_at_mode(coordinates: Coordinates, assay: Assay) -> Start:
     n_partial = np.count_nonzero(assay.is_treated & (assay.affected > 0) & (assay.affected < assay.trials))
     intercept_variance = covariance[0, 0] - covariance[0, 1] ** 2 / covariance[1, 1]
     information = 1 / intercept_variance / (n_partial + 1)
-    origin = math.asinh(position / POSITION.scale), float(steepness)
-    return Start(replace(coordinates, origin=origin, information=information), curve)
+    place = math.asinh(position / POSITION.scale)
+    return Start(
+        coordinates.changed(place_origin=place, steepness_origin=float(steepness), information=information), curve
+    )
 
 
-def _scatter_at(coordinates: Coordinates, curve: Gaussian) -> _Spread:
-    """The scatter's mean and sd, with the curve held at its mode."""
+def _scatter_at(coordinates: Coordinates, curve: Gaussian) -> tuple[Coordinates, _Spread]:
+    """The scatter's mean and sd with the curve held at its mode, and coordinates whose squeeze suits it."""
     points = np.empty((len(_TRIAL_SCATTERS), len(curve.mean) + 1))
     points[:, :-1] = curve.mean
     points[:, -1] = _TRIAL_SCATTERS
@@ -89,8 +92,13 @@ def _scatter_at(coordinates: Coordinates, curve: Gaussian) -> _Spread:
     # The trials' spacing is in proportion to their size.
     weights = np.exp(log_density - log_density.max()) * np.abs(_TRIAL_SCATTERS)
     weights /= weights.sum()
-    mean = float(weights @ _TRIAL_SCATTERS)
-    return _Spread(mean, max(math.sqrt(weights @ np.square(_TRIAL_SCATTERS - mean)), _LEAST_SCATTER_SD * abs(mean)))
+    # A proposal that suits the positive scatters would seldom reach the far negative ones, whose weights would be huge.
+    is_negative = _TRIAL_SCATTERS < 0
+    squeeze = max(0.5 / max(float(weights @ is_negative), 0.5 / _MOST_SQUEEZE), 1)
+    scatters = np.where(is_negative, _TRIAL_SCATTERS / squeeze, _TRIAL_SCATTERS)
+    mean = float(weights @ scatters)
+    sd = max(math.sqrt(weights @ np.square(scatters - mean)), _LEAST_SCATTER_SD * abs(mean))
+    return coordinates.changed(squeeze=squeeze), _Spread(mean, sd)
 
 
 def _from_mode(coordinates: Coordinates, assay: Assay) -> Start:
@@ -99,10 +107,11 @@ def _from_mode(coordinates: Coordinates, assay: Assay) -> Start:
     size = len(curve.mean)
     mean = np.zeros(len(coordinates.model.names))
     root = np.zeros((len(mean), len(mean)))
-    mean[:size] = curve.mean + curve.root @ curve.root[1] * (_LEAN * math.tanh(coordinates.origin[1]))
+    mean[:size] = curve.mean + curve.root @ curve.root[1] * (_LEAN * math.tanh(coordinates.spec.steepness_origin))
     root[:size, :size] = _CURVE_MARGIN * curve.root
     if coordinates.has_scatter:
-        mean[size], root[size, size] = _scatter_at(coordinates, curve)
+        coordinates, scatter = _scatter_at(coordinates, curve)
+        mean[size], root[size, size] = scatter
     return Start(coordinates, Gaussian(mean, root))
 
 
@@ -127,7 +136,7 @@ def _from_prior(coordinates: Coordinates, assay: Assay) -> Start:
     """For data that only rule some curves out. The posterior is then a piece of the prior, and its mode misleads."""
     side = assay.uniform_side
     place = _Spread(1.15 * side, 0.5) if side else _Spread(0, 0.9)
-    scatter = _Spread(0.7, 0.55) if coordinates.has_tanks else _Spread(0, 1)
+    scatter = _Spread(0.7, 0.55) if coordinates.spec.has_tanks else _Spread(0, 1)
     return _independent(coordinates, assay, [place, _Spread(0, 1.9)], ~assay.is_treated | (side < 0), scatter)
 
 

@@ -1,30 +1,41 @@
 """Choosing the few draws of a curve that are kept, so that they give nearly the quantiles of all."""
 
-import math
-
 import numpy as np
 
-from reweigh.arrays import Ints
-from reweigh.dose.draws import Draws
-
-# A strip holds about this many draws. Fewer would resolve the steepness better, and more the position.
-_STRIP = 40
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+from reweigh.arrays import Floats, Ints
+from reweigh.dose.draws import Draws, Settings
+from reweigh.dose.steadiness import PERCENTS, TAIL, ld_values
 
 
-def representatives(draws: Draws, count: int) -> Ints:
-    """The positions of `count` draws, which divides their number.
+def _by_tails(draws: Draws, values: Floats) -> Ints:
+    """An order that groups the draws by the tails that they lie in, and within a group by how far beyond the end.
 
-    The draws are cut into strips by their steepness, and each strip is thinned evenly in order of position. The strips
-    start at offsets that step by the golden ratio, so their rounding errors cancel. Any LD value's tail then holds its
-    due number of draws to within one or two, where a random choice would miss 25 by 5.
+    `values` is percents x draws. An even pick from this order gives each tail its due number to within about one, where
+    a random pick would miss 25 by 5.
     """
-    size = len(draws.position)
-    step = size // count
-    # The draws with a ceiling come after the rest, so that they too get their due number.
-    order = (draws.steepness + np.ptp(draws.steepness) * 2 * (draws.ceiling < 1)).argsort()
-    strips = np.arange(size) // (step * max(_STRIP // step, 1))
-    order = order[(draws.position[order] + np.ptp(draws.position) * 2 * strips).argsort()]
-    offsets = strips[::step] * _GOLDEN_RATIO % 1 * step
+    is_rising = draws.steepness > 0
+    rising = np.sort(values[:, is_rising], axis=1)
+    n_beyond = int(TAIL * rising.shape[1])
+    lower = rising[:, [n_beyond]]
+    upper = rising[:, [-1 - n_beyond]]
+    sides = (values >= upper).astype(np.int64) - (values <= lower)
+    beyond = np.where(sides > 0, values - upper, lower - values) / (upper - lower)
+    nearest = np.where(sides != 0, beyond, np.inf).min(axis=0)
+    within_group = np.where(sides.any(axis=0), nearest, values[PERCENTS.index(50)])
+    groups = np.ravel_multi_index((is_rising, *sides + 1, draws.ceiling < 1), (2, *[3] * len(sides), 2))
+    # One sort on one key is several times as fast as one on several. The arctangent keeps each group's keys apart.
+    order: Ints = (4 * groups + np.arctan(np.nan_to_num(within_group))).argsort()
+    return order
+
+
+def representatives(draws: Draws, settings: Settings) -> Ints:
+    """The positions of `settings.n_draws` draws, which divides their number."""
+    step = len(draws.position) // settings.n_draws
+    is_ordinary = len(draws.position) == settings.n_sampled and not draws.has_ceiling
+    if is_ordinary or not draws.rising:
+        # The draws' own error is then as large as that of any pick, so one sort is enough.
+        order = ld_values(draws, settings.link, [50])[0].argsort()
+    else:
+        order = _by_tails(draws, ld_values(draws, settings.link, PERCENTS))
     # Sorted, to restore the draws' own random order.
-    return np.sort(order[np.arange(0, size, step) + offsets.astype(np.int64)])
+    return np.sort(order[step // 2 :: step])

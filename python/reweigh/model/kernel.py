@@ -84,7 +84,7 @@ def _prior_spec(parameters: Parameters) -> PriorSpec:
             coefficients.append(CoefficientSpec(prior.kernel(), parent_spec))
     combinations = block_diagonal([block.combinations for block in parameters.coefficients])
     auxiliary = [AuxiliarySpec(block.prior.kernel(), block.kind.sd_power) for block in parameters.auxiliaries]
-    return PriorSpec(np.ascontiguousarray(combinations), coefficients, auxiliary, parameters.log_normaliser())
+    return PriorSpec(np.ascontiguousarray(combinations), coefficients, auxiliary, parameters.log_normaliser)
 
 
 def kernel_of(data: Data, parameters: Parameters) -> _core.Model:

@@ -122,6 +122,7 @@ class Parameters:
     def skews(self) -> Floats:
         return np.array([each.skew for each in self.all])
 
+    @cached_property
     def log_normaliser(self) -> float:
         """What turns the priors' shapes into a density. The core adds the part that belongs to correlations."""
         total = sum(each.prior.log_normaliser() for each in self.all)

@@ -54,3 +54,16 @@ class PriorSpec(NamedTuple):
     coefficients: list[CoefficientSpec]
     auxiliary: list[AuxiliarySpec]
     log_normaliser: float
+
+
+class CurveSpec(NamedTuple):
+    """The coordinates of a dose-response curve. `src/quadrature/curve.rs` explains each field."""
+
+    position_scale: float
+    bend: float
+    sd_scale: float
+    has_tanks: bool
+    place_origin: float = 0.0
+    steepness_origin: float = 0.0
+    information: float = 0.0
+    squeeze: float = 1.0

@@ -42,6 +42,9 @@ _MOST_DIMENSIONS_TO_REFIT_SOON = 100
 # From this many dimensions, NUTS is faster than a long search for a proposal, so only two are tried if it can follow.
 _MANY_DIMENSIONS = 20
 
+# A resumed search tries this many proposals.
+_N_RESUMED = 3
+
 # Numbers of points, as multiples of the ESS that is needed. A small first batch shows whether the first proposal is
 # worth more. A refitted proposal starts with enough to pass at once if it is good, and each later one with 1 more.
 _TRIAL_BATCH = 0.4
@@ -158,8 +161,6 @@ class Adapted(NamedTuple):
 
     posterior: Posterior
     proposal: _Proposal
-    attempt: int
-    """The number of proposals before this one."""
     efficiency: float
 
 
@@ -167,7 +168,7 @@ def _search(
     target: Target,
     laplace: Gaussian,
     proposal: _Proposal,
-    first_attempt: int,
+    standards: tuple[_Standard, ...],
     n_points: float,
     n_draws: int,
     rng: np.random.Generator,
@@ -176,8 +177,7 @@ def _search(
     """Weighs `n_points` of a proposal, and refits it until its draws pass the checks or the standards run out."""
     dimension = len(laplace.mean)
     goal = working_goal(n_draws)
-    standards = _standards(dimension, target.has_fallback)
-    for attempt, standard in enumerate(standards[first_attempt:], first_attempt):
+    for attempt, standard in enumerate(standards):
         weighted = proposal.weigh(target, n_points, rng)
         most_points = _MOST_EXCESS * goal / standard.least_efficiency
         # Add points for as long as this proposal meets its standard.
@@ -189,7 +189,7 @@ def _search(
                 posterior = resampled(weighted, target, laplace, n_draws, rng)
                 if posterior.diagnostics.ok:
                     steps.append(Step.of(StepKind.PROPOSAL_PASSED, proposal=proposal.name, n_points=len(weighted)))
-                    return Adapted(posterior, proposal, attempt, weighted.efficiency)
+                    return Adapted(posterior, proposal, weighted.efficiency)
                 shortfall = ess_goal(n_draws) / posterior.diagnostics.ess
             growth = min(max(_GROWTH_MARGIN * shortfall - 1, _LEAST_GROWTH), _MOST_GROWTH)
             weighted = weighted.joined(proposal.weigh(target, len(weighted) * growth, rng))
@@ -202,7 +202,7 @@ def _search(
             break
         proposal = proposal.refitted(weighted, attempt, rng)
         n_points = goal * (_REFITTED_BATCH + attempt)
-    return Adapted(resampled(weighted, target, laplace, n_draws, rng), proposal, attempt, weighted.efficiency)
+    return Adapted(resampled(weighted, target, laplace, n_draws, rng), proposal, weighted.efficiency)
 
 
 def adapted(
@@ -218,13 +218,15 @@ def adapted(
     `first_batch` is the number of points to weigh at first, as a multiple of the ESS that is needed.
     The points that a proposal was fitted to are never reused with it, which would bias the weights.
     """
-    n_points = first_batch * working_goal(n_draws) + _POINTS_A_DIMENSION * len(laplace.mean)
-    return _search(target, laplace, _Proposal.at_mode(target, laplace), 0, n_points, n_draws, rng, steps)
+    dimension = len(laplace.mean)
+    standards = _standards(dimension, target.has_fallback)
+    n_points = first_batch * working_goal(n_draws) + _POINTS_A_DIMENSION * dimension
+    return _search(target, laplace, _Proposal.at_mode(target, laplace), standards, n_points, n_draws, rng, steps)
 
 
 def resumed(earlier: Adapted, target: Target, n_draws: int, rng: np.random.Generator, steps: list[Step]) -> Adapted:
     """New draws from a proposal that has passed: more of them, or for a target that has changed slightly."""
     n_points = _GROWTH_MARGIN * working_goal(n_draws) / earlier.efficiency
-    # A proposal that only just met the first standard is not worth fitting again now.
-    attempt = max(earlier.attempt, 1)
-    return _search(target, earlier.posterior.laplace, earlier.proposal, attempt, n_points, n_draws, rng, steps)
+    # With many points, fitting again costs more than a mediocre proposal does, so only the last standards apply.
+    standards = _STANDARDS[-_N_RESUMED:]
+    return _search(target, earlier.posterior.laplace, earlier.proposal, standards, n_points, n_draws, rng, steps)
