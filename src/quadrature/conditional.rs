@@ -162,6 +162,8 @@ pub struct Conditional<S: Simd, const Q: usize> {
     climb: Lanes<S>,
     /// The last draw's log likelihood, as a quadratic about u = 0. It gives the next draw's first guess.
     previous: Quadratic<S, Q>,
+    /// The last draw's predictor, in a group of one row.
+    previous_eta: Lanes<S>,
     /// The effects at each point that [`Self::push`] added.
     pub effects: Vec<Vector<S, Q>>,
     /// Those points' log densities, which lack the likelihood until [`Self::evaluate`] adds it.
@@ -185,6 +187,7 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
             peak: zero,
             climb: zero,
             previous: Quadratic::flat(simd),
+            previous_eta: zero,
             effects: Vec::new(),
             log_densities: Vec::new(),
             likelihoods: Vec::new(),
@@ -234,6 +237,18 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
         (value - squared_length(&v) * 0.5, local)
     }
 
+    /// A lone row's likelihood depends on its predictor and its effect through their sum. So the last draw's quadratic
+    /// can be moved to this draw's predictor, which saves about one Newton step in three.
+    #[inline(always)]
+    fn follow_lone_row(&mut self, group: &Group) {
+        if Q == 1 && group.range().len() == 1 && group.design[0] != 0.0 {
+            let eta = self.loaded.eta[0];
+            let shift = (eta - self.previous_eta) * group.design[0].recip();
+            self.previous.gradient[0] -= self.previous.hessian[0][0] * shift;
+            self.previous_eta = eta;
+        }
+    }
+
     /// The mode of v if the likelihood were the same as under the last draw.
     #[inline(always)]
     fn first_guess(&self) -> Vector<S, Q> {
@@ -256,6 +271,7 @@ impl<S: Simd, const Q: usize> Conditional<S, Q> {
         self.normaliser = self.kernel.load(simd, group, &mut self.loaded, draw.prepared);
         self.root.as_flattened_mut().copy_from_slice(&draw.roots[..Q * Q]);
         self.mode = [zero; Q];
+        self.follow_lone_row(group);
         let mut step = self.first_guess();
         let mut best = splat(simd, f64::MIN);
         // The gain that the slope promises for `step`.

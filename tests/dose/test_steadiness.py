@@ -11,6 +11,7 @@ from scipy import special
 import reweigh as rw
 from reweigh.dose.draws import Draws, Settings
 from reweigh.dose.prior import CurvePrior
+from reweigh.dose.steadiness import ld_values
 from reweigh.dose.thinning import representatives
 
 SELENIUM = pd.read_csv(DATA / "dose" / "selenium.csv")
@@ -33,7 +34,7 @@ def test_the_kept_draws_give_each_tail_its_due(position_sd, steepness_sd, count,
     ceiling = np.where(rng.random(32 * count) < share_with_ceiling, 0.7, 1)
     draws = Draws(position, steepness, 0 * ceiling, ceiling, 0 * ceiling, 0 * ceiling, ess=1)
     with np.errstate(all="ignore"):
-        kept = representatives(draws, Settings("logit", False, count))
+        kept = representatives(draws, ld_values(draws, "logit"), Settings("logit", False, count))
         intercept, slope = CurvePrior("logit").line(position, steepness)
         for share in (0.1, 0.5, 0.9):
             doses = np.where(slope > 0, (special.logit(np.minimum(share / ceiling, 1)) - intercept) / slope, np.nan)

@@ -13,7 +13,6 @@ from reweigh.dose.assay import Assay
 from reweigh.dose.draws import SURE, Draws, Settings
 from reweigh.dose.links import LINKS
 from reweigh.dose.prior import CurvePrior, Line
-from reweigh.dose.thinning import representatives
 
 # A draw's position, steepness and root of mortality are each rounded to one of this many steps across its own range.
 # That adds an error of about a thousandth of an sd to the first two, far below the Monte Carlo error.
@@ -76,10 +75,9 @@ def fit_curve(settings: Settings, job: tuple[Assay, int]) -> Curve | str:
     # Far in a proposal's tails, numbers overflow. What matters of that is caught by the engine's checks.
     with np.errstate(all="ignore"):
         try:
-            draws = sampling.sample(assay, settings, seed)
+            draws, kept = sampling.sample(assay, settings, seed)
         except ArithmeticError as error:
             return f"its posterior could not be sampled reliably ({error}). Check its counts, or add doses"
-        kept = representatives(draws, settings)
     return Curve.of(assay, assay.spread, draws, kept)
 
 

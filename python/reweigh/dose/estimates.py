@@ -43,8 +43,8 @@ def effect_statuses(curves: Curves, falling: bool) -> NDArray[np.object_]:
     statuses = np.full(len(curves.records), UNCLEAR, dtype=object)
     statuses[rising >= SURE] = OK
     undecided = np.flatnonzero(is_undecided(rising))
-    for block in blocks(len(undecided), curves.shape[1]):
-        statuses[undecided[block][curves.beats_controls(undecided[block])]] = NO_SLOPE
+    for chunk in blocks(len(undecided), curves.shape[1]):
+        statuses[undecided[chunk][curves.beats_controls(undecided[chunk])]] = NO_SLOPE
     statuses[1 - rising >= SURE] = "rises with dose" if falling else "falls with dose"
     for index, cause in curves.failures.items():
         statuses[index] = f"failed: {cause}"

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from reweigh import threads
 from reweigh.arrays import Floats, blocks, require_room
 from reweigh.dose import summary
 from reweigh.dose.assays import Assays
@@ -107,9 +108,12 @@ class DoseResponse(Printable):
         require_room(len(self), 3 * len(percents), "This table", "Ask for fewer percents.")
         curves = self._curves
         numbers = np.empty((len(self), len(percents), 3))
-        for block in blocks(*curves.shape):
+
+        def fill(chunk: slice) -> None:
             for at, percent in enumerate(percents):
-                numbers[block, at] = Doses.of(curves, block, percent).interval(self._level(level), self._layout.is_log)
+                numbers[chunk, at] = Doses.of(curves, chunk, percent).interval(self._level(level), self._layout.is_log)
+
+        threads.each(fill, list(blocks(*curves.shape)))
         status = ld_statuses(curves, numbers, self._layout.falling)
         doses = self._layout.to_doses(numbers)
         is_bound = np.isnan(numbers[..., :1]) & np.isfinite(numbers)
@@ -129,8 +133,8 @@ class DoseResponse(Printable):
         """Draws x assays of one LD value, which are NaN for an assay without a clear slope."""
         percent = one_percent(percent)
         draws = np.empty(self._curves.shape)
-        for block in blocks(*draws.shape):
-            draws[block] = self._layout.to_doses(Crossings.of(self._curves, block, percent).doses)
+        for chunk in blocks(*draws.shape):
+            draws[chunk] = self._layout.to_doses(Crossings.of(self._curves, chunk, percent).doses)
         draws[effect_statuses(self._curves, self._layout.falling) != OK] = math.nan
         labels = self._assays.groups.frame(np.arange(len(self)))
         columns = labels.set_index(self.by).index if self.by else [f"{self._layout.name}{percent:g}"]
@@ -150,9 +154,9 @@ class DoseResponse(Printable):
         references = self._assays.groups.counterparts("reference", reference)
         curves = self._curves
         numbers = np.empty((len(self), 3))
-        for block in blocks(*curves.shape):
-            difference = Doses.of(curves, block, percent).minus(Doses.of(curves, references[block], percent))
-            numbers[block] = self._layout.to_doses(difference.interval(self._level(level), is_log=True))
+        for chunk in blocks(*curves.shape):
+            difference = Doses.of(curves, chunk, percent).minus(Doses.of(curves, references[chunk], percent))
+            numbers[chunk] = self._layout.to_doses(difference.interval(self._level(level), is_log=True))
         own = self._ld([percent], level).statuses[:, 0]
         theirs = own[references]
         has_estimate = (own == OK) | (own == EXTRAPOLATED)
@@ -173,10 +177,10 @@ class DoseResponse(Printable):
         scaled = self._layout.to_scale(given)
         n_draws = self._curves.shape[1]
         numbers = np.empty((len(self), len(given), 3))
-        for block in blocks(len(self), len(given) * n_draws):
+        for chunk in blocks(len(self), len(given) * n_draws):
             for run in blocks(len(given), n_draws):
-                numbers[block, run] = responses(
-                    self._curves, block, scaled[run], self._layout.falling, self._level(level)
+                numbers[chunk, run] = responses(
+                    self._curves, chunk, scaled[run], self._layout.falling, self._level(level)
                 )
         status = effect_statuses(self._curves, self._layout.falling)[:, None]
         is_outside = (scaled > -math.inf) & self._curves.is_outside(scaled)

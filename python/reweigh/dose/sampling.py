@@ -5,12 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from reweigh import seeds
+from reweigh.arrays import Ints
 from reweigh.dose import general, quick
 from reweigh.dose.assay import Assay
 from reweigh.dose.draws import Draws, Sampled, Settings, averaged, is_undecided, shares_of
 from reweigh.dose.model import CurveModels
 from reweigh.dose.prior import CEILING_WEIGHT, CurvePrior
-from reweigh.dose.steadiness import multiple_needed
+from reweigh.dose.steadiness import ld_values, multiple_needed
+from reweigh.dose.thinning import representatives
 
 # The model with a ceiling seldom has much weight, so it starts with the fewest draws that the engine can check.
 _FIRST_CEILING_DRAWS = 400
@@ -47,8 +49,11 @@ def _with_enough(part: Sampled, size: float) -> Draws:
     return part.more(multiple) if multiple > 1 else part.draws
 
 
-def sample(assay: Assay, settings: Settings, seed: int) -> Draws:
-    """A multiple of `settings.n_sampled` draws. Raises ArithmeticError if no route passes its checks."""
+def sample(assay: Assay, settings: Settings, seed: int) -> tuple[Draws, Ints]:
+    """A multiple of `settings.n_sampled` draws, and the positions of those to keep.
+
+    Raises ArithmeticError if no route passes its checks.
+    """
     prior = CurvePrior.of([assay], settings)
     parts = [_of_model(CurveModels([assay], assay.spread, prior), settings, seed)]
     log_weights = [0.0]
@@ -67,8 +72,10 @@ def sample(assay: Assay, settings: Settings, seed: int) -> Draws:
         return averaged(by_model, log_weights, size, seeds.generator(seed, "models"))
 
     draws = averaged_draws(1)
-    if (multiple := multiple_needed(draws, settings)) > 1:
+    values = ld_values(draws, settings.link)
+    if (multiple := multiple_needed(draws, values, settings)) > 1:
         # If more draws fail their checks, the first ones still stand. They passed theirs, and are only less precise.
         with suppress(ArithmeticError):
             draws = averaged_draws(multiple)
-    return draws
+            values = ld_values(draws, settings.link)
+    return draws, representatives(draws, values, settings)

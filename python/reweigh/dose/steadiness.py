@@ -1,7 +1,7 @@
 """How many draws it takes for an assay's status and intervals not to depend on the seed."""
 
 import math
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -24,16 +24,23 @@ TAIL = 0.025
 # A tail's slope is measured between these shares. That is wide enough to be steady itself.
 _OUTER_TAIL = 0.015
 _INNER_TAIL = 0.04
+# Chains leave no equal draws, so a tail's ESS is believed only up to this many times that of all the draws.
+_MOST_ESS_GAIN = 1.5
 
 
-def ld_values(draws: Draws, link: str, percents: Sequence[float]) -> Floats:
-    """Percents x draws, in the prior's unit of dose. They are infinite where a curve never gets there."""
-    intercept, slope = CurvePrior(link).line(draws.position, draws.steepness)
+def ld_values(draws: Draws, link: str) -> Floats:
+    """`PERCENTS` x draws, in the prior's unit of dose. They are infinite where a curve never gets there.
+
+    They only serve to rank the draws, so single precision will do. It is three times as fast.
+    """
+    position: Any = draws.position.astype(np.float32)
+    steepness: Any = draws.steepness.astype(np.float32)
+    intercept, slope = CurvePrior(link).line(position, steepness)
     if draws.has_ceiling:
-        needed = np.array([LINKS[link].below_ceiling(percent, draws.ceiling) for percent in percents])
+        needed = np.array([LINKS[link].below_ceiling(percent, draws.ceiling) for percent in PERCENTS])
     else:
-        needed = np.array([[LINKS[link].at_percent(percent)] for percent in percents])
-    values: Floats = (needed - intercept) / np.maximum(slope, 0)
+        needed = np.array([[LINKS[link].at_percent(percent)] for percent in PERCENTS])
+    values: Floats = (needed.astype(np.float32) - intercept) / np.maximum(slope, 0)
     return values
 
 
@@ -44,40 +51,40 @@ def _is_close_call(draws: Draws, settings: Settings) -> bool:
     return abs(share - math.asin(math.sqrt(SURE))) < _CLOSE_CALL / (2 * math.sqrt(settings.n_draws))
 
 
-def _tail_values(ordered: Floats) -> list[float]:
-    """From sorted values: the lower end with one value on each side of it, and then the upper end likewise."""
-    ranks = [int(share * len(ordered)) for share in (_OUTER_TAIL, TAIL, _INNER_TAIL)]
-    return [float(ordered[rank]) for rank in ranks] + [float(ordered[-1 - rank]) for rank in ranks]
+def _mean_copies(tails: Floats) -> Floats:
+    """For each row of sorted values, how many equal draws a draw is among, on average."""
+    ranks = np.arange(tails.shape[1])
+    is_new = np.ones(tails.shape, dtype=bool)
+    is_new[:, 1:] = tails[:, 1:] != tails[:, :-1]
+    n_earlier_copies = ranks - np.maximum.accumulate(ranks * is_new, axis=1)
+    copies: Floats = 1 + 2 * n_earlier_copies.sum(axis=1) / len(ranks)
+    return copies
 
 
-def _end_error(tail_values: list[float], ess: float) -> float:
-    """The larger Monte Carlo error of a 95% interval's two ends, as a share of its width."""
-    first_outer, first, first_inner, last_outer, last, last_inner = tail_values
-    # An interval that a ceiling leaves open has no end to steady.
-    if not 0 < abs(last - first) < math.inf:
-        return 0.0
+def _worst_error(draws: Draws, values: Floats) -> float:
+    """The largest Monte Carlo error of any end, as a share of its interval's width, among the curves that rise."""
+    ordered = np.sort(values if draws.rising == 1 else values[:, draws.steepness > 0], axis=1)
+    size = ordered.shape[1]
+    length = int(_INNER_TAIL * size)
+    # Each row runs from the outside of a tail inwards: first the lower tails, and then the upper ones.
+    tails = np.concatenate([ordered[:, :length], ordered[:, : -length - 1 : -1]])
+    # Where a proposal seldom reaches, a few heavy points stand for the whole tail, as runs of equal draws.
+    tail_ess = np.minimum(size / _mean_copies(tails), _MOST_ESS_GAIN * draws.ess)
     # An end moves this far when its tail's share changes by a factor of e.
-    reach = max(abs(first_inner - first_outer), abs(last_inner - last_outer)) / math.log(_INNER_TAIL / _OUTER_TAIL)
-    return reach * math.sqrt((1 - TAIL) / (TAIL * ess)) / abs(last - first)
+    reach = np.abs(tails[:, -1] - tails[:, int(_OUTER_TAIL * size)]) / math.log(_INNER_TAIL / _OUTER_TAIL)
+    errors = reach * np.sqrt((1 - TAIL) / TAIL / tail_ess)
+    lower, upper = tails[:, int(TAIL * size)].reshape(2, -1)
+    shares = errors.reshape(2, -1) / (upper - lower)
+    # An interval that a ceiling leaves open gives 0 or NaN, and has no end to steady.
+    return float(np.fmax.reduce(shares, axis=None, initial=0))
 
 
-def _worst_error(draws: Draws, link: str) -> float:
-    """Among the LD values of the curves that rise."""
-    # An LD value's long tail is that of the flattest curves, in proportion to 1 / slope. That alone clears most assays.
-    steepness = np.sort(draws.steepness)
-    inverse_slopes = [1 / math.sinh(each) for each in _tail_values(steepness[steepness.searchsorted(0, "right") :])]
-    if not draws.has_ceiling and _end_error(inverse_slopes, draws.ess) <= _UNSTEADY:
-        return 0.0
-    ordered = np.sort(ld_values(draws, link, PERCENTS)[:, draws.steepness > 0], axis=1)
-    return max(_end_error(_tail_values(values), draws.ess) for values in ordered)
-
-
-def multiple_needed(draws: Draws, settings: Settings) -> int:
-    """How many times these draws are needed."""
+def multiple_needed(draws: Draws, values: Floats, settings: Settings) -> int:
+    """How many times these draws are needed. `values` are their `ld_values`."""
     if _is_close_call(draws, settings):
         return _MOST_MULTIPLE
     if draws.rising < SURE:
         return 1
     # A user who asks for fewer draws accepts more error, and one who asks for more has less already.
-    error = _worst_error(draws, settings.link) * math.sqrt(min(settings.n_draws / USUAL_DRAWS, 1))
+    error = _worst_error(draws, values) * math.sqrt(min(settings.n_draws / USUAL_DRAWS, 1))
     return math.ceil(min((error / _STEADY) ** 2, _MOST_MULTIPLE)) if error > _UNSTEADY else 1

@@ -19,6 +19,8 @@ _MIXTURE_SPREAD = 1.3
 _FIRST_COMPONENT_SPREAD = 0.7
 # A proposal need not be the best fit, so EM stops long before it converges.
 _EM_STEPS = 6
+# A few thousand points fix a mixture as well as a proposal needs. Beyond this many, it is fitted to a sample of them.
+_MOST_EM_POINTS = 8000
 # EM ignores points with less than this share of an average weight, and drops components with less of the total.
 _NEGLIGIBLE_SHARE = 1e-3
 # Added to a divisor that may be zero.
@@ -125,6 +127,11 @@ class Mixture:
         is_kept = weights > _NEGLIGIBLE_SHARE / len(weights)
         points = points[is_kept]
         weights = weights[is_kept] / weights[is_kept].sum()
+        if len(points) > _MOST_EM_POINTS:
+            # Picked by weight, so that the few heavy points, which the mixture is there to cover, stay among them.
+            picks, copies = np.unique(rng.choice(len(points), _MOST_EM_POINTS // 2, p=weights), return_counts=True)
+            points = points[picks]
+            weights = copies / copies.sum()
         centres = points[rng.choice(len(points), count, p=weights)]
         components = [StudentT(centre, _FIRST_COMPONENT_SPREAD * whole.root, whole.df) for centre in centres]
         mixture = cls(components, np.full(count, 1 / count))
