@@ -49,7 +49,9 @@ class Assays:
         rows: Ints | slice = slice(start, stop)
         if shared_stop > shared_start:
             rows = np.concatenate([np.arange(shared_start, shared_stop), np.arange(start, stop)])
-        return self.rows.take(rows, Outlook(*(field.item(index) for field in self.outlooks)))
+        lowest_near, highest_near, is_levelling = self.outlooks
+        outlook = Outlook(lowest_near.item(index), highest_near.item(index), bool(is_levelling[index]))
+        return self.rows.take(rows, outlook)
 
     @property
     def counts(self) -> Counts:

@@ -219,7 +219,7 @@ def may_level_off(best: Fits) -> Mask:
     pooled = best.beside(counts)
     # Scatter between the rows of a dose weakens the evidence in proportion.
     within, df_within = best.counts.scatter_within_doses()
-    least_gain = _LEAST_CEILING_GAIN * np.fmax(within / df_within, 1)
+    least_gain = _LEAST_CEILING_GAIN * np.maximum(within / np.maximum(df_within, 1), 1)
     # No curve can gain more than half the deviance, unless it fits the controls better too.
     has_room = (pooled.deviance() > 2 * least_gain) | (counts.controls > 0)
     found = np.zeros(len(counts), dtype=bool)

@@ -6,6 +6,8 @@ from reweigh.arrays import Floats, Ints
 from reweigh.dose.draws import Draws, Settings
 from reweigh.dose.steadiness import PERCENTS, TAIL
 
+_LD50 = PERCENTS.index(50)
+
 
 def _by_tails(draws: Draws, values: Floats) -> Ints:
     """An order that groups the draws by the tails that they lie in, and within a group by how far beyond the end.
@@ -25,7 +27,7 @@ def _by_tails(draws: Draws, values: Floats) -> Ints:
         groups = 3 * groups + (own >= upper) + (own > lower)
         beyond = np.maximum(own - upper, lower - own) / (upper - lower)
         np.minimum(nearest_end, beyond, out=nearest_end, where=beyond >= 0)
-    within_group = np.where(nearest_end < np.inf, nearest_end, values[PERCENTS.index(50)])
+    within_group = np.where(nearest_end < np.inf, nearest_end, values[_LD50])
     order: Ints = (groups + np.arctan(np.nan_to_num(within_group)).astype(np.float64) / 4).argsort()
     return order
 
@@ -34,10 +36,7 @@ def representatives(draws: Draws, values: Floats, settings: Settings) -> Ints:
     """The positions of `settings.n_draws` draws, which divides their number. `values` are the `ld_values`."""
     step = len(draws.position) // settings.n_draws
     is_ordinary = len(draws.position) == settings.n_sampled and not draws.has_ceiling
-    if is_ordinary or not draws.rising:
-        # The draws' own error is then as large as that of any pick, so one sort is enough.
-        order = values[PERCENTS.index(50)].argsort()
-    else:
-        order = _by_tails(draws, values)
+    # The usual number of draws has as large an error as any pick from them, so for those the LD50's order is enough.
+    order = values[_LD50].argsort() if is_ordinary or not draws.rising else _by_tails(draws, values)
     # Sorted, to restore the draws' own random order.
     return np.sort(order[step // 2 :: step])
