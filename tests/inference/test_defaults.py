@@ -8,6 +8,7 @@ from scipy import optimize, special, stats
 from truths import likelihood, two_ways
 
 import reweigh as rw
+from reweigh.inference.findings import StepKind
 
 DOSES = [0.002, 0.004, 0.006, 0.008, 0.01]
 DEAD = [2, 9, 21, 32, 38]
@@ -41,7 +42,7 @@ def test_a_range_finding_dose_leaves_the_slope_and_invents_no_difference():
     assert_follows(fit.draws["conc"], slopes, logistic_grid(DOSES, DEAD, 40, slopes, np.linspace(-9, -1, 200)))
     difference = fit.draws["conc:strain[T.B]"]
     assert abs(difference.median()) < 0.2 * difference.std()
-    assert any(step.startswith("Widened") for step in fit.diagnostics.steps)
+    assert StepKind.WIDENED_COEFFICIENTS in [step.kind for step in fit.diagnostics.steps]
 
 
 @pytest.mark.parametrize("far", [30, -999, 9999, 1e7])

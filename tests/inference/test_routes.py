@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import reweigh as rw
-from reweigh.inference import routes
+from reweigh.inference import routes, tunings
 from reweigh.inference.findings import ProblemKind, Route, StepKind
 from reweigh.inference.importance.adaptive import adapted
 from reweigh.inference.importance.target import Target
@@ -28,9 +28,9 @@ NORMAL_PRIORS = rw.Priors(
     intercept=rw.Normal(1, 2), coefficients=rw.Normal(0, 3), sd=rw.Exponential(1), sigma=rw.Exponential(1)
 )
 # Its steps are so long that most trajectories diverge.
-CARELESS = chains.Tuning(warmup=100, target_accept=0.05, turn=np.pi, most_divergent=0.001, budget=200)
+CARELESS = tunings.Tuning(warmup=100, target_accept=0.05, turn=np.pi, most_divergent=0.001, budget=200)
 # Its trajectories are so short that it runs out of gradients at once.
-FEEBLE = replace(chains.TUNINGS[0], target_accept=0.999, turn=0.1, budget=1)
+FEEBLE = replace(tunings.TUNINGS[0], target_accept=0.999, turn=0.1, budget=1)
 ZEROS_AND_A_NINE = {"formula": "y ~ x", "data": {"y": [0, 0, 0, 9], "x": [0, 0, 0, 1]}, "family": "poisson"}
 
 
@@ -230,7 +230,7 @@ def test_the_search_for_the_scales_peak_leaves_its_start_alone():
 
 def test_long_steps_trip_the_divergence_check_and_are_repaired():
     model = model_of(ZEROS_AND_A_NINE)
-    repaired = routes.infer(model, Options("nuts", seed=1, tunings=(CARELESS, *chains.TUNINGS[1:]))).diagnostics
+    repaired = routes.infer(model, Options("nuts", seed=1, tunings=(CARELESS, *tunings.TUNINGS[1:]))).diagnostics
     assert repaired.ok
     assert repaired.steps[0].kind is StepKind.LEFT_TUNING
     assert ProblemKind.DIVERGENCES in kinds(repaired.steps[0].problems)
@@ -249,7 +249,7 @@ def check_with_chains_moved(problem, is_moved, count):
             return super().take(coordinates, picks) + 2 * np.outer(is_moved(coordinates), is_last)
 
     latent = Latent.of(model_of(problem)).at_peak()
-    tuning = replace(chains.TUNINGS[1], budget=chains.TUNINGS[0].budget)
+    tuning = replace(tunings.TUNINGS[1], budget=tunings.TUNINGS[0].budget)
     moved = Moved(latent.whitened(1), tuning, 1, report=lambda _: None)
     return runs.sample(latent, moved, 4000).diagnostics
 

@@ -13,7 +13,7 @@ from reweigh import _core
 from reweigh.arrays import Mask
 from reweigh.dose.assay import Assay
 from reweigh.dose.coordinates import Coordinates
-from reweigh.dose.model import logit_guess
+from reweigh.dose.model import ROW_SD, Names, logit_guess
 from reweigh.dose.prior import MORTALITY, POSITION
 from reweigh.inference.posterior import Gaussian
 
@@ -104,14 +104,16 @@ def _scatter_at(coordinates: Coordinates, curve: Gaussian) -> tuple[Coordinates,
 def _from_mode(coordinates: Coordinates, assay: Assay) -> Start:
     """For data that pin the curve down."""
     coordinates, curve = _curve_at_mode(coordinates, assay)
-    size = len(curve.mean)
-    mean = np.zeros(len(coordinates.model.names))
+    parameters = coordinates.model.parameters
+    of_curve = parameters.coefficient_run
+    mean = np.zeros(len(parameters.names))
     root = np.zeros((len(mean), len(mean)))
-    mean[:size] = curve.mean + curve.root @ curve.root[1] * (_LEAN * math.tanh(coordinates.spec.steepness_origin))
-    root[:size, :size] = _CURVE_MARGIN * curve.root
+    mean[of_curve] = curve.mean + curve.root @ curve.root[1] * (_LEAN * math.tanh(coordinates.spec.steepness_origin))
+    root[of_curve, of_curve] = _CURVE_MARGIN * curve.root
     if coordinates.has_scatter:
         coordinates, scatter = _scatter_at(coordinates, curve)
-        mean[size], root[size, size] = scatter
+        at = parameters.named(ROW_SD).position
+        mean[at], root[at, at] = scatter
     return Start(coordinates, Gaussian(mean, root))
 
 
@@ -123,9 +125,9 @@ def _independent(
     if assay.has_controls:
         mode, sd = logit_guess(MORTALITY, assay, natural)
         spreads.append(_Spread(mode, _LOGIT_MARGIN * sd))
-    # What is left of the coefficients is a ceiling.
-    remaining = coordinates.model.parameters.all[len(spreads) : coordinates.model.parameters.n_coefficients]
-    spreads += [_Spread(each.start, 1.0) for each in remaining]
+    parameters = coordinates.model.parameters
+    if (ceiling := Names.of(0).ceiling) in parameters.names:
+        spreads.append(_Spread(parameters.named(ceiling).start, 1.0))
     if coordinates.has_scatter:
         spreads.append(scatter)
     means, sds = np.array(spreads).T

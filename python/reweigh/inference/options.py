@@ -7,8 +7,8 @@ from typing import Any
 from reweigh import seeds
 from reweigh.errors import InputError, require_choice, whole_number
 from reweigh.inference.findings import Step
-from reweigh.inference.nuts.chains import TUNINGS, Tuning
 from reweigh.inference.posterior import Posterior
+from reweigh.inference.tunings import TUNINGS, Tuning
 
 METHODS = ("auto", "grid", "normal", "importance", "nuts")
 # Summaries and checks thin or split the draws, and need a few in every part.

@@ -9,23 +9,22 @@ Only the main predictor has walls in this sense, since it is the one whose direc
 
 import numpy as np
 
-from reweigh.arrays import Floats, Mask, blocks
+from reweigh.arrays import Floats, Mask
 from reweigh.inference.latent import Latent
 from reweigh.inference.posterior import Gaussian
 from reweigh.model.data import Data
+from reweigh.model.kernel import design_chunks
 from reweigh.model.model import Model
 
 # Such a row is a wall if its predictor has an sd above 5, over which its log likelihood is far from quadratic.
 _WALL_VARIANCE = 25.0
 # At the foot of a steep wall, the wall's own curvature can make that variance look as small as this.
 _FOOT_VARIANCE = 4.0
-# A chunk of rows is cut as if it had at most this many columns, so that a wide design still gets long products.
-_MOST_COLUMNS_COUNTED = 50
 
 
 def find_walls(data: Data, columns: Floats, root: Floats, least_variance: float = _WALL_VARIANCE) -> Mask:
     """The rows that are walls, if the coefficients of some of the main `columns` have the covariance root root'."""
-    chunks = blocks(data.n_rows, min(len(columns), _MOST_COLUMNS_COUNTED))
+    chunks = design_chunks(columns)
     variances = np.concatenate([np.square(root.T @ columns[:, rows]).sum(axis=0) for rows in chunks])
     is_wall: Mask = variances > least_variance
     if is_wall.any():

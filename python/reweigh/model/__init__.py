@@ -1,1 +1,1 @@
-"""From a table and a formula to a Model: design matrices, families and priors."""
+"""A Model: its rows, predictors and terms, its family, and its parameters with their priors."""

@@ -24,10 +24,15 @@ from reweigh.model.terms import Term
 _MOST_COLUMNS_COUNTED = 50
 
 
+def design_chunks(design: Floats) -> list[slice]:
+    """Runs of a design's rows, for products that should stay in the cache."""
+    return list(blocks(design.shape[1], min(len(design), _MOST_COLUMNS_COUNTED)))
+
+
 def rotated_design(design: Floats, block: Coefficients) -> Floats:
     """The columns that the block's coordinates multiply."""
     rotated = np.empty(design.shape)
-    chunks = list(blocks(design.shape[1], min(len(design), _MOST_COLUMNS_COUNTED)))
+    chunks = design_chunks(design)
     threads.each(lambda rows: np.matmul(block.basis.T, design[:, rows], out=rotated[:, rows]), chunks)
     rotated[block.aliased] = 0
     return rotated

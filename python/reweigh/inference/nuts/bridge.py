@@ -12,8 +12,9 @@ from reweigh import _core, progress, seeds
 from reweigh.arrays import Floats, blocks, require_room
 from reweigh.inference.importance.normal import standard_normal_log_density
 from reweigh.inference.latent import Latent, Region
-from reweigh.inference.nuts.chains import TUNINGS, Chains, Tuning
+from reweigh.inference.nuts.chains import Chains
 from reweigh.inference.posterior import N_CHAINS, Estimate, Posterior
+from reweigh.inference.tunings import TUNINGS, Tuning
 from reweigh.model.model import Model
 
 # Chains are free to leave a peak's region. With a smaller share of their draws inside, they no longer describe it.

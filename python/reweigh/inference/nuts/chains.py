@@ -1,14 +1,13 @@
 """Chains of NUTS in progress."""
 
-import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from reweigh import _core
 from reweigh.arrays import Floats, Ints
+from reweigh.inference.tunings import Tuning
 
 # Chains advance for about this long at a time, which is short enough for Ctrl-C to feel prompt.
 _SECONDS_A_SLICE = 0.4
@@ -19,32 +18,6 @@ _MANY_DIMENSIONS = 1000
 _MOST_SLICE_GROWTH = 20
 # Fewer iterations are allowed the divergences of this many, so that a single one does not fail a short run.
 _FEWEST_COUNTED = 1000
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """The settings of one run of NUTS."""
-
-    warmup: int
-    """The number of iterations that each chain discards."""
-    target_accept: float
-    turn: float
-    """The angle by which a trajectory bends before it ends."""
-    most_divergent: float
-    """The share of iterations that may diverge."""
-    budget: int
-    """The gradients allowed for each effective draw. Chains stop as soon as they are on course to need more."""
-
-
-# The first is enough where the whitening fits well, and gives up early where it does not. Each of the others takes
-# smaller steps after a longer warm-up. The last two allow more divergences: those that survive such small steps occur
-# where the density drops to zero, so no mass is missed behind them.
-TUNINGS = (
-    Tuning(warmup=32, target_accept=0.75, turn=0.75 * math.pi, most_divergent=0.001, budget=300),
-    Tuning(warmup=200, target_accept=0.95, turn=math.pi, most_divergent=0.002, budget=6000),
-    Tuning(warmup=500, target_accept=0.99, turn=math.pi, most_divergent=0.02, budget=15_000),
-    Tuning(warmup=1000, target_accept=0.998, turn=math.pi, most_divergent=0.02, budget=15_000),
-)
 
 
 class Chains:

@@ -11,7 +11,7 @@ from reweigh import _core, arrays, progress, seeds
 from reweigh.arrays import Floats, Ints, blocks, require_room
 from reweigh.inference.findings import Problem, ProblemKind, Step, StepKind
 from reweigh.inference.latent import Latent
-from reweigh.inference.nuts.chains import Chains, Tuning
+from reweigh.inference.nuts.chains import Chains
 from reweigh.inference.nuts.convergence import Mixing, split_order
 from reweigh.inference.posterior import (
     N_CHAINS,
@@ -22,6 +22,7 @@ from reweigh.inference.posterior import (
     ess_goal,
     working_goal,
 )
+from reweigh.inference.tunings import Tuning
 
 # The limit that Vehtari et al. (2021) recommend, in "Rank-normalization, folding, and localization".
 MOST_RHAT = 1.01

@@ -1,6 +1,7 @@
 """Predictions over a predictor, with the data."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ import pandas as pd
 from reweigh.arrays import Floats, Ints, Mask
 from reweigh.errors import InputError, suggestion
 from reweigh.results.plots import style
-from reweigh.results.predict.observed import Observed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,6 +25,17 @@ _MOST_SHARES = 12
 # Categories lie 1 apart. Their curves' bars are spread over this width, and the data lie this far to the bars' right.
 _DODGE_WIDTH = 0.6
 _DATA_SHIFT = 0.15
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A value to draw for each fitted row."""
+
+    values: Floats
+    footing: str
+    """What the values were rescaled to, if anything, as the end of an axis label."""
+    pooled_trials: Floats | None = None
+    """Each row's trials, where rows should be pooled before they are drawn."""
 
 
 def _n_combinations(rows: pd.DataFrame, columns: list[str]) -> int:

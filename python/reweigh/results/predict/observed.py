@@ -1,6 +1,6 @@
 """The fitted responses in the units of a prediction, so that a plot can show the two together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,20 +10,10 @@ from reweigh.data.table import Table
 from reweigh.formula.parsing import columns_of
 from reweigh.model.data import Data
 from reweigh.model.recipe import Recipe
+from reweigh.results.plots.bands import Observed
 
 # With fewer trials than this in the typical row, the rows' own shares take too few values to follow a curve.
 _FEWEST_TRIALS_ALONE = 3
-
-
-@dataclass(frozen=True)
-class Observed:
-    """A value to draw for each fitted row."""
-
-    values: Floats
-    footing: str
-    """What the values were rescaled to, if anything, as the end of an axis label."""
-    pooled_trials: Floats | None = None
-    """Each row's trials, where rows should be pooled before they are drawn."""
 
 
 def _fixed_exposures(recipe: Recipe, predicted: Table) -> dict[str, object]:
