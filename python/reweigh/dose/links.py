@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -33,10 +33,9 @@ class Link(ABC):
     def predictor(self, unaffected: Floats) -> Floats:
         """Where 1 - F has this value."""
 
-    @lru_cache  # noqa: B019 (there are only three links, and they live for ever)
+    @abstractmethod
     def at_percent(self, percent: float) -> float:
         """The predictor at which this percent of subjects are affected."""
-        return float(self.predictor(np.array(1 - percent / 100)))
 
     def below_ceiling(self, percent: float, ceiling: Floats) -> Floats:
         """The same for curves that level off at `ceiling`. It is infinite for those that never get there."""
@@ -46,6 +45,9 @@ class Link(ABC):
 
 class _Logit(Link):
     unit = 1.0
+
+    def at_percent(self, percent: float) -> float:
+        return math.log(percent / (100 - percent))
 
     def logs(self, predictor: Floats) -> Logs:
         shared = np.log1p(np.exp(-np.abs(predictor)))
@@ -59,6 +61,10 @@ class _Logit(Link):
 
 class _Probit(Link):
     unit = 0.6
+
+    def at_percent(self, percent: float) -> float:
+        # SciPy would do too, but it would be a third of a worker's memory.
+        return NormalDist().inv_cdf(percent / 100)
 
     def logs(self, predictor: Floats) -> Logs:
         from scipy.special import log_ndtr
@@ -74,6 +80,9 @@ class _Probit(Link):
 
 class _Cloglog(Link):
     unit = 0.7
+
+    def at_percent(self, percent: float) -> float:
+        return math.log(-math.log1p(-percent / 100))
 
     def logs(self, predictor: Floats) -> Logs:
         hazard = np.exp(predictor.clip(-_FARTHEST, _FARTHEST))

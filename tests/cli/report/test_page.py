@@ -67,7 +67,7 @@ def test_assay_report_holds_results_plots_verdict_methods_and_data(run, opened):
     shown = [float(row[1].split()[0]) if "(" in row[1] else np.nan for row in rows(page, "#results")]
     np.testing.assert_allclose(shown, written["estimate"], rtol=0.005)
     assert page.locator("#curves figure").count() == 2
-    assert "scatter more than chance" in page.inner_text("#verdict")
+    assert "does not fit the counts" in page.inner_text("#verdict")
     for fact in ("logit", "slope ~ ", f"reweigh {rw.__version__}", "seed 7"):
         assert fact in page.inner_text("#methods p")
     assert [list(map(int, row[1:])) for row in rows(page, "#data")] == pd.read_csv("assay.csv")[
