@@ -1,6 +1,6 @@
 //! One assay's posterior density in coordinates that make it near normal, with and without row effects at once.
 //!
-//! The model's coefficients are an intercept a, a slope b and any logits. Its only term, if it has one, is the rows'.
+//! The model's coefficients are an intercept a, a slope b and any logits. It may have one term, usually the rows'.
 //! A point holds a place x, a steepness y, the same logits, and with that term a scatter t:
 //!
 //! ```text

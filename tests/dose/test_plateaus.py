@@ -82,3 +82,42 @@ def test_a_response_that_falls_again_is_reported_but_scatter_between_tanks_is_no
     summary = fit(scattered, trials="total", by="assay", replicate="run", draws=200).summary()
     assert (summary.p_value < 0.01).mean() > 0.8
     assert (summary.lack_of_fit < 0.01).mean() < 0.06
+
+
+def test_a_low_plateau_is_fitted_under_every_seed():
+    data = {"dose": 2.0 ** np.arange(6), "dead": [0, 7, 27, 42, 36, 41]}
+    assert {fit(data, seed=seed).ld().status[0] for seed in range(30)} == {"not reached"}
+
+
+def test_a_plateau_with_scatter_and_many_subjects_keeps_its_ld50():
+    data = {"dose": 2.0 ** np.arange(7), "dead": [20_000, 150_000, 500_000, 680_000, 699_000, 700_000, 700_300]}
+    row = fit(data, trials=10**6).summary().iloc[0]
+    # Half died at a dose of 4.
+    assert row.plateau > 0.9
+    assert 3 < row.ld50_lower < 4 < row.ld50_upper < 5
+
+
+def test_an_ld50_that_many_draws_never_reach_is_no_number():
+    dead = [0, 0, 0, 0, 0, 2, 2, 1, 1, 0, 4, 2, 1, 2, 3, 2, 1, 1, 5, 2, 3, 2, 1, 1]
+    data = {"dose": np.repeat(2.0 ** np.arange(8), 3), "tank": [1, 2, 3] * 8, "dead": dead}
+    for seed in range(4):
+        row = fit(data, trials=20, link="probit", replicate="tank", seed=seed).ld().iloc[0]
+        assert np.isnan(row.estimate)
+        assert (row.lower, row.upper) == (128, np.inf)
+
+
+def test_a_bound_never_lies_beyond_the_doses_tested():
+    table = fit({"dose": [0, *2.0 ** np.arange(7)], "dead": [0, 5, 30, 80, 98, 95, 70, 60]}).ld([10, 50, 90])
+    ends = table[table.estimate.isna()][["lower", "upper"]].to_numpy()
+    assert len(ends)
+    assert (np.isin(ends, [0, np.inf]) | ((ends >= 1) & (ends <= 64))).all()
+
+
+@pytest.mark.parametrize("trials", [10**4, 10**6])
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_a_high_plateau_shows_among_very_many_subjects(trials, link):
+    dose = np.repeat(DOSES, 3)
+    dead = np.random.default_rng(0).binomial(trials, 0.98 * dose**4 / (dose**4 + 1.6**4))
+    row = fit({"dose": dose, "dead": dead}, trials=trials, link=link).summary().iloc[0]
+    assert row.ceiling == pytest.approx(0.98, abs=0.003)
+    assert row.ld50 == pytest.approx(1.6 * (0.5 / 0.48) ** 0.25, rel=0.05)

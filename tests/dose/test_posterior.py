@@ -41,7 +41,7 @@ class BruteForce:
         # Half the draws have a ceiling, and their weights bring that down to the prior's 0.01.
         has_ceiling = may_level_off & (np.arange(size) % 2 == 0)
         ceiling = np.where(has_ceiling, rng.random(size), 1)
-        if dosed.dose.is_unique and not replicate:
+        if block:
             row_sd[has_ceiling] = 0
         weights = np.where(has_ceiling, 0.01, 0.99)
         for row in data[data.dose == 0].itertuples():
@@ -55,6 +55,8 @@ class BruteForce:
             p = natural[live] + (1 - natural[live]) * ceiling[live] * CDFS[link](eta)
             weights[live] *= masses @ (p**row.dead * (1 - p) ** (row.total - row.dead))
             weights[~live] = 0
+        if weights @ has_ceiling < 0.05 * weights.sum():
+            weights[has_ceiling] = 0
         with np.errstate(divide="ignore"):
             halfway = QUANTILES[link](np.minimum(0.5 / ceiling, 1))
         ld50 = x.mean() + x.std() * (halfway - intercept) / np.maximum(slope, 1e-12)
@@ -126,6 +128,21 @@ def test_both_routes_weigh_a_ceiling_as_brute_force_does(table, monkeypatch, dea
     for _ in ("the quick route", "the general one"):
         expected.check(rw.dose_response(data, trials="total", link=link, draws=4000, seed=1))
         monkeypatch.setattr(quick, "sample", lambda *_: None)
+
+
+@pytest.mark.parametrize("dead", [[1, 4, 7, 8, 8], [0, 1, 6, 5, 7]])
+def test_a_curve_that_ends_low_gives_a_ceiling_its_weight_even_without_a_better_fit(table, dead):
+    data = table(20, a=dead)
+    expected = BruteForce.of(data, may_level_off=True, size=400_000)
+    curves = rw.dose_response(data, trials="total", draws=4000, seed=1)
+    expected.check(curves)
+    assert curves.summary().plateau[0] == pytest.approx(expected.weights @ (expected.ceiling < 1), rel=0.3)
+
+
+def test_runs_with_a_ceiling_match_brute_force(table):
+    data = table(12, a=[0, 5, 6, 5, 6], b=[0, 4, 5, 6, 5]).assign(assay=np.repeat([0, 1], 5))
+    expected = BruteForce.of(data, row_scale=1.5, block="assay", may_level_off=True, size=400_000)
+    expected.check(rw.dose_response(data, trials="total", block="assay", draws=4000, seed=1))
 
 
 def test_draws_that_fail_the_engines_checks_are_not_used(table, monkeypatch):

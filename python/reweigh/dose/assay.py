@@ -15,7 +15,7 @@ class Outlook(NamedTuple):
     """With `highest_near`, the range of the doses that set the prior's centre and scale. See `far_doses`."""
     highest_near: float = math.inf
     may_level_off: bool = False
-    """Whether a ceiling fits the counts better, so that the model with one is weighed too."""
+    """Whether the counts leave room for a ceiling, so that the model with one is weighed too."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Coordinates in which one assay's posterior is near normal, over the models with and without row effects at once.
 
 They only shape the proposal. `src/quadrature/curve.rs` defines them, and evaluates the model's own density in them.
-A point holds a place, a steepness, the logits of any mortality and ceiling, and last the scatter if rows have effects.
+A point holds a place, a steepness, the logits of any mortality and ceiling, and last the scatter of any term.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reweigh.arrays import Floats
+from reweigh.dose.model import BLOCK_SD
 from reweigh.dose.prior import POSITION, CurvePrior
 from reweigh.inference.quadrature import rules
 from reweigh.model.model import Model
@@ -24,7 +25,7 @@ class Values(NamedTuple):
     logits: Floats
     """The further predictors' coefficients x points."""
     signed_sd: Floats
-    """The rows' sd. It is negative or 0 in the model without row effects."""
+    """The term's sd. It is negative or 0 in the model without row effects."""
 
     @classmethod
     def from_rows(cls, rows: Floats) -> "Values":
@@ -40,8 +41,11 @@ class Coordinates:
 
     @classmethod
     def of(cls, model: Model, prior: CurvePrior, has_tanks: bool) -> "Coordinates":
-        """Centred on the prior."""
-        return cls(model, prior, CurveSpec(POSITION.scale, prior.bend, prior.row_sd.scale, has_tanks))
+        """Centred on the prior. The model's one term may be that of blocks, which like tanks surely have effects."""
+        has_blocks = BLOCK_SD in model.names
+        sd_prior = prior.block_sd if has_blocks else prior.row_sd
+        is_sure = has_blocks or (has_tanks and bool(model.data.terms))
+        return cls(model, prior, CurveSpec(POSITION.scale, prior.bend, sd_prior.scale, is_sure))
 
     def changed(self, **fields: float) -> "Coordinates":
         """With other values in some fields of the `spec`."""

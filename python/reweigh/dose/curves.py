@@ -48,6 +48,7 @@ class Curve:
         fields = ((values - floors) / steps + 0.5).astype(np.uint32) << _SHIFTS
         count = len(draws.row_sd)
         n_scattered = np.count_nonzero(draws.row_sd > 0)
+        n_with_blocks = np.count_nonzero(draws.block_sd > 0)
         n_capped = np.count_nonzero(draws.ceiling < 1) if draws.has_ceiling else 0
         numbers = {
             "centre": assay.centre,
@@ -59,7 +60,7 @@ class Curve:
             "heterogeneity": n_scattered / count,
             "plateau": n_capped / count,
             "row_sd": draws.row_sd.sum() / n_scattered if n_scattered else math.nan,
-            "block_sd": draws.block_sd.mean() if draws.block_sd[0] else math.nan,
+            "block_sd": draws.block_sd.sum() / n_with_blocks if n_with_blocks else math.nan,
             "ess": draws.ess,
         }
         record = (*(float(numbers[name]) for name in _NUMBERS), floors[:, 0].tolist(), steps[:, 0].tolist())

@@ -22,6 +22,8 @@ BELOW = "below lowest dose"
 # An interval's end is left open if it lies this many times beyond both the estimate and the doses tested. It would be
 # the LD of a nearly flat curve, a number that no assay can support.
 _FARTHEST_END = 10_000
+# With this share of infinite draws, the median of all is still within the bulk of the others.
+_MOST_UNREACHED = 0.25
 
 
 def quantiles(draws: Floats, level: float) -> Floats:
@@ -78,6 +80,17 @@ class Crossings(NamedTuple):
         return cls(curves.records["centre"][assays, None] + distances, slope > 0)
 
 
+def _is_unreached(draws: Floats, highest: Floats, n_draws: Ints) -> Mask:
+    """Whether an LD value's median lies beyond the doses tested, and many of its draws never get there at all.
+
+    As their share nears one half, the median of all draws runs off to infinity, so it is no estimate well before that.
+    """
+    is_unreached: Mask = np.count_nonzero(draws == math.inf, axis=1, keepdims=True) >= _MOST_UNREACHED * n_draws
+    if is_unreached.any():
+        is_unreached &= 2 * np.count_nonzero(draws > highest, axis=1, keepdims=True) >= n_draws
+    return is_unreached
+
+
 @dataclass(frozen=True)
 class Doses:
     """Draws of one LD value, with NaN for those that have none. Where there is only a bound, the two arrays differ."""
@@ -99,8 +112,7 @@ class Doses:
         # Where the curve clearly rises, the LD is that of the draws that do. The other few could fill a tail of the
         # interval, whose end would then be a near-flat curve's LD: huge, and different with each seed.
         own = np.where(is_clear & is_rising, draws, math.nan)
-        n_unreached = np.count_nonzero(own == math.inf, axis=1, keepdims=True)
-        is_unreached = is_clear & (2 * n_unreached >= np.count_nonzero(is_rising, axis=1, keepdims=True))
+        is_unreached = is_clear & _is_unreached(own, highest, np.count_nonzero(is_rising, axis=1, keepdims=True))
         has_estimate = (is_clear & ~is_unreached)[:, 0]
         if has_estimate.all():
             return cls(own, own, has_estimate, lowest[:, 0], highest[:, 0])
@@ -111,8 +123,8 @@ class Doses:
         is_bounded = is_undecided(records["rising"]) | is_dipping | is_unreached
         # Beyond the doses tested, a bound would come from the prior alone.
         is_above = is_unreached | ((draws > records["centre"]).mean(axis=1, keepdims=True) >= 0.5)
-        least = np.where(is_above, np.minimum(draws, highest), -math.inf)
-        most = np.where(is_above, math.inf, np.maximum(draws, lowest))
+        least = np.where(is_above & (draws >= lowest), np.minimum(draws, highest), -math.inf)
+        most = np.where(is_above | (draws > highest), math.inf, np.maximum(draws, lowest))
         least = np.where(is_bounded, least, own)
         most = np.where(is_bounded, most, own)
         return cls(least, most, has_estimate, lowest[:, 0], highest[:, 0])

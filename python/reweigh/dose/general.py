@@ -85,7 +85,7 @@ def sample(models: CurveModels, settings: Settings, seed: int, *, with_evidence:
 
     Raises RouteError, which says only what went wrong: the engine's advice is about formulas and priors.
     """
-    with_blocks = any(assay.has_blocks for assay in models.assays)
+    with_blocks = models.with_blocks
     choices = [models.model(with_rows=each, with_blocks=with_blocks) for each in models.row_choices(settings.has_tanks)]
     try:
         posteriors = [

@@ -25,8 +25,11 @@ _MARGIN = 0.05
 _RIDGE = 1e-12
 _TINY = 1e-300
 # A ceiling is weighed where it raises the log likelihood by this much, as it does by chance in 3% of ordinary assays.
-# With less, its weight would be a few percent at most.
 _LEAST_CEILING_GAIN = 2.0
+# That bar falls in a straight line for a rising curve that ends below 100%. It is gone if the curve ends at this share.
+_INCOMPLETE = 0.7
+# A curve counts as rising if it beats one share for all doses by this much, as 5% of flat ones do.
+_LEAST_SLOPE_GAIN = 1.35
 # That comparison needs no more accuracy than this.
 _ROUGH_GAIN = 1e-2
 
@@ -80,7 +83,16 @@ class Fits:
         counts = self.counts
         mortality = self.parameters[:, MORTALITY]
         controls = _log_binomial(counts.controls_affected, counts.controls, np.log(mortality), np.log1p(-mortality))
-        return controls + counts.sums(_log_binomial(counts.affected, counts.trials, self._log_p, self._log_q))
+        return controls + self.of_dosed_rows()
+
+    def of_dosed_rows(self) -> Floats:
+        """The log likelihood without the controls."""
+        counts = self.counts
+        return counts.sums(_log_binomial(counts.affected, counts.trials, self._log_p, self._log_q))
+
+    def action(self) -> Floats:
+        """F in each row."""
+        return np.exp(self._log_f)
 
     def deviance(self) -> Floats:
         """Of the dosed rows."""
@@ -213,17 +225,33 @@ def likeliest(counts: Counts, link: str, has_ceiling: Mask | None = None, least_
     return start.moved(found)
 
 
+def _least_ceiling_gain(pooled: Fits) -> Floats:
+    """How much better a ceiling must fit for its model to be worth weighing.
+
+    A curve that rises but ends far below 100% must be a flat one, which the prior finds unlikely. A ceiling explains
+    it with an ordinary slope, and so gains weight even if it fits no better.
+    """
+    counts = pooled.counts
+    affected = counts.sums(counts.affected)
+    trials = counts.sums(counts.trials)
+    at_one_share = _log_binomial(affected, trials, np.log(affected / trials), np.log1p(-affected / trials))
+    rises = (pooled.parameters[:, SLOPE] > 0) & (pooled.of_dosed_rows() > at_one_share + _LEAST_SLOPE_GAIN)
+    completeness = (counts.most(pooled.action()) - _INCOMPLETE) / (1 - _INCOMPLETE)
+    return _LEAST_CEILING_GAIN * np.where(rises, completeness, 1)
+
+
 def may_level_off(best: Fits) -> Mask:
-    """Which assays a ceiling fits better than their `best` curves without one."""
+    """Which assays may give real weight to a ceiling, given their `best` curves without one."""
     counts = best.counts.pooled()
     pooled = best.beside(counts)
     # Scatter between the rows of a dose weakens the evidence in proportion.
     within, df_within = best.counts.scatter_within_doses()
-    least_gain = _LEAST_CEILING_GAIN * np.maximum(within / np.maximum(df_within, 1), 1)
+    least_gain = _least_ceiling_gain(pooled) * np.maximum(within / np.maximum(df_within, 1), 1)
+    has_doses = counts.n_doses > 2
+    found: Mask = has_doses & (least_gain <= 0)
     # No curve can gain more than half the deviance, unless it fits the controls better too.
     has_room = (pooled.deviance() > 2 * least_gain) | (counts.controls > 0)
-    found = np.zeros(len(counts), dtype=bool)
-    if (is_tried := has_room & (counts.n_doses > 2)).any():
+    if (is_tried := has_doses & has_room & ~found).any():
         capped = likeliest(counts.take(is_tried), best.link, is_tried[is_tried], _ROUGH_GAIN)
         found[is_tried] = capped.log_likelihood() > (pooled.log_likelihood() + least_gain)[is_tried]
     return found

@@ -104,6 +104,8 @@ class CurveModels:
     """The unit of dose that the slope is stated per."""
     prior: CurvePrior
     has_ceiling: bool = False
+    has_effects: bool = True
+    """Without, neither rows nor blocks have any."""
 
     def _joined(self, column: str) -> Floats:
         return np.concatenate([getattr(assay, column) for assay in self.assays])
@@ -154,16 +156,19 @@ class CurveModels:
         keys = np.concatenate([assay.blocks for assay in self.assays]) * len(self.assays) + self._owners
         return self._term("block", np.unique(keys, return_inverse=True)[1])
 
+    @property
+    def with_blocks(self) -> bool:
+        """Whether blocks have effects of their own."""
+        return self.has_effects and any(assay.has_blocks for assay in self.assays)
+
     def row_choices(self, has_tanks: bool) -> list[bool]:
         """Whether rows have effects of their own, in each of the models to average. The fullest comes first."""
+        # A ceiling leaves the slope so vague that NUTS cannot cope. Beside one term, quadrature can.
+        if not self.has_effects or (self.has_ceiling and self.with_blocks):
+            return [False]
         if has_tanks:
             return [True]
-        if not any(assay.can_scatter for assay in self.assays):
-            return [False]
-        # With one row a dose, a ceiling and scatter are rival accounts of the same departures from the curve.
-        if self.has_ceiling and not any(assay.has_replicates for assay in self.assays):
-            return [False]
-        return [True, False]
+        return [True, False] if any(assay.can_scatter for assay in self.assays) else [False]
 
     def model(self, *, with_rows: bool, with_blocks: bool = False) -> Model:
         """The model in which rows, blocks, both or neither have effects of their own."""

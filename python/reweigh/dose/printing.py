@@ -16,8 +16,6 @@ from reweigh.results.display import MOST_ROWS_SHOWN, Part, number
 _MOST_NAMED = 5
 # The weight of the model with row effects from which a remark points it out.
 _SCATTERED = 0.9
-# The weight of a ceiling from which a remark points it out. From there on, it leaves an upper end open.
-_POSSIBLE_PLATEAU = 0.025
 # The p-value below which a lack of fit is reported. A screen of sound assays then gets one false alarm in a hundred.
 MISFIT = 0.01
 _FOR_REPORTS_ONLY = ("doses", "controls", "chi-square", "df", "p")
@@ -108,7 +106,7 @@ def _plateaus(summary: pd.DataFrame) -> dict[str, Ints]:
         "The response levels off: some subjects are not affected at any dose. A percent above that ceiling is not "
         "reached.": np.flatnonzero(weight > LEVELS_OFF),
         "The response may level off below 100%, so a high percent may have no upper limit. Test higher "
-        "doses.": np.flatnonzero((weight > _POSSIBLE_PLATEAU) & (weight <= LEVELS_OFF)),
+        "doses.": np.flatnonzero((weight > 0) & (weight <= LEVELS_OFF)),
     }
 
 

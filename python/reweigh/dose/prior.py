@@ -43,6 +43,9 @@ MORTALITY = LogitBeta(0.5, 1)
 CEILING = LogitBeta(1, 1)
 # The prior probability that there is a ceiling. At 0.1, a quarter of ordinary LD90s would lose their upper end.
 CEILING_WEIGHT = 0.01
+# Below this posterior weight the ceiling is left out, as in Occam's window (Madigan and Raftery 1994). Near 0.025, the
+# slightest change in its weight would decide whether an interval has an upper end.
+LEAST_CEILING_WEIGHT = 0.05
 
 
 class Line(NamedTuple):
@@ -127,7 +130,7 @@ def in_words(link: str, has_tanks: bool, has_blocks: bool, unit: str, name: str)
         "control mortality": f"Beta({MORTALITY.a:g}, {MORTALITY.b:g}); 0 without controls",
         "ceiling": (
             f"1 with probability {1 - CEILING_WEIGHT:g}; else Beta({CEILING.a:g}, {CEILING.b:g}), "
-            "which is weighed where it fits the counts clearly better"
+            f"which is left out below a posterior weight of {LEAST_CEILING_WEIGHT:g}"
         ),
     }
     if has_tanks:

@@ -1,4 +1,4 @@
-"""The quick route, for one assay without blocks: a single run of importance sampling, from a good first guess."""
+"""The quick route, for one assay with at most one term: one run of importance sampling, from a good first guess."""
 
 import math
 from functools import partial
@@ -45,8 +45,11 @@ class _Sampler:
         self._models = models
         self._settings = settings
         self._rng = seeds.generator(seed, "quick")
-        has_tanks = settings.has_tanks
-        self._start = Coordinates.of(models.model(with_rows=models.row_choices(has_tanks)[0]), models.prior, has_tanks)
+        # Beside a ceiling, blocks are the one term. Otherwise this route leaves them out.
+        with_rows = models.row_choices(settings.has_tanks)[0]
+        self._with_blocks = models.has_ceiling and models.with_blocks
+        model = models.model(with_rows=with_rows, with_blocks=self._with_blocks)
+        self._start = Coordinates.of(model, models.prior, settings.has_tanks)
         self._coordinates = self._start
         self._last: Adapted | None = None
         self._n_nodes = FIRST_NODES
@@ -81,8 +84,8 @@ class _Sampler:
             values.steepness,
             mortality=shares.pop(0) if self._assay.has_controls else zeros,
             ceiling=shares.pop(0) if self._models.has_ceiling else zeros + 1,
-            row_sd=np.maximum(values.signed_sd, 0),
-            block_sd=zeros,
+            row_sd=zeros if self._with_blocks else np.maximum(values.signed_sd, 0),
+            block_sd=values.signed_sd if self._with_blocks else zeros,
             ess=posterior.diagnostics.ess,
             log_evidence=posterior.log_marginal_likelihood.value,
         )

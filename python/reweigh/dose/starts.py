@@ -4,23 +4,32 @@ The numbers in a guess only set how soon the proposal passes its checks. No answ
 """
 
 import math
+from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from reweigh import _core
-from reweigh.arrays import Mask
+from reweigh.arrays import Floats, Mask
 from reweigh.dose.assay import Assay
 from reweigh.dose.coordinates import Coordinates
-from reweigh.dose.model import ROW_SD, Names, logit_guess
+from reweigh.dose.model import Names, logit_guess
 from reweigh.dose.prior import MORTALITY, POSITION
 from reweigh.inference.posterior import Gaussian
+from reweigh.model.model import Model
 
 # For the moderate sds of most assays, this many quadrature nodes pass their check.
 FIRST_NODES = 4
 # In the link's unit: an sd that is too small to move the curve's mode.
 _SLIGHT_SD = 0.01
+# One that outweighs the binomial error of rows with many subjects.
+_MODERATE_SD = 0.2
+# With more subjects a row than this, Newton's first steps can throw a mortality or a ceiling far out of range. And if
+# such rows scatter, the curve without scatter is far too narrow a guess.
+_MANY_TRIALS = 500
+# So those steps start from the mode of the same shares among this many subjects a row.
+_TEMPERED_TRIALS = 100
 # The scatters at which the density is tried: both signs, from next to none to an sd of 16 times the prior's scale.
 _TRIAL_SCATTERS = np.outer([-1, 1], np.geomspace(0.01, 3.5, 16)).ravel()
 # More would gather the model without row effects into a spike at a scatter of 0.
@@ -38,6 +47,7 @@ class Origin(StrEnum):
     """Where a guess comes from."""
 
     MODE = "the start at the mode"
+    SCATTERED_MODE = "the start at the mode with scatter"
     PRIOR = "the start from the prior"
     LARGE_SD = "the start at a large sd"
 
@@ -54,16 +64,32 @@ class _Spread(NamedTuple):
     sd: float
 
 
-def _curve_at_mode(coordinates: Coordinates, assay: Assay) -> Start:
-    """The normal approximation to the curve without scatter, in coordinates that are centred on it."""
+def _tempered(model: Model) -> Model:
+    """The same shares among fewer subjects."""
+    observations = model.data.observations
+    share = _TEMPERED_TRIALS / observations.trials.max()
+    fewer = replace(observations, response=share * observations.response, trials=share * observations.trials)
+    return Model(replace(model.data, observations=fewer), model.parameters)
+
+
+def _mode(model: Model, sd: float) -> tuple[Floats, Floats]:
+    """The latent vector's mode and the coefficients' covariance, where any term has this sd."""
+    parameters = model.parameters
+    latent = _core.Latent(model.kernel)
+    scales = [math.log(sd * parameters.unit)] * len(parameters.scales)
+    if len(parameters.coefficients) > 1 and model.data.observations.trials.max() > _MANY_TRIALS:
+        return latent.mode(scales, _mode(_tempered(model), sd)[0])
+    effects = np.zeros(latent.size - parameters.n_coefficients)
+    return latent.mode(scales, np.concatenate([effects, *(block.centre for block in parameters.coefficients)]))
+
+
+def _curve_at_mode(coordinates: Coordinates, assay: Assay, sd: float) -> Start:
+    """The normal approximation to the curve at one sd, in coordinates that are centred on it."""
     model = coordinates.model
     prior = coordinates.prior
     size = model.parameters.n_coefficients
-    latent = _core.Latent(model.kernel)
-    scales = [math.log(_SLIGHT_SD * prior.unit)] if coordinates.has_scatter else []
-    start = np.concatenate([np.zeros(latent.size - size), *(block.centre for block in model.parameters.coefficients)])
-    mode, covariance = latent.mode(scales, start)
-    intercept, slope, *logits = mode[latent.size - size :]
+    mode, covariance = _mode(model, sd)
+    intercept, slope, *logits = mode[-size:]
     position, steepness = prior.shape(intercept, slope)
 
     # The derivatives of the coordinates by the coefficients.
@@ -76,7 +102,8 @@ def _curve_at_mode(coordinates: Coordinates, assay: Assay) -> Start:
     # A row with none or all affected holds next to no information.
     n_partial = np.count_nonzero(assay.is_treated & (assay.affected > 0) & (assay.affected < assay.trials))
     intercept_variance = covariance[0, 0] - covariance[0, 1] ** 2 / covariance[1, 1]
-    information = 1 / intercept_variance / (n_partial + 1)
+    n_levels = min([int(n_partial) + 1, *(term.n_levels for term in model.data.terms)])
+    information = 1 / intercept_variance / n_levels
     place = math.asinh(position / POSITION.scale)
     return Start(
         coordinates.changed(place_origin=place, steepness_origin=float(steepness), information=information), curve
@@ -101,9 +128,9 @@ def _scatter_at(coordinates: Coordinates, curve: Gaussian) -> tuple[Coordinates,
     return coordinates.changed(squeeze=squeeze), _Spread(mean, sd)
 
 
-def _from_mode(coordinates: Coordinates, assay: Assay) -> Start:
+def _from_mode(coordinates: Coordinates, assay: Assay, sd: float) -> Start:
     """For data that pin the curve down."""
-    coordinates, curve = _curve_at_mode(coordinates, assay)
+    coordinates, curve = _curve_at_mode(coordinates, assay, sd)
     parameters = coordinates.model.parameters
     of_curve = parameters.coefficient_run
     mean = np.zeros(len(parameters.names))
@@ -112,8 +139,8 @@ def _from_mode(coordinates: Coordinates, assay: Assay) -> Start:
     root[of_curve, of_curve] = _CURVE_MARGIN * curve.root
     if coordinates.has_scatter:
         coordinates, scatter = _scatter_at(coordinates, curve)
-        at = parameters.named(ROW_SD).position
-        mean[at], root[at, at] = scatter
+        (sd,) = parameters.scales
+        mean[sd.position], root[sd.position, sd.position] = scatter
     return Start(coordinates, Gaussian(mean, root))
 
 
@@ -155,9 +182,18 @@ def origins(assay: Assay) -> list[Origin]:
         return [Origin.PRIOR, Origin.MODE]
     if assay.shows_large_sd:
         return [Origin.MODE, Origin.LARGE_SD, Origin.PRIOR]
+    if assay.trials.max() > _MANY_TRIALS:
+        return [Origin.MODE, Origin.SCATTERED_MODE, Origin.PRIOR]
     return [Origin.MODE, Origin.PRIOR]
 
 
 def start_at(origin: Origin, coordinates: Coordinates, assay: Assay) -> Start:
-    makers = {Origin.MODE: _from_mode, Origin.PRIOR: _from_prior, Origin.LARGE_SD: _from_large_sd}
-    return makers[origin](coordinates, assay)
+    match origin:
+        case Origin.MODE:
+            return _from_mode(coordinates, assay, _SLIGHT_SD)
+        case Origin.SCATTERED_MODE:
+            return _from_mode(coordinates, assay, _MODERATE_SD)
+        case Origin.PRIOR:
+            return _from_prior(coordinates, assay)
+        case Origin.LARGE_SD:
+            return _from_large_sd(coordinates, assay)

@@ -83,7 +83,7 @@ def notes(
         if layout.falling
         else "The response falls with dose. If it counts survivors, use falling=True."
     )
-    found[status == NOT_REACHED] = f"The response levels off below 50%, so there is no {layout.name}50."
+    found[status == NOT_REACHED] = f"The response may level off below 50%, so the {layout.name}50 has only a bound."
     found[status == BELOW] = f"The effect is clear, and the {layout.name}50 is below the lowest dose. Test lower doses."
     found[(treated == 0) & (assays.totals(assays.rows.trials) > 0)] = (
         "If other assays share these controls, use control=."

@@ -122,7 +122,7 @@ def of_assays(results: AssayResults) -> Iterator[str]:
     has_controls = bool(results.summary["controls"].any())
     yield f"We analysed the response ({model['response']}) with a Bayesian binomial model,"
     yield f"p = {_curve(results, has_controls)}, where F is the inverse of the {model['link']} link."
-    yield "The ceiling, d, was 1 unless a lower one fitted the counts clearly better, in which case"
+    yield "The ceiling, d, was 1 unless the counts left room for a lower one, in which case"
     yield "the models with and without it were averaged by their marginal likelihoods."
     if model["unit"]:
         yield f"Doses are in {model['unit']}."
