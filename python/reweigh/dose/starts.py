@@ -139,8 +139,9 @@ def _from_mode(coordinates: Coordinates, assay: Assay, sd: float) -> Start:
     root[of_curve, of_curve] = _CURVE_MARGIN * curve.root
     if coordinates.has_scatter:
         coordinates, scatter = _scatter_at(coordinates, curve)
-        (sd,) = parameters.scales
-        mean[sd.position], root[sd.position, sd.position] = scatter
+        (row_sd,) = parameters.scales
+        mean[row_sd.position] = scatter.mean
+        root[row_sd.position, row_sd.position] = scatter.sd
     return Start(coordinates, Gaussian(mean, root))
 
 
