@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src python -type f -not -path '*/__pycache__/*' -not -name '*.so')
 
-.PHONY: demo test lint calibrate hard-cases stress bench lock
+.PHONY: demo test lint lint-rust calibrate hard-cases stress bench lock
 
 demo: $(VENV)/.wheel
 	$(BIN)/reweigh demo
@@ -14,9 +14,11 @@ test: $(VENV)/.wheel $(VENV)/.group-test
 	cargo test --locked --lib
 	$(BIN)/pytest --quiet --numprocesses auto
 
-lint: $(VENV)/.wheel $(VENV)/.group-lint
+lint-rust: $(VENV)/.made
 	cargo fmt --check
 	PYO3_PYTHON=$(BIN)/python cargo clippy --locked --all-targets --features python -- --deny warnings
+
+lint: lint-rust $(VENV)/.wheel $(VENV)/.group-lint
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
@@ -48,9 +50,12 @@ $(VENV)/.group-%: $(VENV)/.made requirements.lock
 	$(INSTALL) --group $*
 	touch $@
 
-$(VENV)/.wheel: $(VENV)/.group-build $(SOURCES)
+$(VENV)/.built: $(VENV)/.group-build $(SOURCES)
 	rm -rf dist
 	$(BIN)/maturin build --release --locked --interpreter $(BIN)/python --out dist
+	touch $@
+
+$(VENV)/.wheel: $(VENV)/.built
 	$(INSTALL) dist/*.whl
 	$(INSTALL) --force-reinstall --no-deps dist/*.whl
 	touch $@
