@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from reweigh import seeds
 from reweigh.arrays import Ints
@@ -17,9 +18,17 @@ from reweigh.dose.thinning import representatives
 
 # The model with a ceiling seldom has much weight, so it starts with the fewest draws that the engine can check.
 _FIRST_CEILING_DRAWS = 400
-# Those give its log odds to about 0.05. Within twice that of being left out, both models get this many draws.
-_CLOSE_LOG_ODDS = 0.1
-_CLOSE_CALL_DRAWS = 32_000
+
+
+class _CloseCall(NamedTuple):
+    """If the ceiling's log odds are within `margin` of leaving it out, both models get at least `n_draws`."""
+
+    margin: float
+    n_draws: int
+
+
+# Each margin is about twice the error of the log odds from the draws before it.
+_CLOSE_CALLS = (_CloseCall(0.1, 4000), _CloseCall(0.04, 32_000))
 
 
 def _by_general(models: CurveModels, settings: Settings, seed: int) -> Sampled:
@@ -78,8 +87,9 @@ def _weighed_models(assay: Assay, settings: Settings, seed: int) -> tuple[list[S
     parts = [complete, _with_ceiling(replace(models, has_ceiling=True), settings, seeds.key(seed, "ceiling"))]
     least = math.log(LEAST_CEILING_WEIGHT / (1 - LEAST_CEILING_WEIGHT))
     log_odds = _log_odds_of_ceiling(*(part.draws for part in parts))
-    if abs(log_odds - least) < _CLOSE_LOG_ODDS:
-        log_odds = _log_odds_of_ceiling(*(_with_enough(part, _CLOSE_CALL_DRAWS) for part in parts))
+    for close_call in _CLOSE_CALLS:
+        if abs(log_odds - least) < close_call.margin:
+            log_odds = _log_odds_of_ceiling(*(_with_enough(part, close_call.n_draws) for part in parts))
     return (parts, [0.0, log_odds]) if log_odds > least else ([complete], [0.0])
 
 

@@ -7,6 +7,21 @@ from reweigh.dose.draws import Draws, Settings
 from reweigh.dose.steadiness import PERCENTS, TAIL
 
 _LD50 = PERCENTS.index(50)
+# Values beyond this many of the prior's units of dose need no order among themselves.
+_FAR = 1e6
+
+
+def _squashed(values: Floats) -> Floats:
+    """Numbers between -1 and 1 in the same order. NaN counts as the highest."""
+    finite = np.fmax(np.fmin(values, _FAR), -_FAR)
+    squashed: Floats = finite / (1 + np.abs(finite))
+    return squashed
+
+
+def _by_ld50(values: Floats) -> Ints:
+    """Nearly the order of the LD50s. Rounded to 16 bits they sort in linear time, and ties keep their random order."""
+    rounded = (_squashed(values[_LD50]) * np.iinfo(np.int16).max).astype(np.int16)
+    return rounded.argsort(kind="stable")
 
 
 def _by_tails(draws: Draws, values: Floats) -> Ints:
@@ -28,7 +43,7 @@ def _by_tails(draws: Draws, values: Floats) -> Ints:
         beyond = np.maximum(own - upper, lower - own) / (upper - lower)
         np.minimum(nearest_end, beyond, out=nearest_end, where=beyond >= 0)
     within_group = np.where(nearest_end < np.inf, nearest_end, values[_LD50])
-    order: Ints = (groups + np.arctan(np.nan_to_num(within_group)).astype(np.float64) / 4).argsort()
+    order: Ints = (groups + _squashed(within_group).astype(np.float64) / 4).argsort()
     return order
 
 
@@ -37,6 +52,6 @@ def representatives(draws: Draws, values: Floats, settings: Settings) -> Ints:
     step = len(draws.position) // settings.n_draws
     is_ordinary = len(draws.position) == settings.n_sampled and not draws.has_ceiling
     # The usual number of draws has as large an error as any pick from them, so for those the LD50's order is enough.
-    order = values[_LD50].argsort() if is_ordinary or not draws.rising else _by_tails(draws, values)
+    order = _by_ld50(values) if is_ordinary or not draws.rising else _by_tails(draws, values)
     # Sorted, to restore the draws' own random order.
     return np.sort(order[step // 2 :: step])

@@ -134,7 +134,8 @@ def effective_size(draws: Floats, sources: Codes | None, variances: Floats | Non
     if sources is None:
         return _core.chain_diagnostics(draws, N_CHAINS)[:, 0]
     if variances is None:
-        variances = draws.var(axis=1, ddof=1)
+        centred = draws - draws.mean(axis=1, keepdims=True)
+        variances = np.einsum("qd,qd->q", centred, centred) / (draws.shape[1] - 1)
     variances_of_means = _core.variance_of_means(draws, sources)
     is_measurable = (variances_of_means > 0) & (variances_of_means < np.inf)
     if is_measurable.all():

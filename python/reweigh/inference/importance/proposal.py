@@ -64,7 +64,8 @@ class StudentT:
         return np.linalg.inv(self.root).astype(np.float64, copy=False)
 
     def standardise(self, points: Floats) -> Floats:
-        return (points - self.mean) @ self._inverse_root.T
+        # NumPy is several times as fast along a long axis, so the result keeps each coordinate's values together.
+        return (self._inverse_root @ (points - self.mean).T).T
 
     def log_density_at(self, squared_radius: Floats) -> Floats:
         """The log density of points whose standardised coordinates have these sums of squares."""
@@ -72,7 +73,7 @@ class StudentT:
         df = self.df
         constant = math.lgamma((df + dimension) / 2) - math.lgamma(df / 2) - dimension / 2 * math.log(df * math.pi)
         log_volume = float(np.log(self.root.diagonal()).sum())
-        return constant - log_volume - (df + dimension) / 2 * np.log1p(squared_radius / df)
+        return constant - log_volume - (df + dimension) / 2 * np.log(1 + squared_radius / df)
 
     def log_density(self, points: Floats) -> Floats:
         standard = self.standardise(points)
@@ -132,6 +133,7 @@ class Mixture:
             picks, copies = np.unique(rng.choice(len(points), _MOST_EM_POINTS // 2, p=weights), return_counts=True)
             points = points[picks]
             weights = copies / copies.sum()
+        points = np.asfortranarray(points)
         centres = points[rng.choice(len(points), count, p=weights)]
         components = [StudentT(centre, _FIRST_COMPONENT_SPREAD * whole.root, whole.df) for centre in centres]
         mixture = cls(components, np.full(count, 1 / count))
