@@ -38,6 +38,9 @@ def psis(log_ratios: _Floats, r_eff: _Floats) -> tuple[_Floats, _Floats, _Floats
 def resample(log_weights: _Floats, size: int, systematic: bool, seed: int) -> NDArray[np.int64]:
     """The positions of `size` equally weighted picks, in random order."""
 
+def student_draws(seed: int, df: float, dimension: int, count: int) -> _Floats:
+    """Dimension x count draws of a standard multivariate Student t."""
+
 def keyed_normals(seed: int, keys: NDArray[np.uint64], count: int) -> _Floats:
     """Keys x count standard normal draws. A row depends on the seed and its key alone."""
 

@@ -64,7 +64,8 @@ mod _core {
     use super::sampler::{Chains, Whitened};
     #[pymodule_export]
     use super::weights::{
-        chain_diagnostics, keyed_normals, psis, resample, stretch_funnel, summarize, tail_shapes, variance_of_means,
+        chain_diagnostics, keyed_normals, psis, resample, stretch_funnel, student_draws, summarize, tail_shapes,
+        variance_of_means,
     };
     #[pymodule_export]
     use super::{instruction_sets, set_instruction_set, set_threads, threads, work_alone};

@@ -3,6 +3,7 @@
 use numpy::{PyArray1, PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
+use rand_distr::ChiSquared;
 
 use super::arrays::{Matrix, Output, Vector, by_rows, filled, require, rows_of};
 use crate::draws::funnel::{Direction, Stretching, Towards};
@@ -80,6 +81,16 @@ pub fn keyed_normals<'py>(
 ) -> PyResult<Output<'py, 2>> {
     let keys = keys.as_slice()?;
     Ok(filled(py, [keys.len(), count], |out| random::keyed_normals(seed, keys, out))?.0)
+}
+
+#[pyfunction]
+pub fn student_draws(py: Python<'_>, seed: u64, df: f64, dimension: usize, count: usize) -> PyResult<Output<'_, 2>> {
+    let chi_squared = ChiSquared::new(df).map_err(|error| PyValueError::new_err(error.to_string()))?;
+    let fill = |out: &mut [f64]| -> PyResult<()> {
+        random::student_draws(&mut random::stream(seed, 0), df, chi_squared, count, out);
+        Ok(())
+    };
+    Ok(filled(py, [dimension, count], fill)?.0)
 }
 
 #[pyfunction]

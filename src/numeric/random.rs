@@ -1,7 +1,7 @@
 //! Random streams named by a seed and a key, so that any piece of work can be redone alone.
 
 use rand::{Rng, RngExt, SeedableRng};
-use rand_distr::StandardNormal;
+use rand_distr::{ChiSquared, StandardNormal};
 
 use crate::numeric::lanes::*;
 use crate::numeric::parallel::{self, Interrupted};
@@ -43,6 +43,16 @@ pub fn uniform<S: Simd>(simd: S, stream: &mut Stream) -> Lanes<S> {
 pub fn fill_normal_lanes<S: Simd>(stream: &mut Stream, out: &mut [Lanes<S>]) {
     for lanes in out {
         fill_normal(stream, lanes.as_mut_slice());
+    }
+}
+
+/// Fills dimension x `count` with draws of a standard multivariate Student t. `chi_squared` has its `df`.
+pub fn student_draws(stream: &mut Stream, df: f64, chi_squared: ChiSquared<f64>, count: usize, out: &mut [f64]) {
+    let stretches: Vec<f64> = (0..count).map(|_| (df / stream.sample(chi_squared)).sqrt()).collect();
+    for coordinate in out.chunks_mut(count.max(1)) {
+        for (value, stretch) in coordinate.iter_mut().zip(&stretches) {
+            *value = stretch * stream.sample::<f64, _>(StandardNormal);
+        }
     }
 }
 

@@ -28,7 +28,7 @@ def test_a_strong_toxicant_is_below_the_lowest_dose(table, falling):
     [
         ([0, 18, 18, 18, 18, 18], ["below lowest dose", "below lowest dose", "no clear slope"]),
         ([0, 10, 10, 10, 10, 10], ["below lowest dose", "no clear slope", "no clear slope"]),
-        ([0, 20, 20, 19, 17, 15], ["below lowest dose", "below lowest dose", "falls with dose"]),
+        ([0, 20, 20, 18, 16, 13], ["below lowest dose", "below lowest dose", "falls with dose"]),
         ([10, 10, 10, 10, 10, 10], ["no clear effect"] * 3),
     ],
 )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reweigh import _core
 from reweigh.arrays import Floats
 from reweigh.caching import cached_property
 
@@ -81,7 +82,7 @@ class StudentT:
 
     def standard_draws(self, rng: np.random.Generator, size: int) -> Floats:
         """Standardised draws, as dimension x size."""
-        return rng.standard_normal((len(self.mean), size)) * np.sqrt(self.df / rng.chisquare(self.df, size))
+        return _core.student_draws(rng.bit_generator.random_raw(), self.df, len(self.mean), size)
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats]:
         """Points, and their log densities."""
